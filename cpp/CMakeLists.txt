@@ -1,0 +1,15 @@
+include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+include_directories(include)
+include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR}/include)
+add_compile_options(-Wall)
+if(LLVM_ENABLE_ASSERTIONS)
+  # Assertions change the layout of MLIR's classes, so both sides have to agree.
+  add_compile_options(-UNDEBUG)
+endif()
+
+add_subdirectory(include/linfuse)
+add_subdirectory(lib)
+add_subdirectory(plugin)
+if(LINFUSE_PYTHON)
+  add_subdirectory(bindings)
+endif()

@@ -1,0 +1,14 @@
+//===- Bindings.h - The parts of the native module --------------*- C++ -*-===//
+
+#ifndef LINFUSE_BINDINGS_BINDINGS_H
+#define LINFUSE_BINDINGS_BINDINGS_H
+
+#include <nanobind/nanobind.h>
+
+namespace linfuse::python {
+
+void bindHost(nanobind::module_ &module);
+
+} // namespace linfuse::python
+
+#endif // LINFUSE_BINDINGS_BINDINGS_H

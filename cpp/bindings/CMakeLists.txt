@@ -1,0 +1,15 @@
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(nanobind REQUIRED CONFIG)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_native NB_DOMAIN linfuse NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_native PRIVATE
+  LinfusePasses
+  Python::NumPy
+  ${MLIR_INSTALL_PREFIX}/_mlir_libs/libMLIRPythonCAPI.so
+  LLVM
+)
+target_link_options(_native PRIVATE -Wl,--as-needed)
+set_target_properties(_native PROPERTIES
+  INSTALL_RPATH "$ORIGIN/../mlir/_mlir_libs;$ORIGIN/../llvm/lib")
+install(TARGETS _native DESTINATION linfuse)

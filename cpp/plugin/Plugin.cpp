@@ -1,0 +1,12 @@
+//===- Plugin.cpp - mlir-opt's entry points -------------------------------===//
+
+#include "linfuse/Registration.h"
+
+#include "mlir/Tools/Plugins/PassPlugin.h"
+#include "llvm/Config/llvm-config.h"
+
+extern "C" [[gnu::visibility("default")]] mlir::PassPluginLibraryInfo
+mlirGetPassPluginInfo() {
+  return {MLIR_PLUGIN_API_VERSION, "linfuse", LLVM_VERSION_STRING,
+          mlir::linfuse::registerPasses};
+}

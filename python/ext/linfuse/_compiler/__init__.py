@@ -1,0 +1,1 @@
+"""The stages that take a Linalg program to the LLVM dialect."""
