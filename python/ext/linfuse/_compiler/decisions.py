@@ -1,0 +1,87 @@
+"""What the stages decided against, and why, for `explain` to read afterwards.
+
+The record is an attribute of the module. A plain compile has none, and records nothing.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+_ATTRIBUTE = "linfuse.decisions"
+_MISSED_FUSION = "not fused: "  # How emitMissedFusion starts a remark.
+
+Op = ir.Operation | ir.OpView
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One thing that a stage did not do. Ops are named by location, which outlives them."""
+
+    kind: str  # "apart" or "plain".
+    reason: str
+    # For "apart": the producer, the consumer and any op in the way. For "plain": the op.
+    places: tuple[ir.Location, ...]
+
+
+@dataclass
+class Log:
+    """Collects the decisions of one stage. A reason is a clause in the user's terms."""
+
+    enabled: bool  # Whether anyone reads them. Give this to a pass as its `remarks` option.
+    decisions: list[Decision] = field(default_factory=list)
+
+    def apart(self, producer: Op, consumer: Op, reason: str) -> None:
+        """Record that `producer` and `consumer` stay in different kernels."""
+        if self.enabled:
+            self.decisions.append(Decision("apart", reason, (producer.location, consumer.location)))
+
+    def plain(self, op: Op, reason: str) -> None:
+        """Record that `op` runs as scalar loops."""
+        if self.enabled:
+            self.decisions.append(Decision("plain", reason, (op.location,)))
+
+    def _take_remark(self, remark: ir.Diagnostic) -> bool:
+        if not remark.message.startswith(_MISSED_FUSION):
+            return False
+        places = (remark.location, *(note.location for note in remark.notes))
+        reason = remark.message.removeprefix(_MISSED_FUSION)
+        self.decisions.append(Decision("apart", reason, places))
+        return True
+
+
+def start_recording(module: ir.Module) -> None:
+    """Have the stages that run on `module` from now on record their decisions."""
+    module.operation.attributes[_ATTRIBUTE] = ir.ArrayAttr.get([], module.context)
+
+
+@contextmanager
+def recording(module: ir.Module) -> Iterator[Log]:
+    """Add to `module` what is logged in this block, and the remarks of the passes run in it."""
+    attributes = module.operation.attributes
+    log = Log(enabled=_ATTRIBUTE in attributes)
+    if not log.enabled:
+        yield log
+        return
+    with module.context.attach_diagnostic_handler(log._take_remark):
+        yield log
+    with module.context:
+        added = ir.ArrayAttr.get([_encode(decision) for decision in log.decisions])
+        attributes[_ATTRIBUTE] = ir.ArrayAttr.get([*attributes[_ATTRIBUTE], added])
+
+
+def recorded(module: ir.Module) -> list[Decision]:
+    """The decisions so far, oldest first."""
+    stages = module.operation.attributes[_ATTRIBUTE]
+    return [_decode(decision) for stage in stages for decision in stage]
+
+
+def _encode(decision: Decision) -> ir.Attribute:
+    words = [ir.StringAttr.get(decision.kind), ir.StringAttr.get(decision.reason)]
+    return ir.ArrayAttr.get([*words, *(place.attr for place in decision.places)])
+
+
+def _decode(attribute: ir.ArrayAttr) -> Decision:
+    kind, reason, *places = attribute
+    return Decision(kind.value, reason.value, tuple(ir.Location.from_attr(p) for p in places))
