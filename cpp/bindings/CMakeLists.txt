@@ -1,10 +1,16 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind REQUIRED CONFIG)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(_native NB_DOMAIN linfuse NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_native NB_DOMAIN linfuse NB_SUPPRESS_WARNINGS
+  Arrays.cpp
+  Function.cpp
+  Host.cpp
+  Module.cpp
+  Queries.cpp
+)
 target_link_libraries(_native PRIVATE
   LinfusePasses
+  LinfuseRuntime
   Python::NumPy
   ${MLIR_INSTALL_PREFIX}/_mlir_libs/libMLIRPythonCAPI.so
   LLVM

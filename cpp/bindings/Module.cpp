@@ -3,11 +3,13 @@
 #include "Bindings.h"
 #include "linfuse/Registration.h"
 
-#include <nanobind/nanobind.h>
-
 NB_MODULE(_native, module) {
   // MLIR's bindings own the types that this module converts.
   nanobind::module_::import_("mlir.ir");
+  nanobind::set_leak_warnings(false);
   mlir::linfuse::registerPasses();
+  linfuse::python::bindArrays(module);
+  linfuse::python::bindFunction(module);
   linfuse::python::bindHost(module);
+  linfuse::python::bindQueries(module);
 }

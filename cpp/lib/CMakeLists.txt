@@ -1,8 +1,27 @@
 # The bindings and mlir-opt each carry their own MLIR, so this is compiled once
 # and linked twice.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(LinfusePasses OBJECT ${sources})
-add_dependencies(LinfusePasses LinfusePassesIncGen)
+add_library(LinfusePasses OBJECT
+  Analysis/BufferAliases.cpp
+  Analysis/BufferFusionLegality.cpp
+  Analysis/BufferTiles.cpp
+  Analysis/Dependences.cpp
+  Analysis/IndexBounds.cpp
+  Analysis/TilePlan.cpp
+  Match/Match.cpp
+  Queries.cpp
+  Registration.cpp
+  Transforms/Bufferize.cpp
+  Transforms/CategoryOps.cpp
+  Transforms/FuseBuffers.cpp
+  Transforms/FuseElementwise.cpp
+  Transforms/FusionPasses.cpp
+  Transforms/LowerTransfers.cpp
+  Transforms/Temporaries.cpp
+  Transforms/TileAndFuse.cpp
+  Transforms/Tiling.cpp
+  Transforms/TransformOps.cpp
+)
+add_dependencies(LinfusePasses LinfuseIncGen)
 
 # MLIR's headers set the build time, and MLIR's own code the time of a pass.
 target_precompile_headers(LinfusePasses PRIVATE

@@ -5,20 +5,222 @@
 
 include "mlir/Pass/PassBase.td"
 
+defvar kRemarks = Option<"remarks", "remarks", "bool", "false",
+    "Emit a remark with the reason for each producer that is not fused">;
+defvar kTileSizes = ListOption<"tileSizes", "tile-sizes", "int64_t",
+    "For the ops without a schedule: a size for each loop, or 0 to keep it whole">;
+
 //===----------------------------------------------------------------------===//
 // Fusion on tensors
 //===----------------------------------------------------------------------===//
+
+def FuseElementwisePass : Pass<"linfuse-fuse-elementwise", "func::FuncOp"> {
+  let summary = "Merge parallel producers on tensors into their consumers";
+  let description = [{
+    Composes the producer's indexing maps with the consumer's, and computes its
+    element in the consumer's body. The consumer may reduce.
+
+    ```mlir
+    %t = linalg.transpose ins(%x)
+    %e = linalg.exp ins(%t)
+    %s = linalg.reduce { arith.addf } ins(%e) outs(%zero) dimensions = [1]
+    ```
+
+    becomes
+
+    ```mlir
+    %s = linalg.generic ins(%x) outs(%zero)   // %x is read as (i, j) -> (j, i)
+    ```
+
+    A producer that later ops use too becomes another result of the fused op.
+    Only one of at most three simple ops is ever computed more than once, as
+    under a broadcast, and only a copy is merged into a factor of a contraction.
+    A producer with the unit attribute `linfuse.keep` stays as it is.
+  }];
+  let options = [kRemarks];
+  let dependentDialects = ["affine::AffineDialect", "linalg::LinalgDialect"];
+}
+
+def TileAndFusePass : Pass<"linfuse-tile-and-fuse", "func::FuncOp"> {
+  let summary = "Put groups of ops on tensors under shared tile loops";
+  let description = [{
+    The ops of a block that have the same `linfuse.group` form a group. One of
+    them, the anchor, has `linfuse.tile_sizes`, with a size for each of its
+    loops. Each other op computes what the tile needs of it, once a tile.
+
+    ```mlir
+    %z = linalg.fill {linfuse.group = 0} ...
+    %m = linalg.matmul {linfuse.group = 0} ins(%a, %b) outs(%z)
+    %r = linalg.exp {linfuse.group = 0, linfuse.tile_sizes = array<i64: 8, 0>}
+    ```
+
+    becomes
+
+    ```mlir
+    %r = scf.forall (%i) = (0) to (64) step (8) shared_outs(...) {
+      // The fill, the matmul and the exp, each on 8 rows.
+    }
+    ```
+
+    An anchor without a group takes all the producers that it can. With
+    `tile-sizes`, each op that is still left, last first, is such an anchor.
+    A size for a reduction loop of the anchor gives an `scf.for` around that
+    op alone. A loop stays whole if its tiles would write the same elements, or
+    if an indexing map does not increase with it.
+  }];
+  let options = [kTileSizes, kRemarks];
+  let dependentDialects = [
+    "affine::AffineDialect", "scf::SCFDialect", "tensor::TensorDialect"
+  ];
+}
 
 //===----------------------------------------------------------------------===//
 // Fusion on buffers
 //===----------------------------------------------------------------------===//
 
+def FuseBuffersPass : Pass<"linfuse-fuse-buffers", "func::FuncOp"> {
+  let summary = "Pull producers on memrefs into their consumers' tile loops";
+  let description = [{
+    Visits each `scf.for`, `scf.parallel` and `scf.forall`, last first. Where it
+    uses subviews of a buffer that a Linalg op wrote last, that op computes just
+    the needed tile there. An untiled op is tiled first if it has a schedule, as
+    for `linfuse-tile-and-fuse`, or if `tile-sizes` is given.
+
+    ```mlir
+    linalg.exp ins(%x) outs(%tmp)
+    scf.forall (%i) = (0) to (64) step (8) {
+      linalg.sqrt ins(%tmp[%i]) outs(%y[%i])
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    scf.forall (%i) = (0) to (64) step (8) {
+      %tile = memref.alloc() : memref<8xf32>
+      linalg.exp ins(%x[%i]) outs(%tile)
+      linalg.sqrt ins(%tile) outs(%y[%i])
+      memref.dealloc %tile
+    }
+    ```
+
+    If the tiles cover the output exactly once, the producer moves. Otherwise it
+    is computed again for each tile, provided that it does not accumulate and
+    that its output is a local buffer. An op whose output nothing reads goes.
+
+    A memref argument of a public function is assumed to overlap nothing else,
+    unless both are only read.
+  }];
+  let options = [kTileSizes, kRemarks];
+  let dependentDialects = [
+    "affine::AffineDialect", "memref::MemRefDialect", "scf::SCFDialect"
+  ];
+}
+
 //===----------------------------------------------------------------------===//
 // Forms of Linalg ops
 //===----------------------------------------------------------------------===//
 
+def FoldBroadcastsPass : Pass<"linfuse-fold-broadcasts"> {
+  let summary = "Fold broadcasts into the indexing maps of linalg.elementwise";
+  let description = [{
+    Works on tensors, and through any chain of broadcasts and transposes.
+
+    ```mlir
+    %b = linalg.broadcast ins(%row) dimensions = [0]
+    linalg.elementwise kind=add ins(%x, %b)
+    ```
+
+    becomes
+
+    ```mlir
+    linalg.elementwise kind=add ins(%x, %row)   // %row is read as (i, j) -> (j)
+    ```
+  }];
+}
+
+def GenericToCategoryPass : Pass<"linfuse-generic-to-category"> {
+  let summary = "Turn generics into linalg.elementwise and linalg.contract";
+  let description = [{
+    A generic is converted only if the new op has exactly its body. One that
+    takes an absolute value on the way, or extends one factor with a sign and
+    the other without, is no contraction.
+
+    ```mlir
+    linalg.generic ins(%x, %y) { arith.addf }
+    ```
+
+    becomes
+
+    ```mlir
+    linalg.elementwise kind=add ins(%x, %y)
+    ```
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // Lowering
 //===----------------------------------------------------------------------===//
+
+def BufferizePass : Pass<"linfuse-bufferize", "ModuleOp"> {
+  let summary = "Turn tensors into buffers, with no needless copy or lifetime";
+  let description = [{
+    Runs One-Shot Bufferize, then computes each value in the buffer that it
+    would have been copied to, and frees each temporary after its last use.
+
+    ```mlir
+    %a = linalg.exp ins(%x) outs(%empty)
+    %r = tensor.insert_slice %a into %larger[0] [4] [1]
+    return %r
+    ```
+
+    becomes
+
+    ```mlir
+    %r = memref.alloc()
+    %slice = memref.subview %r[0] [4] [1]
+    linalg.generic ins(%x) outs(%slice)
+    return %r
+    ```
+
+    A public function never writes a tensor argument, and returns each buffer
+    in an allocation of its own. The elements of an init that an op does not
+    write keep their values. Every Linalg op and every copy comes out as a
+    `linalg.generic`, and an `scf.forall` stays one even if it has one trip.
+
+    Control flow has to be structured, as after `lift-cf-to-scf`.
+  }];
+  let dependentDialects = [
+    "affine::AffineDialect", "arith::ArithDialect",
+    "bufferization::BufferizationDialect", "linalg::LinalgDialect",
+    "memref::MemRefDialect", "scf::SCFDialect", "tensor::TensorDialect"
+  ];
+}
+
+def LowerTransfersPass : Pass<"linfuse-lower-transfers", "func::FuncOp"> {
+  let summary = "Lower vector transfers on memrefs to loads and stores";
+  let description = [{
+    Takes any rank, permutation, broadcast and mask. A read out of bounds gives
+    the padding value, and a write there is dropped.
+
+    ```mlir
+    %v = vector.transfer_read %m[%i, %j], %pad : memref<?x?xf32>, vector<2x8xf32>
+    ```
+
+    becomes, since the rows are contiguous in memory,
+
+    ```mlir
+    %row0 = vector.maskedload %m[%i, %j], %mask0, %pads
+    %row1 = vector.maskedload %m[%i1, %j], %mask1, %pads
+    ```
+
+    Otherwise a loop nest copies through a staging buffer, which never grows the
+    stack in a loop. Transfers on tensors, on scalable vectors, on memrefs of
+    vectors, or inside a `vector.mask` are left as they are.
+  }];
+  let dependentDialects = [
+    "arith::ArithDialect", "memref::MemRefDialect", "scf::SCFDialect"
+  ];
+}
 
 #endif // LINFUSE_PASSES_TD

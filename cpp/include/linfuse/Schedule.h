@@ -19,9 +19,12 @@ constexpr llvm::StringLiteral kTileSizesAttr = "linfuse.tile_sizes";
 /// that are worth a thread.
 constexpr llvm::StringLiteral kGrainAttr = "linfuse.grain";
 
-/// A unit attribute on an op whose body has to stay recognisable, such as a
-/// contraction. Elementwise fusion changes only its operands and their maps.
-constexpr llvm::StringLiteral kKeepBodyAttr = "linfuse.keep_body";
+/// A unit attribute on an op that elementwise fusion must not merge into its
+/// consumers, such as one that will be evaluated at compile time.
+constexpr llvm::StringLiteral kKeepAttr = "linfuse.keep";
+
+/// The most ops in one kernel. Each that joins is checked against the others.
+constexpr size_t kMaxGroupOps = 64;
 
 } // namespace mlir::linfuse
 

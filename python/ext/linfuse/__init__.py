@@ -1,6 +1,23 @@
 """Fuse a Linalg program and run it on the CPU as a Python function."""
 
-from linfuse._errors import Error
+from linfuse import passes
+from linfuse._compile import compile
+from linfuse._compiler.pipeline import default_pipeline
+from linfuse._errors import ArgumentError, Error, ExecutionError, PipelineError, SourceError
+from linfuse._pipeline import Pipeline
 from linfuse._plugin import plugin_path
+from linfuse._runtime.executable import Executable
 
-__all__ = ["Error", "plugin_path"]
+__all__ = [
+    "ArgumentError",
+    "Error",
+    "Executable",
+    "ExecutionError",
+    "Pipeline",
+    "PipelineError",
+    "SourceError",
+    "compile",
+    "default_pipeline",
+    "passes",
+    "plugin_path",
+]

@@ -1,0 +1,247 @@
+//===- Function.cpp - Calls compiled code with NumPy arrays ---------------===//
+//
+// This takes arguments that are exactly right, and declines all others. Python
+// then converts them, or says what is wrong.
+//
+//===----------------------------------------------------------------------===//
+
+#define NO_IMPORT_ARRAY
+#include "Arrays.h"
+
+#include "Bindings.h"
+#include "Pool.h"
+#include "Runtime.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVector.h"
+
+#include <nanobind/stl/string.h>
+
+#include <vector>
+
+namespace nb = nanobind;
+using namespace linfuse;
+using namespace linfuse::python;
+
+namespace {
+using Frame = llvm::SmallVector<int64_t, 64>;
+
+/// A parameter or a result, read from its Python description.
+struct Slot {
+  explicit Slot(nb::handle slot)
+      : dtype(slot.attr("dtype")) {
+    for (nb::handle size : slot.attr("shape"))
+      shape.push_back(size.is_none() ? -1 : nb::cast<int64_t>(size));
+    auto kind = nb::cast<std::string>(slot.attr("kind"));
+    isScalar = kind == "scalar";
+    isBuffer = kind == "memref";
+    isStrided = !slot.attr("strides").is_none();
+    isWritten = nb::cast<bool>(slot.attr("is_written"));
+    isStatic = llvm::all_of(shape, [](int64_t size) { return size >= 0; });
+  }
+
+  size_t getBytes() const { return PyDataType_ELSIZE(asDescr(dtype)); }
+  size_t getWords() const { return (getBytes() + 7) / 8; }
+
+  bool fits(PyArrayObject *array) const {
+    PyArray_Descr *found = PyArray_DESCR(array);
+    if (PyArray_NDIM(array) != int(shape.size()) || !PyArray_ISALIGNED(array) ||
+        (found != asDescr(dtype) && !PyArray_EquivTypes(found, asDescr(dtype))))
+      return false;
+    for (auto [dim, size] : llvm::enumerate(shape))
+      if (size >= 0 && size != PyArray_DIM(array, dim))
+        return false;
+    return !isWritten || PyArray_ISWRITEABLE(array);
+  }
+
+  nb::object dtype;
+  std::vector<int64_t> shape; // Negative where dynamic.
+  bool isScalar, isBuffer, isStrided, isWritten, isStatic;
+};
+
+template <typename T>
+bool append(Frame &frame, T value) {
+  std::memcpy(&frame.emplace_back(0), &value, sizeof value);
+  return true;
+}
+
+bool appendNumber(Frame &frame, const Slot &slot, PyObject *number) {
+  int type = asDescr(slot.dtype)->type_num;
+  if (PyFloat_CheckExact(number) && type == NPY_DOUBLE)
+    return append(frame, PyFloat_AS_DOUBLE(number));
+  if (PyFloat_CheckExact(number) && type == NPY_FLOAT)
+    return append(frame, float(PyFloat_AS_DOUBLE(number)));
+  if (!PyLong_CheckExact(number) || (type != NPY_INT64 && type != NPY_INT32))
+    return false;
+  int overflow = 0;
+  int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
+  if (overflow || (type == NPY_INT32 && value != int32_t(value)))
+    return false;
+  return type == NPY_INT32 ? append(frame, int32_t(value))
+                           : append(frame, value);
+}
+
+bool appendArgument(Frame &frame, const Slot &slot, nb::handle argument,
+                    bool isPrepared) {
+  if (!PyArray_CheckExact(argument.ptr()))
+    return slot.isScalar && appendNumber(frame, slot, argument.ptr());
+  PyArrayObject *array = asArray(argument);
+  if (!slot.fits(array) ||
+      !(slot.isStrided ? isPrepared : PyArray_IS_C_CONTIGUOUS(array)))
+    return false;
+  if (slot.isScalar) {
+    frame.append(slot.getWords(), 0);
+    std::memcpy(frame.end() - slot.getWords(), PyArray_DATA(array),
+                slot.getBytes());
+    return true;
+  }
+  int rank = PyArray_NDIM(array);
+  append(frame, PyArray_DATA(array));
+  frame.append(PyArray_DIMS(array), PyArray_DIMS(array) + rank);
+  for (int dim = 0; slot.isBuffer && dim < rank; ++dim)
+    frame.push_back(slot.isStrided
+                        ? PyArray_STRIDE(array, dim) / int64_t(slot.getBytes())
+                        : PyArray_MultiplyList(PyArray_DIMS(array) + dim + 1,
+                                               rank - dim - 1));
+  return true;
+}
+
+/// Takes contiguous arrays.
+bool overlap(PyArrayObject *a, PyArrayObject *b) {
+  return PyArray_BYTES(a) < PyArray_BYTES(b) + PyArray_NBYTES(b) &&
+         PyArray_BYTES(b) < PyArray_BYTES(a) + PyArray_NBYTES(a);
+}
+
+/// One call's results. The GIL is held unless `released` is set.
+class Results final : public runtime::Call {
+public:
+  Results(const std::vector<Slot> &slots, const nb::tuple &destinations)
+      : values(slots.size()), slots(slots), destinations(destinations) {
+    for (auto [number, slot] : llvm::enumerate(slots))
+      if (slot.isStatic)
+        make(number, slot.shape.data());
+  }
+
+  void *provideResult(int64_t number, const int64_t *sizes) override {
+    if (!values[number]) {
+      PyEval_RestoreThread(released);
+      make(number, sizes);
+      released = PyEval_SaveThread();
+    }
+    return values[number] ? PyArray_DATA(asArray(values[number])) : nullptr;
+  }
+
+  /// Returns what the call gives in Python. `words` has the scalar results.
+  nb::object finish(const int64_t *words) {
+    for (auto [value, slot] : llvm::zip(values, slots)) {
+      if (!slot.isScalar)
+        continue;
+      std::memcpy(PyArray_DATA(asArray(value)), words, slot.getBytes());
+      value = value.attr("item")();
+      words += slot.getWords();
+    }
+    if (values.size() <= 1)
+      return values.empty() ? nb::none() : values.front();
+    nb::object tuple = nb::steal(PyTuple_New(values.size()));
+    for (auto [number, value] : llvm::enumerate(values))
+      PyTuple_SET_ITEM(tuple.ptr(), number, value.release().ptr());
+    return tuple;
+  }
+
+  PyThreadState *released = nullptr;
+
+private:
+  void make(size_t number, const int64_t *sizes) {
+    const Slot &slot = slots[number];
+    int rank = slot.shape.size();
+    if (number < destinations.size() && !destinations[number].is_none() &&
+        PyArray_CompareLists(PyArray_DIMS(asArray(destinations[number])), sizes,
+                             rank))
+      values[number] = destinations[number];
+    else
+      values[number] = makeArray(slot.dtype, rank, sizes);
+  }
+
+  llvm::SmallVector<nb::object, 4> values;
+  const std::vector<Slot> &slots;
+  const nb::tuple &destinations;
+};
+
+class Function {
+public:
+  Function(uintptr_t address, const nb::iterable &parameterSlots,
+           const nb::iterable &resultSlots, nb::tuple constants, int threads)
+      : entry(reinterpret_cast<runtime::Entry>(address)),
+        constants(std::move(constants)), threads(threads) {
+    for (nb::handle slot : parameterSlots)
+      parameters.emplace_back(slot);
+    for (nb::handle slot : resultSlots)
+      results.emplace_back(slot);
+    for (nb::handle array : this->constants)
+      append(addresses, PyArray_DATA(asArray(array)));
+  }
+
+  nb::object call(const nb::tuple &arguments, const nb::tuple &destinations,
+                  bool isPrepared) const {
+    Frame frame;
+    if (!accept(arguments, isPrepared, frame))
+      return nb::not_implemented();
+    frame.append(addresses);
+    size_t firstResult = frame.size();
+    frame.append(2 * results.size(), 0);
+
+    Results call(results, destinations);
+    call.threads = threads;
+    call.released = PyEval_SaveThread();
+    std::optional<std::string> fault = runtime::run(entry, frame.data(), call);
+    PyEval_RestoreThread(call.released);
+    if (!fault)
+      return call.finish(frame.data() + firstResult);
+    nb::object error =
+        nb::module_::import_("linfuse._errors").attr("ExecutionError");
+    PyErr_Format(error.ptr(), "%s", fault->c_str());
+    throw nb::python_error();
+  }
+
+private:
+  bool accept(const nb::tuple &arguments, bool isPrepared, Frame &frame) const {
+    if (arguments.size() != parameters.size())
+      return false;
+    for (auto [i, slot] : llvm::enumerate(parameters))
+      if (!appendArgument(frame, slot, arguments[i], isPrepared))
+        return false;
+    for (auto [i, written] : llvm::enumerate(parameters))
+      if (written.isWritten && !isPrepared)
+        for (auto [j, other] : llvm::enumerate(parameters))
+          if (i != j && !other.isScalar &&
+              overlap(asArray(arguments[i]), asArray(arguments[j])))
+            return false;
+    return true;
+  }
+
+  runtime::Entry entry;
+  std::vector<Slot> parameters, results;
+  nb::tuple constants;
+  Frame addresses;
+  int threads;
+};
+} // namespace
+
+void linfuse::python::bindFunction(nb::module_ &module) {
+  nb::class_<Function>(module, "Function")
+      .def(nb::init<uintptr_t, const nb::iterable &, const nb::iterable &,
+                    nb::tuple, int>())
+      .def("call", &Function::call,
+           "Run it, or return NotImplemented if the arguments need preparing.");
+
+  nb::dict symbols;
+  symbols["linfuse_allocate"] = uintptr_t(&runtime::allocate);
+  symbols["linfuse_check_stack"] = uintptr_t(&runtime::checkStack);
+  symbols["linfuse_fault"] = uintptr_t(&runtime::fault);
+  symbols["linfuse_free"] = uintptr_t(&runtime::free);
+  symbols["linfuse_nanoseconds"] = uintptr_t(&runtime::nanoseconds);
+  symbols["linfuse_parallel"] = uintptr_t(&runtime::parallel);
+  symbols["linfuse_result"] = uintptr_t(&runtime::result);
+  module.attr("RUNTIME_SYMBOLS") = symbols;
+  module.attr("MAX_THREADS") = runtime::kMaxThreads;
+}

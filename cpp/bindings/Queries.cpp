@@ -1,0 +1,50 @@
+//===- Queries.cpp - The C++ library's analyses, for Python ---------------===//
+
+#include "linfuse/Queries.h"
+
+#include "Bindings.h"
+
+#include "mlir/Bindings/Python/NanobindAdaptors.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace mlir::linfuse::queries;
+
+static nb::object takeBytes(MlirAttribute attribute) {
+  std::optional<Elements> elements = takeElements(attribute);
+  if (!elements)
+    return nb::none();
+  nb::object owner; // Without one, nanobind copies the bytes.
+  if (elements->owner)
+    owner = nb::capsule(new Elements(*elements), [](void *held) noexcept {
+      delete static_cast<Elements *>(held);
+    });
+  return nb::ndarray<nb::numpy, const uint8_t>(elements->bytes.data(),
+                                               {elements->bytes.size()}, owner)
+      .cast(owner ? nb::rv_policy::reference : nb::rv_policy::copy);
+}
+
+void linfuse::python::bindQueries(nb::module_ &module) {
+  module.def("register_extensions", registerExtensions);
+  module.def("structure", getStructure);
+  module.def("why_not_iterator", whyNotIterator);
+  module.def("why_not_permutation", whyNotPermutation);
+  module.def("why_not_reduction", whyNotReduction);
+  module.def("why_not_passthrough", whyNotPassthrough);
+  module.def("why_not_elementwise", whyNotElementwise);
+  module.def("why_not_contraction", whyNotContraction);
+  module.def("why_not_pure", whyNotPure);
+  module.def("contraction_dims", getContractionDims);
+  module.def("convolution_dims", getConvolutionDims);
+  module.def("plan_cuts", planCuts);
+  module.def("why_not_reorder", whyNotReorder);
+  module.def("written_arguments", getWrittenArguments);
+  module.def("buffer_edges", getBufferEdges);
+  module.def("take_bytes", takeBytes);
+}

@@ -1,0 +1,87 @@
+//===- Queries.h - What Python asks of the C++ library ----------*- C++ -*-===//
+//
+// These take the C API's types, because the bindings are compiled with RTTI and
+// MLIR's C++ headers need not be. Whoever calls one that takes a structured op
+// has to know that it is one, as `getStructure` tells.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LINFUSE_QUERIES_H
+#define LINFUSE_QUERIES_H
+
+#include "mlir-c/AffineMap.h"
+#include "mlir-c/IR.h"
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+namespace mlir::linfuse::queries {
+
+using Reason = std::optional<std::string>;
+
+void registerExtensions(MlirDialectRegistry registry);
+
+// Matching. See Match.h.
+
+/// The loops' sizes, the indexing maps and the number of inputs. Nothing if
+/// `op` is not a structured op.
+std::optional<
+    std::tuple<std::vector<int64_t>, std::vector<MlirAffineMap>, int64_t>>
+getStructure(MlirOperation op);
+Reason whyNotIterator(MlirOperation op, unsigned loop, bool reduction);
+Reason whyNotPermutation(MlirOperation op, unsigned operand, bool projected);
+Reason whyNotReduction(MlirOperation op, unsigned init);
+Reason whyNotPassthrough(MlirOperation op);
+Reason whyNotElementwise(MlirOperation op);
+Reason whyNotContraction(MlirOperation op, const std::string &elementwise,
+                         const std::string &reduction);
+Reason whyNotPure(MlirOperation op);
+using Dims = std::optional<std::map<std::string, std::vector<int64_t>>>;
+Dims getContractionDims(MlirOperation op);
+Dims getConvolutionDims(MlirOperation op);
+
+// Tiling. See TilePlan.h.
+
+/// A producer and the number of its init among its operands, then a consumer
+/// and the number of its operand.
+template <typename Op>
+using Edge = std::tuple<Op, unsigned, Op, unsigned>;
+/// A loop, its scale and its halo.
+using Window = std::optional<std::tuple<unsigned, int64_t, int64_t>>;
+/// Why a loop of the anchor cannot be cut, its granule, and each op's window.
+using Cut = std::tuple<Reason, int64_t, std::vector<Window>>;
+
+/// The last of `ops` is the anchor. The other arguments give ops by position.
+std::vector<Cut> planCuts(const std::vector<MlirOperation> &ops,
+                          const std::vector<Edge<unsigned>> &edges,
+                          const std::vector<unsigned> &escaping);
+
+// Buffers. See BufferAliases.h.
+
+Reason whyNotReorder(MlirOperation op);
+/// Returns the numbers of the memref arguments that `function` may write.
+std::vector<unsigned> getWrittenArguments(MlirOperation function);
+/// For each operand that a Linalg op directly in `parent` reads, returns the
+/// last writer, if that is a Linalg op of the same block with the same view.
+std::vector<Edge<MlirOperation>> getBufferEdges(MlirOperation parent);
+
+// Constants.
+
+/// Bytes, and what keeps them alive if the context does not.
+struct Elements {
+  std::string_view bytes;
+  std::shared_ptr<void> owner;
+};
+
+/// Returns the raw data of a dense attribute. That of a resource is taken out
+/// of its context, so this works once for each resource.
+std::optional<Elements> takeElements(MlirAttribute attribute);
+
+} // namespace mlir::linfuse::queries
+
+#endif // LINFUSE_QUERIES_H

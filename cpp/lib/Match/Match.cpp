@@ -1,0 +1,129 @@
+//===- Match.cpp - Predicates on structured ops ---------------------------===//
+
+#include "linfuse/Match.h"
+
+#include "mlir/Analysis/SliceAnalysis.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/Utils/Utils.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::linfuse {
+using linalg::LinalgOp;
+
+Mismatch whyNotIterator(LinalgOp op, unsigned loop, utils::IteratorType kind) {
+  utils::IteratorType found = op.getIteratorTypesArray()[loop];
+  if (found == kind)
+    return std::nullopt;
+  return llvm::formatv("its loop {0} is {1}, not {2}", loop,
+                       stringifyEnum(found), stringifyEnum(kind));
+}
+
+Mismatch whyNotPermutation(LinalgOp op, OpOperand &operand, bool projected) {
+  AffineMap map = op.getMatchingIndexingMap(&operand);
+  if (projected ? map.isProjectedPermutation() : map.isPermutation())
+    return std::nullopt;
+  return llvm::formatv("its map {0} is not a {1}permutation", map,
+                       projected ? "projected " : "");
+}
+
+Mismatch whyNotReduction(LinalgOp op, unsigned init) {
+  if (init >= op.getNumDpsInits())
+    return llvm::formatv("it has no init {0}", init);
+  SmallVector<Operation *> combiners;
+  if (!matchReduction(op.getRegionOutputArgs(), init, combiners))
+    return llvm::formatv("its body does not reduce into init {0}", init);
+  if (combiners.size() != 1)
+    return llvm::formatv("its body updates init {0} with several ops", init);
+  return std::nullopt;
+}
+
+Mismatch whyNotPassthrough(LinalgOp op) {
+  if (llvm::equal(op.getBlock()->getTerminator()->getOperands(),
+                  op.getRegionInputArgs()))
+    return std::nullopt;
+  return "its body does not yield just its inputs, in order";
+}
+
+Mismatch whyNotElementwise(LinalgOp op) {
+  if (linalg::isElementwise(op))
+    return std::nullopt;
+  if (op.getNumReductionLoops() != 0)
+    return "it is a reduction";
+  return "its maps are not projected permutations, or its body is not made of "
+         "scalar elementwise ops";
+}
+
+Mismatch whyNotContraction(LinalgOp op, StringRef elementwise,
+                           StringRef reduction) {
+  std::string reason;
+  llvm::raw_string_ostream stream(reason);
+  auto arePair = [&](Operation *first, Operation *second) {
+    return first->getName().getStringRef() == elementwise &&
+           second->getName().getStringRef() == reduction;
+  };
+  if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1)
+    return "it does not have two inputs and one init";
+  // Upstream looks through unary ops to the last one, and expects to find one.
+  Value last = op.getBlock()->getTerminator()->getOperand(0);
+  while (last.getDefiningOp() && last.getDefiningOp()->getNumOperands() == 1)
+    last = last.getDefiningOp()->getOperand(0);
+  if (last.getDefiningOp() &&
+      linalg::detail::isContractionBody(*op.getBlock(), arePair, stream))
+    return std::nullopt;
+  return llvm::formatv("its body is not {0}(init, {1}(a, b))", reduction,
+                       elementwise);
+}
+
+Mismatch whyNotPure(LinalgOp op) {
+  WalkResult walk = op.getBlock()->walk([](Operation *nested) {
+    bool isHarmless = isa<cf::AssertOp>(nested) ||
+                      nested->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
+                      isMemoryEffectFree(nested);
+    return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return walk.wasInterrupted() ? Mismatch("its body accesses memory")
+                               : std::nullopt;
+}
+
+static bool addTerms(AffineExpr expr, int64_t factor,
+                     MutableArrayRef<int64_t> terms) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr)) {
+    terms.back() += factor * constant.getValue();
+    return true;
+  }
+  if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
+    terms[loop.getPosition()] += factor;
+    return true;
+  }
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (expr.getKind() == AffineExprKind::Add)
+    return addTerms(binary.getLHS(), factor, terms) &&
+           addTerms(binary.getRHS(), factor, terms);
+  if (expr.getKind() != AffineExprKind::Mul)
+    return false;
+  auto scale = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  return scale && addTerms(binary.getLHS(), factor * scale.getValue(), terms);
+}
+
+std::optional<SmallVector<int64_t>> getIncreasingTerms(AffineExpr subscript,
+                                                       unsigned numLoops) {
+  SmallVector<int64_t> terms(numLoops + 1, 0);
+  if (!addTerms(subscript, 1, terms) || *llvm::min_element(terms) < 0)
+    return std::nullopt;
+  return terms;
+}
+
+bool coversInit(LinalgOp op, OpOperand &init) {
+  AffineMap map = op.getMatchingIndexingMap(&init);
+  if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
+    return false;
+  for (auto [expr, size] : llvm::zip(map.getResults(), op.getShape(&init)))
+    if (isa<AffineConstantExpr>(expr) && size != 1)
+      return false;
+  for (auto [loop, trips] : llvm::enumerate(op.getStaticLoopRanges()))
+    if (!map.isFunctionOfDim(loop) && trips <= 0)
+      return false;
+  return true;
+}
+
+} // namespace mlir::linfuse

@@ -1,0 +1,203 @@
+//===- Queries.cpp - What Python asks of the C++ library ------------------===//
+
+#include "linfuse/Queries.h"
+
+#include "linfuse/Dependences.h"
+#include "linfuse/Match.h"
+#include "linfuse/Registration.h"
+#include "linfuse/TilePlan.h"
+
+#include "mlir/CAPI/AffineMap.h"
+#include "mlir/CAPI/IR.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+namespace mlir::linfuse::queries {
+using linalg::LinalgOp;
+
+static LinalgOp structured(MlirOperation op) {
+  return cast<LinalgOp>(unwrap(op));
+}
+
+void registerExtensions(MlirDialectRegistry registry) {
+  registerTransformOps(*unwrap(registry));
+}
+
+//===----------------------------------------------------------------------===//
+// Matching
+//===----------------------------------------------------------------------===//
+
+std::optional<
+    std::tuple<std::vector<int64_t>, std::vector<MlirAffineMap>, int64_t>>
+getStructure(MlirOperation operation) {
+  auto op = dyn_cast<LinalgOp>(unwrap(operation));
+  if (!op)
+    return std::nullopt;
+  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
+  std::vector<MlirAffineMap> maps;
+  for (AffineMap map : op.getIndexingMapsArray())
+    maps.push_back(wrap(map));
+  return {{{sizes.begin(), sizes.end()}, maps, op.getNumDpsInputs()}};
+}
+
+Reason whyNotIterator(MlirOperation op, unsigned loop, bool reduction) {
+  return linfuse::whyNotIterator(structured(op), loop,
+                                 reduction ? utils::IteratorType::reduction
+                                           : utils::IteratorType::parallel);
+}
+
+Reason whyNotPermutation(MlirOperation op, unsigned operand, bool projected) {
+  return linfuse::whyNotPermutation(
+      structured(op), unwrap(op)->getOpOperand(operand), projected);
+}
+
+Reason whyNotReduction(MlirOperation op, unsigned init) {
+  return linfuse::whyNotReduction(structured(op), init);
+}
+
+Reason whyNotPassthrough(MlirOperation op) {
+  return linfuse::whyNotPassthrough(structured(op));
+}
+
+Reason whyNotElementwise(MlirOperation op) {
+  return linfuse::whyNotElementwise(structured(op));
+}
+
+Reason whyNotContraction(MlirOperation op, const std::string &elementwise,
+                         const std::string &reduction) {
+  return linfuse::whyNotContraction(structured(op), elementwise, reduction);
+}
+
+Reason whyNotPure(MlirOperation op) {
+  return linfuse::whyNotPure(structured(op));
+}
+
+template <typename Range>
+static std::vector<int64_t> toVector(const Range &range) {
+  return {range.begin(), range.end()};
+}
+
+Dims getContractionDims(MlirOperation op) {
+  auto dims = linalg::inferContractionDims(structured(op));
+  if (failed(dims))
+    return std::nullopt;
+  return {{{"batch", toVector(dims->batch)},
+           {"m", toVector(dims->m)},
+           {"n", toVector(dims->n)},
+           {"k", toVector(dims->k)}}};
+}
+
+Dims getConvolutionDims(MlirOperation op) {
+  auto dims = linalg::inferConvolutionDims(structured(op));
+  if (failed(dims))
+    return std::nullopt;
+  return {{{"batch", toVector(dims->batch)},
+           {"output_image", toVector(dims->outputImage)},
+           {"output_channel", toVector(dims->outputChannel)},
+           {"filter_loop", toVector(dims->filterLoop)},
+           {"input_channel", toVector(dims->inputChannel)},
+           {"depth", toVector(dims->depth)},
+           {"strides", toVector(dims->strides)},
+           {"dilations", toVector(dims->dilations)}}};
+}
+
+//===----------------------------------------------------------------------===//
+// Tiling
+//===----------------------------------------------------------------------===//
+
+std::vector<Cut> planCuts(const std::vector<MlirOperation> &ops,
+                          const std::vector<Edge<unsigned>> &edges,
+                          const std::vector<unsigned> &escaping) {
+  Group group;
+  group.ops = llvm::map_to_vector(ops, structured);
+  group.anchor = group.ops.back();
+  for (auto [producer, init, consumer, operand] : edges)
+    group.producers[&group.ops[consumer]->getOpOperand(operand)] =
+        &group.ops[producer]->getOpOperand(init);
+  for (unsigned position : escaping)
+    group.escaping.insert(group.ops[position]);
+
+  std::vector<Cut> cuts;
+  for (const linfuse::Cut &cut : linfuse::planCuts(group)) {
+    std::vector<Window> windows(ops.size());
+    for (auto [op, window] : llvm::zip(group.ops, windows))
+      if (auto found = cut.windows.find(op); found != cut.windows.end())
+        window = {found->second.loop, found->second.scale, found->second.halo};
+    cuts.emplace_back(cut.refusal ? Reason(cut.refusal->reason) : std::nullopt,
+                      cut.granule, windows);
+  }
+  return cuts;
+}
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+Reason whyNotReorder(MlirOperation op) {
+  if (auto refusal = BufferAliases().whyNotReorder(structured(op)))
+    return refusal->reason;
+  return std::nullopt;
+}
+
+std::vector<unsigned> getWrittenArguments(MlirOperation function) {
+  BufferAliases aliases;
+  DenseSet<Storage> written;
+  Region &body = unwrap(function)->getRegion(0);
+  for (Operation &op : body.getOps())
+    for (const Access &access : aliases.getAccesses(&op))
+      if (access.kind == Access::Write)
+        written.insert(access.view->storage);
+
+  std::vector<unsigned> numbers;
+  for (BlockArgument argument : body.getArguments()) {
+    if (!isa<BaseMemRefType>(argument.getType()))
+      continue;
+    const View &view = aliases.getView(argument);
+    if (written.contains(view.storage) ||
+        (written.contains(nullptr) && aliases.isExposed(view)))
+      numbers.push_back(argument.getArgNumber());
+  }
+  return numbers;
+}
+
+static void appendBufferEdges(Block &block, BufferAliases &aliases,
+                              std::vector<Edge<MlirOperation>> &edges) {
+  Dependences dependences(block, aliases);
+  for (LinalgOp consumer : block.getOps<LinalgOp>())
+    for (const Access &read : aliases.getAccesses(consumer)) {
+      if (read.op != consumer || read.modifies())
+        continue;
+      std::optional<Access> write = dependences.findWrite(
+          *read.view, Dependences::kStart, dependences.getPosition(consumer));
+      if (write && isa<LinalgOp>(write->op) &&
+          write->op->getBlock() == &block && write->view->isSameAs(*read.view))
+        edges.emplace_back(wrap(write->op), write->operand->getOperandNumber(),
+                           wrap(read.op), read.operand->getOperandNumber());
+    }
+}
+
+std::vector<Edge<MlirOperation>> getBufferEdges(MlirOperation parent) {
+  BufferAliases aliases;
+  std::vector<Edge<MlirOperation>> edges;
+  for (Region &region : unwrap(parent)->getRegions())
+    for (Block &block : region)
+      appendBufferEdges(block, aliases, edges);
+  return edges;
+}
+
+//===----------------------------------------------------------------------===//
+// Constants
+//===----------------------------------------------------------------------===//
+
+std::optional<Elements> takeElements(MlirAttribute attribute) {
+  if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(unwrap(attribute)))
+    return Elements{{dense.getRawData().data(), dense.getRawData().size()}, {}};
+  auto resource = dyn_cast<DenseResourceElementsAttr>(unwrap(attribute));
+  AsmResourceBlob *blob =
+      resource ? resource.getRawHandle().getBlob() : nullptr;
+  if (!blob)
+    return std::nullopt;
+  auto owner = std::make_shared<AsmResourceBlob>(std::move(*blob));
+  return Elements{{owner->getData().data(), owner->getData().size()}, owner};
+}
+
+} // namespace mlir::linfuse::queries

@@ -1,0 +1,168 @@
+//===- Runtime.cpp - What generated code runs on --------------------------===//
+
+#include "Runtime.h"
+
+#include "Arena.h"
+#include "Pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <csetjmp>
+#include <pthread.h>
+#include <utility>
+
+namespace linfuse::runtime {
+
+/// Enough for any one generated function, and for the C library below it.
+static constexpr size_t kSpareStackBytes = 128 << 10;
+
+namespace {
+struct Thread {
+  Arena arena;
+  Call *call = nullptr; // Null on a worker.
+  jmp_buf *escape = nullptr;
+  std::string message; // Of this thread's last fault.
+  std::string report;  // Of a fault in the last kernel that it shared.
+  char *stackEnd = nullptr;
+};
+} // namespace
+
+static thread_local Thread self;
+
+/// Runs generated code, and returns false if it faults. The jump back skips
+/// frames, so none of them may hold an object that needs destruction.
+template <typename Body>
+static bool attempt(Body body) {
+  jmp_buf here;
+  jmp_buf *outer = std::exchange(self.escape, &here);
+  if (_setjmp(here)) {
+    self.escape = outer;
+    return false;
+  }
+  body();
+  self.escape = outer;
+  return true;
+}
+
+[[noreturn]] static void faultAt(const char *place, const char *what) {
+  self.message.assign(place).append(what);
+  _longjmp(*self.escape, 1);
+}
+
+void fault(const char *message) { faultAt(message, ""); }
+
+std::optional<std::string> run(Entry entry, int64_t *frame, Call &call) {
+  Call *outer = std::exchange(self.call, &call);
+  bool succeeded = attempt([&] { entry(frame); });
+  self.call = outer;
+  if (!outer)
+    self.arena.reset();
+  return succeeded ? std::nullopt : std::optional(self.message);
+}
+
+void *allocate(int64_t bytes, const char *place) {
+  if (void *pointer = self.arena.allocate(bytes))
+    return pointer;
+  faultAt(place, ": cannot allocate a buffer: its size is negative, or more "
+                 "than the memory at hand");
+}
+
+void free(void *pointer) { self.arena.free(pointer); }
+
+void *result(int64_t number, const int64_t *sizes, const char *place) {
+  if (void *pointer = self.call->provideResult(number, sizes))
+    return pointer;
+  faultAt(place, ": cannot allocate a result: its size is negative, or more "
+                 "than the memory at hand");
+}
+
+namespace {
+/// Each thread starts on a run of tiles of its own, so that it meets the same
+/// data from one kernel to the next. Then it helps with the other runs.
+class Kernel final : public Job {
+public:
+  Kernel(Task task, void *closure, int64_t tiles, int64_t grain, int threads)
+      : task(task), closure(closure), grain(grain),
+        count(std::min(threads, kMaxRuns)) {
+    int64_t start = 0;
+    for (int i = 0; i < count; ++i) {
+      runs[i].next.store(start, std::memory_order_relaxed);
+      runs[i].end = start += tiles / count + (i < tiles % count);
+    }
+  }
+
+  void join(int thread) override {
+    bool succeeded = attempt([&] {
+      for (int i = 0; i < count; ++i)
+        finish(runs[(thread + i) % count]);
+    });
+    if (!succeeded && !hasFailed.exchange(true))
+      report = self.message;
+    if (thread != 0)
+      self.arena.reset();
+  }
+
+  /// Passes on the first fault of any thread.
+  void forwardFault() {
+    if (hasFailed)
+      fault(report.c_str());
+  }
+
+private:
+  struct alignas(64) Run {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+  static constexpr int kMaxRuns = 64;
+
+  void finish(Run &run) {
+    while (!hasFailed.load(std::memory_order_relaxed)) {
+      int64_t begin = run.next.fetch_add(grain, std::memory_order_relaxed);
+      if (begin >= run.end)
+        return;
+      task(closure, begin, std::min(begin + grain, run.end));
+    }
+  }
+
+  std::atomic<bool> hasFailed{false};
+  std::string &report = self.report; // Of the thread that made the kernel.
+  Task task;
+  void *closure;
+  int64_t grain;
+  int count;
+  Run runs[kMaxRuns];
+};
+} // namespace
+
+void parallel(Task task, void *closure, int64_t tiles, int64_t grain) {
+  int threads = std::min<int64_t>(self.call ? self.call->threads : 1,
+                                  tiles / grain);
+  if (threads < 2)
+    return task(closure, 0, tiles);
+  Kernel kernel(task, closure, tiles, grain, threads);
+  share(kernel, threads);
+  kernel.forwardFault();
+}
+
+void checkStack(const char *place) {
+  if (!self.stackEnd) {
+    pthread_attr_t attributes;
+    void *lowest = nullptr;
+    size_t size = 0;
+    pthread_getattr_np(pthread_self(), &attributes);
+    pthread_attr_getstack(&attributes, &lowest, &size);
+    pthread_attr_destroy(&attributes);
+    self.stackEnd =
+        static_cast<char *>(lowest) + std::min(kSpareStackBytes, size / 2);
+  }
+  if (__builtin_frame_address(0) < self.stackEnd)
+    faultAt(place, ": the recursion is too deep for the stack");
+}
+
+int64_t nanoseconds() {
+  auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::nanoseconds(now).count();
+}
+
+} // namespace linfuse::runtime

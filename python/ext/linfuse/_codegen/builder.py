@@ -1,0 +1,165 @@
+"""Builds ops once each: asking again for a value that is in scope gives the same value.
+
+A leaf is written as if each point of an unrolled block stood alone. This is what makes the points
+share their loads, broadcasts and address arithmetic.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mlir import ir
+
+from linfuse._ir import emit
+from linfuse._ir.emit import Values
+
+Index = int | ir.Value  # A size, position or stride: known now, or an i64 at run time.
+
+# The values of arith.cmpi's predicate attribute.
+_PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "sgt": 4, "sge": 5}
+
+
+def equals(index: Index, number: int) -> bool:
+    """Whether `index` is known to be `number`."""
+    return isinstance(index, int) and index == number
+
+
+class Builder:
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Any] = {}
+        self.i1 = emit.integer_type(1)
+        self.i64 = emit.integer_type(64)
+        self.pointer = emit.pointer_type()
+
+    def once(self, key: Hashable, build: Callable[[], Any]) -> Any:
+        if key not in self._known:
+            self._known[key] = build()
+        return self._known[key]
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Forget, at the end, whatever is built inside."""
+        count = len(self._known)
+        yield
+        while len(self._known) > count:
+            self._known.popitem()
+
+    def op(self, name: str, result: ir.Type, *operands: ir.Value, **attributes: Any) -> ir.Value:
+        """Build an op that has one result and no effect."""
+        key = (name, result, *operands, *attributes.values())
+        return self.once(key, lambda: emit.op(name, result, *operands, **attributes))
+
+    def apply(self, name: str, *operands: ir.Value) -> ir.Value:
+        return self.op(name, operands[-1].type, *operands)
+
+    def constant(self, of: ir.Type, number: float) -> ir.Value:
+        return self.once((of, repr(number)), lambda: emit.constant(of, number))
+
+    def integers(self, element: ir.Type, numbers: list[int]) -> ir.Value:
+        """A constant vector."""
+        of = ir.VectorType.get([len(numbers)], element)
+
+        def build() -> ir.Value:
+            lanes = [ir.IntegerAttr.get(element, number) for number in numbers]
+            return emit.op("arith.constant", of, value=ir.DenseElementsAttr.get(lanes, of))
+
+        return self.once((of, *numbers), build)
+
+    def broadcast(self, scalar: ir.Value, lanes: int) -> ir.Value:
+        return self.op("vector.broadcast", ir.VectorType.get([lanes], scalar.type), scalar)
+
+    def shuffle(self, first: ir.Value, second: ir.Value, picks: list[int]) -> ir.Value:
+        of = ir.VectorType.get([len(picks)], first.type.element_type)
+        return self.op("vector.shuffle", of, first, second, mask=ir.DenseI64ArrayAttr.get(picks))
+
+    def lane(self, vector: ir.Value, position: int) -> ir.Value:
+        at = ir.DenseI64ArrayAttr.get([position])
+        return self.op("vector.extract", vector.type.element_type, vector, static_position=at)
+
+    def any_lane(self, mask: ir.Value) -> ir.Value:
+        bits = self.op("llvm.bitcast", emit.integer_type(mask.type.shape[0]), mask)
+        return self.compare("ne", bits, self.constant(bits.type, 0))
+
+    def negate(self, condition: ir.Value) -> ir.Value:
+        return self.apply("arith.xori", condition, self.constant(condition.type, 1))
+
+    # Arithmetic on indices, folded where they are known.
+
+    def value(self, index: Index) -> ir.Value:
+        return self.constant(self.i64, index) if isinstance(index, int) else index
+
+    def from_index_type(self, value: ir.Value) -> ir.Value:
+        is_index = isinstance(value.type, ir.IndexType)
+        return self.op("arith.index_cast", self.i64, value) if is_index else value
+
+    def add(self, left: Index, right: Index) -> Index:
+        if isinstance(left, int) and isinstance(right, int):
+            return left + right
+        if equals(left, 0) or equals(right, 0):
+            return right if equals(left, 0) else left
+        return self.apply("arith.addi", self.value(left), self.value(right))
+
+    def subtract(self, left: Index, right: Index) -> Index:
+        if isinstance(right, int):
+            return self.add(left, -right)
+        return self.apply("arith.subi", self.value(left), right)
+
+    def multiply(self, left: Index, right: Index) -> Index:
+        if isinstance(left, int) and isinstance(right, int):
+            return left * right
+        if equals(left, 0) or equals(right, 0):
+            return 0
+        if equals(left, 1) or equals(right, 1):
+            return right if equals(left, 1) else left
+        return self.apply("arith.muli", self.value(left), self.value(right))
+
+    def divide(self, size: Index, by: int) -> Index:
+        if isinstance(size, int):
+            return size // by
+        return size if by == 1 else self.apply("arith.divui", size, self.value(by))
+
+    def minimum(self, left: Index, right: Index) -> Index:
+        if isinstance(left, int) and isinstance(right, int):
+            return min(left, right)
+        return self.apply("arith.minsi", self.value(left), self.value(right))
+
+    def compare(self, predicate: str, left: Index, right: Index) -> ir.Value:
+        left, right = self.value(left), self.value(right)
+        code = ir.IntegerAttr.get(self.i64, _PREDICATES[predicate])
+        of = emit.with_element(left.type, self.i1)
+        return self.op("arith.cmpi", of, left, right, predicate=code)
+
+    # Control flow. What a region builds is not in scope after it.
+
+    def loop(
+        self,
+        bounds: tuple[Index, Index, Index],
+        carried: Values,
+        body: Callable[[Index, Values], Values],
+    ) -> Values:
+        """Like `for position in range(*bounds)`. A loop known to run once is only its body."""
+        lower, upper, step = bounds
+        if isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int):
+            if upper <= lower:
+                return carried
+            if upper <= lower + step:
+                return body(lower, carried)
+
+        def scoped(position: ir.Value, values: Values) -> Values:
+            with self.scope():
+                return body(position, values)
+
+        return emit.loop(self.value(lower), self.value(upper), self.value(step), carried, scoped)
+
+    def branch(
+        self,
+        condition: ir.Value,
+        types: list[ir.Type],
+        then: Callable[[], Values],
+        otherwise: Callable[[], Values],
+    ) -> Values:
+        built = ir.Operation.create("scf.if", types, [condition], regions=2)
+        for region, build in zip(built.regions, (then, otherwise), strict=True):
+            with ir.InsertionPoint(region.blocks.append()), self.scope():
+                emit.effect("scf.yield", *build())
+        return list(built.results)

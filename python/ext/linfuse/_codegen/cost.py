@@ -1,0 +1,88 @@
+"""The cost model: what each kind of work takes on one core, in cycles.
+
+Register blocks and tiles are both chosen by these figures. They are round numbers for a server
+core of the last decade, as only their ratios matter. What differs between machines, the vector
+width, the registers and the caches, comes from the `Target`.
+"""
+
+from linfuse._codegen.body import Body, Instruction, Steps
+from linfuse._codegen.builder import Index
+from linfuse._ir.structure import storage_bytes
+from linfuse._codegen.target import Target
+
+# Arithmetic. Two vector ops and two loads start in a cycle, of four instructions in all.
+VECTOR_OP = 0.5
+LOAD = 0.5
+STORE = 1.0
+INSTRUCTION = 0.25
+LATENCY = 4.0  # Until an accumulator can be used again.
+_OP_CYCLES = {"arith.divf": 11.0, "math.sqrt": 16.0, "math.rsqrt": 8.0, "arith.constant": 0.0}
+_SIMPLE_MATH = {"math.absf", "math.absi", "math.copysign", "math.fma", "math.floor", "math.ceil"}
+_MATH_FUNCTION = 10.0
+_SCALAR_DIVISION = 8.0  # No target divides a vector of integers.
+
+# Moving lanes.
+GATHERED_LANE = 1.0
+TRANSPOSED_VECTOR = 5.0
+COPIED_VECTOR = 2.0
+HORIZONTAL_REDUCTION = 8.0
+BLOCK = 6.0  # Entering a register block's loop, and leaving it.
+
+# Memory, in bytes a cycle, by where the data is.
+L1_RATE = 96.0
+L2_RATE = 28.0
+L3_RATE = 12.0
+MEMORY_RATE = 5.0
+RUN_BYTES = 384  # Each jump in memory costs as much as this, while the prefetcher finds the stream.
+
+# Tiles and threads.
+PLAIN_LOOPS = 3.0  # How much longer an op takes in scalar code than its arithmetic alone.
+FACTOR_BYTE = 0.06  # Bringing a factor of a contraction to the registers, once for each tile.
+UNHIDDEN = 0.3  # The part of the lesser of computing and waiting that the greater does not hide.
+STRAGGLER = 0.2  # The part of a tile for which the other threads wait at the end.
+LEAF = 40.0  # Starting one op on one tile.
+FORK = 4000.0  # Handing tiles to other threads, and waiting for them.
+
+
+def staging_bytes(target: Target) -> int:
+    """How much of an operand to keep at hand for reuse, beside what streams past it."""
+    return target.l2_bytes // 4
+
+
+def byte_cycles(working_set: float, target: Target) -> float:
+    """Fetching one byte again, after that many others. A cache holds about half its size well."""
+    cycles = 1 / L1_RATE
+    for size, rate in (
+        (target.l1_bytes, L2_RATE),
+        (target.l2_bytes, L3_RATE),
+        (target.l3_bytes, MEMORY_RATE),
+    ):
+        missed = min(max(1.5 - 0.75 * size / max(working_set, 1), 0), 1)
+        cycles += missed * (1 / rate - cycles)
+    return cycles
+
+
+def arithmetic(body: Body, steps: Steps, lanes: int) -> float:
+    """Evaluating `body` for one vector, apart from loading and storing its operands."""
+    return sum(_instruction(body, i, steps, lanes) for i in body.instructions)
+
+
+def access(stride: Index, lanes: int, contiguous: float = LOAD) -> float:
+    """Loading (or storing) a vector whose lanes are `stride` elements apart."""
+    if isinstance(stride, int) and -1 <= stride <= 2:
+        return contiguous if stride in (0, 1) else 2 * contiguous + 1
+    return lanes * GATHERED_LANE * (1 + contiguous)
+
+
+def _instruction(body: Body, instruction: Instruction, steps: Steps, lanes: int) -> float:
+    name = instruction.name
+    if not instruction.results or steps[instruction.results[0]] is not None:
+        return 0.0 if name in ("arith.constant", "linalg.index") else INSTRUCTION
+    if instruction in body.reads:
+        *outer, last = [steps.get(index, 0) for index in instruction.operands[1:]]
+        return access(lanes if last is None or any(s != 0 for s in outer) else last, lanes)
+    if name.startswith("arith.") and ("div" in name or "rem" in name) and name != "arith.divf":
+        return lanes * _SCALAR_DIVISION
+    is_function = name.startswith("math.") and name not in _SIMPLE_MATH
+    registers = max(1, storage_bytes(instruction.results[0].type) // body.lane_bytes)
+    return registers * _OP_CYCLES.get(name, _MATH_FUNCTION if is_function else VECTOR_OP)

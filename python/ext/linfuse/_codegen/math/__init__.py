@@ -1,0 +1,5 @@
+"""Math functions as inline vector arithmetic, within 4 ULP and with C's special cases."""
+
+from linfuse._codegen.math.expand import expand_math
+
+__all__ = ["expand_math"]

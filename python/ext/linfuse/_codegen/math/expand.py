@@ -1,0 +1,152 @@
+"""The stage that replaces math ops by linfuse's own routines.
+
+A routine works on one whole register of f32 or f64. It is built once for a module, as a function
+that LLVM inlines, so a use costs the compiler one call. Scalars and vectors of other lengths are
+padded or cut to registers, and so get the same bits as any other lane.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from mlir import ir
+
+from linfuse._ir import emit
+from linfuse._codegen.math import exponential, logarithm, power, sigmoids, trigonometric
+from linfuse._codegen.math.lanes import Floats
+from linfuse._codegen.target import Target
+
+Routine = Callable[..., Floats]
+
+
+def expand_math(module: ir.Module) -> None:
+    """Expand the math ops that have a routine. The others are left for LLVM and libm."""
+    target = Target.of(module)
+    # The routines rely on a fused multiply-add, and libm is faster than emulating one.
+    if not (target.has("fma") or target.has("neon")):
+        return
+    library = _Library(module, target)
+    found: list[ir.Operation] = []
+
+    def collect(op: ir.Operation) -> ir.WalkResult:
+        if op.name in library.names and _has_lanes(op.result.type):
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(collect)
+    for op in found:
+        with ir.InsertionPoint(op), op.location:
+            op.result.replace_all_uses_with(library.evaluate(op.name, list(op.operands)))
+        op.erase()
+
+
+def _has_lanes(of: ir.Type) -> bool:
+    if isinstance(of, ir.VectorType) and (of.rank != 1 or of.scalable):
+        return False
+    return isinstance(emit.element_type(of), ir.F16Type | ir.BF16Type | ir.F32Type | ir.F64Type)
+
+
+class _Library:
+    """The routines for one target, each added to the module when it is first used."""
+
+    def __init__(self, module: ir.Module, target: Target) -> None:
+        self._module = module
+        self._register_bits = 8 * target.vector_bytes
+        self._has_avx512 = target.has("avx512f") and self._register_bits == 512
+        self._defined: set[str] = set()
+        self._routines = {width: self._choose_routines(width) for width in (32, 64)}
+        self.names = self._routines[32].keys()
+
+    def _choose_routines(self, width: int) -> dict[str, Routine]:
+        split = logarithm.split_by_avx512 if self._has_avx512 else logarithm.split_by_bits
+        routines: dict[str, Routine] = {
+            "math.exp": exponential.exp,
+            "math.exp2": exponential.exp2,
+            "math.expm1": exponential.expm1,
+            "math.tanh": exponential.tanh,
+            "math.log": partial(logarithm.log, split=split),
+            "math.log2": partial(logarithm.log2, split=split),
+            "math.log10": partial(logarithm.log10, split=split),
+            "math.log1p": partial(logarithm.log1p, split=split),
+            "math.powf": partial(power.powf, split=split),
+            "math.rsqrt": power.rsqrt,
+            "math.erf": sigmoids.erf,
+            "math.erfc": sigmoids.erfc,
+            "math.sin": partial(self._libm_where_huge, "math.sin", trigonometric.sin),
+            "math.cos": partial(self._libm_where_huge, "math.cos", trigonometric.cos),
+        }
+        if self._has_avx512:
+            routines["math.exp"] = exponential.exp_by_table
+            routines["math.exp2"] = exponential.exp2_by_table
+            routines["math.rsqrt"] = power.rsqrt_by_estimate
+        if self._has_avx512 and width == 32:
+            routines["math.log"] = logarithm.log_by_table
+            routines["math.erf"] = sigmoids.erf_by_table
+            routines["math.tanh"] = sigmoids.tanh_by_table
+        return routines
+
+    def evaluate(self, name: str, operands: emit.Values) -> ir.Value:
+        """Build what the op called `name` computes from `operands`."""
+        of = operands[0].type
+        element = emit.element_type(of)
+        if element.width < 32:
+            single = emit.with_element(of, ir.F32Type.get())
+            widened = [emit.op("arith.extf", single, operand) for operand in operands]
+            return emit.op("arith.truncf", of, self.evaluate(name, widened))
+
+        register = ir.VectorType.get([self._register_bits // element.width], element)
+        call = partial(self._call, name, self._routines[element.width][name], ["alwaysinline"])
+        if of == register:
+            return call(operands)
+        if of == element:
+            result = call([emit.op("vector.broadcast", register, operand) for operand in operands])
+            return emit.op(
+                "vector.extract", of, result, static_position=ir.DenseI64ArrayAttr.get([0])
+            )
+
+        length, lanes = of.shape[0], register.shape[0]
+        result = operands[0]
+        for start in range(0, length, lanes):
+            taken = [(start + lane) % length for lane in range(lanes)]
+            piece = call([_shuffle(operand, operand, taken) for operand in operands])
+            placed = [length + i - start if 0 <= i - start < lanes else i for i in range(length)]
+            result = _shuffle(result, piece, placed)
+        return result
+
+    def _call(self, name: str, routine: Routine, hints: list[str], on: emit.Values) -> ir.Value:
+        register = on[0].type
+        symbol = f"linfuse.{name}.{register.element_type}"
+        if symbol not in self._defined:
+            self._defined.add(symbol)
+            types = [register] * len(on)
+            attributes = {
+                "sym_name": ir.StringAttr.get(symbol),
+                "sym_visibility": ir.StringAttr.get("private"),
+                "function_type": ir.TypeAttr.get(ir.FunctionType.get(types, [register])),
+                "llvm.linkage": ir.Attribute.parse("#llvm.linkage<internal>"),
+                "passthrough": ir.ArrayAttr.get([ir.StringAttr.get(hint) for hint in hints]),
+            }
+            with ir.InsertionPoint(self._module.body):
+                function = ir.Operation.create("func.func", attributes=attributes, regions=1)
+            body = function.regions[0].blocks.append(*types)
+            with ir.InsertionPoint(body):
+                emit.effect("func.return", routine(*map(Floats, body.arguments)).value)
+        return emit.op("func.call", register, *on, callee=ir.FlatSymbolRefAttr.get(symbol))
+
+    def _libm_where_huge(self, name: str, routine: Routine, x: Floats) -> Floats:
+        """Only the huge lanes take libm's result, so no lane depends on its neighbours."""
+        result, huge = routine(x), trigonometric.is_huge(x)
+
+        def mend() -> emit.Values:
+            exact = self._call(
+                f"{name}.libm", lambda y: y.apply(name), ["noinline", "cold"], [x.value]
+            )
+            return [result.where(huge, Floats(exact)).value]
+
+        any_of = ir.Attribute.parse("#vector.kind<or>")
+        any_huge = emit.op("vector.reduction", emit.integer_type(1), huge.value, kind=any_of)
+        return Floats(emit.branch(any_huge, mend, [result.value])[0])
+
+
+def _shuffle(first: ir.Value, second: ir.Value, lanes: list[int]) -> ir.Value:
+    of = ir.VectorType.get([len(lanes)], first.type.element_type)
+    return emit.op("vector.shuffle", of, first, second, mask=ir.DenseI64ArrayAttr.get(lanes))

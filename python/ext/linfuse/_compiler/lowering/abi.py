@@ -1,0 +1,209 @@
+"""How generated code meets the runtime: records of 8-byte words, and the runtime's functions."""
+
+from hashlib import sha256
+
+from mlir import ir
+from mlir.dialects import func, memref
+
+from linfuse._ir import emit
+from linfuse._ir import ops
+
+# On a `cf.assert` in a task: the word of the closure that points to its message.
+MESSAGE_WORD_ATTRIBUTE = "linfuse.message_word"
+# On a function that runs a range of one kernel's tiles.
+TASK_ATTRIBUTE = "linfuse.task"
+
+_RUNTIME_FUNCTIONS = {
+    "linfuse_allocate": "(i64, !llvm.ptr) -> !llvm.ptr",
+    "linfuse_check_stack": "(!llvm.ptr) -> ()",
+    "linfuse_fault": "(!llvm.ptr) -> ()",
+    "linfuse_free": "(!llvm.ptr) -> ()",
+    "linfuse_nanoseconds": "() -> i64",
+    "linfuse_parallel": "((!llvm.ptr, i64, i64) -> (), !llvm.ptr, i64, i64) -> ()",
+    "linfuse_result": "(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr",
+}
+
+
+def fault_message(assertion: ir.OpView) -> bytes:
+    return f"{ops.place_of(assertion.location)}: ".encode() + assertion.attributes["msg"].value_bytes
+
+
+class Runtime:
+    """Declares the runtime's functions, and the texts passed to them, as a module needs them."""
+
+    def __init__(self, module: ir.Module) -> None:
+        self.module = module
+        self.symbols = ir.SymbolTable(module.operation)
+
+    def call(self, name: str, *operands: ir.Value) -> list[ir.Value]:
+        signature = ir.Type.parse(_RUNTIME_FUNCTIONS[name])
+        if name not in self.symbols:
+            self.symbols.insert(func.FuncOp(name, signature, visibility="private", ip=False))
+        return list(func.CallOp(signature.results, name, operands).results)
+
+    def text(self, text: bytes) -> ir.Value:
+        """A pointer to `text`, with a zero after it."""
+        name = f"linfuse.text.{sha256(text).hexdigest()[:16]}"
+        if name not in self.symbols:
+            attributes = {
+                "sym_name": ir.StringAttr.get(name),
+                "global_type": ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{len(text) + 1} x i8>")),
+                "linkage": ir.Attribute.parse("#llvm.linkage<private>"),
+                "constant": ir.UnitAttr.get(),
+                "value": ir.StringAttr.get(text + b"\0"),
+            }
+            self.symbols.insert(
+                ir.Operation.create("llvm.mlir.global", [], [], attributes, regions=1, ip=False)
+            )
+        symbol = ir.FlatSymbolRefAttr.get(name)
+        return emit.op("llvm.mlir.addressof", emit.pointer_type(), global_name=symbol)
+
+
+class Words:
+    """Reads or writes a record, one field after the other."""
+
+    def __init__(self, pointer: ir.Value, start: int = 0) -> None:
+        self.pointer = pointer
+        self.position = start
+
+    @staticmethod
+    def can_hold(of: ir.Type) -> bool:
+        if isinstance(of, ir.ComplexType):
+            of = of.element_type
+        if isinstance(of, ir.IntegerType | ir.FloatType):
+            return of.width <= 64
+        return isinstance(of, ir.IndexType) or of == emit.pointer_type()
+
+    def read(self, of: ir.Type) -> ir.Value:
+        address = self._next(of)
+        if of == emit.integer_type(1):
+            return emit.op("arith.trunci", of, emit.op("llvm.load", emit.integer_type(8), address))
+        if isinstance(of, ir.IndexType):
+            return emit.op("arith.index_cast", of, emit.op("llvm.load", _word_type(), address))
+        if isinstance(of, ir.ComplexType):
+            return emit.op("memref.load", of, _scalar_at(address, of))
+        return emit.op("llvm.load", of, address)
+
+    def write(self, value: ir.Value) -> None:
+        address = self._next(value.type)
+        if value.type == emit.integer_type(1):
+            value = emit.op("arith.extui", _word_type(), value)
+        if isinstance(value.type, ir.ComplexType):
+            emit.effect("memref.store", value, _scalar_at(address, value.type))
+        else:
+            emit.effect("llvm.store", as_word(value), address)
+
+    def _next(self, of: ir.Type) -> ir.Value:
+        address = advance(self.pointer, self.position, _word_type())
+        self.position += 2 if element_bytes(of) > 8 else 1
+        return address
+
+
+def element_bytes(of: ir.Type) -> int:
+    """The distance between two elements of a buffer: their size, up to a power of two."""
+    if isinstance(of, ir.ComplexType):
+        return 2 * element_bytes(of.element_type)
+    if isinstance(of, ir.VectorType):
+        size = element_bytes(of.element_type) << ((of.shape or [1])[-1] - 1).bit_length()
+        for rows in of.shape[:-1]:
+            size *= rows
+        return size
+    if isinstance(of, ir.IntegerType | ir.FloatType):
+        return 1 << ((of.width - 1) // 8).bit_length()
+    if isinstance(of, ir.MemRefType):
+        return 8 * (3 + 2 * of.rank)
+    return 16 if isinstance(of, ir.UnrankedMemRefType) else 8
+
+
+def word(number: int) -> ir.Value:
+    return emit.constant(_word_type(), number)
+
+
+def as_word(value: ir.Value) -> ir.Value:
+    """An index as the integer that it is in memory. Any other value is left as it is."""
+    is_index = isinstance(value.type, ir.IndexType)
+    return emit.op("arith.index_cast", _word_type(), value) if is_index else value
+
+
+def advance(pointer: ir.Value, count: int, element: ir.Type) -> ir.Value:
+    if count == 0:
+        return pointer
+    steps = {
+        "rawConstantIndices": ir.DenseI32ArrayAttr.get([count]),
+        "elem_type": ir.TypeAttr.get(element),
+    }
+    return emit.op("llvm.getelementptr", pointer.type, pointer, **steps)
+
+
+def stack_memory(function: ir.Operation | ir.OpView, size_bytes: int) -> ir.Value:
+    """Memory in the frame of `function`, reserved once however often the code that uses it runs."""
+    with ir.InsertionPoint.at_block_begin(ops.body_of(function)):
+        return emit.op(
+            "llvm.alloca",
+            emit.pointer_type(),
+            word(size_bytes),
+            elem_type=ir.TypeAttr.get(emit.integer_type(8)),
+            alignment=ir.IntegerAttr.get(_word_type(), 64),
+        )
+
+
+def base_address(buffer: ir.Value) -> ir.Value:
+    """Where the allocation behind `buffer` starts."""
+    address = emit.op("memref.extract_aligned_pointer_as_index", emit.index_type(), buffer)
+    return emit.op("llvm.inttoptr", emit.pointer_type(), as_word(address))
+
+
+def static_fields(of: ir.MemRefType) -> list[int | None]:
+    """The offset, the sizes and the strides of a buffer, with None for the dynamic ones."""
+    strides, offset = of.get_strides_and_offset()
+    dynamic = ir.ShapedType.get_dynamic_size()
+    return [None if field == dynamic else field for field in (offset, *of.shape, *strides)]
+
+
+def buffer_at(pointer: ir.Value, of: ir.MemRefType, dynamic: list[ir.Value]) -> ir.Value:
+    """A buffer whose base is `pointer`. `dynamic` has what `static_fields` leaves open."""
+    marker, remaining = ir.ShapedType.get_dynamic_size(), iter(dynamic)
+    fields = static_fields(of)
+    groups = fields[:1], fields[1 : 1 + of.rank], fields[1 + of.rank :]
+    operands = [[next(remaining) for field in group if field is None] for group in groups]
+    statics = [[marker if field is None else field for field in group] for group in groups]
+    base = _scalar_at(pointer, of.element_type, of.memory_space)
+    return memref.ReinterpretCastOp(of, base, *operands, *statics).result
+
+
+def contiguous_buffer_at(pointer: ir.Value, of: ir.MemRefType, sizes: list[ir.Value]) -> ir.Value:
+    """A buffer in row-major order, with the given dynamic `sizes`."""
+    offset, *fields = static_fields(of)
+    index = emit.index_type()
+    dynamic_strides: list[ir.Value] = []
+    if None in fields[of.rank :]:
+        remaining = iter(sizes)
+        all_sizes = [
+            next(remaining) if size is None else emit.constant(index, size)
+            for size in fields[: of.rank]
+        ]
+        stride = emit.constant(index, 1)
+        for size, static_stride in reversed(list(zip(all_sizes, fields[of.rank :], strict=True))):
+            if static_stride is None:
+                dynamic_strides.insert(0, stride)
+            else:
+                stride = emit.constant(index, static_stride)
+            stride = emit.apply("arith.muli", stride, size)
+    offsets = [emit.constant(index, 0)] if offset is None else []
+    return buffer_at(pointer, of, [*offsets, *sizes, *dynamic_strides])
+
+
+def _scalar_at(pointer: ir.Value, element: ir.Type, space: ir.Attribute | None = None) -> ir.Value:
+    """A buffer of rank zero, made from the descriptor that it will be lowered to."""
+    descriptor = emit.op("llvm.mlir.zero", ir.Type.parse("!llvm.struct<(ptr, ptr, i64)>"))
+    for field in (0, 1):
+        position = ir.DenseI64ArrayAttr.get([field])
+        descriptor = emit.op(
+            "llvm.insertvalue", descriptor.type, descriptor, pointer, position=position
+        )
+    of = ir.MemRefType.get([], element, memory_space=space)
+    return emit.op("builtin.unrealized_conversion_cast", of, descriptor)
+
+
+def _word_type() -> ir.Type:
+    return emit.integer_type(64)

@@ -1,0 +1,50 @@
+"""The last steps to the LLVM dialect that upstream's passes do not take, or take wrongly."""
+
+from mlir import ir
+
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder
+from linfuse._codegen.target import Target
+from linfuse._compiler import marks
+from linfuse._compiler.lowering import abi
+from linfuse._errors import SourceError
+from linfuse._ir import emit, ops
+
+
+def booleans_as_bytes(module: ir.Module) -> None:
+    """Load and store each `i1` as a byte, as NumPy holds it. MLIR's own lowering aborts."""
+    for op in ops.find(module.operation, ("memref.load", "memref.store")):
+        *stored, buffer = list(op.operands)[: 1 + (op.name == "memref.store")]
+        if buffer.type.element_type != emit.integer_type(1):
+            continue
+        with ir.InsertionPoint(op), op.location:
+            b = Builder()
+            at, _ = memory.describe(b, buffer)
+            for dim, index in enumerate(list(op.operands)[len(stored) + 1 :]):
+                at = at.along(b, dim, b.from_index_type(index))
+            if stored:
+                memory.store_scalar(b, stored[0], at)
+            ops.replace(op, *([] if stored else [memory.load_scalar(b, at)]))
+
+
+def guard_recursion(module: ir.Module) -> None:
+    """Have each function of the program that makes calls check that its stack has room."""
+    runtime, entry = abi.Runtime(module), marks.entry_function(module).operation
+    for function in ops.functions(module):
+        if function != entry and ops.find(function, ("func.call", "func.call_indirect")):
+            with ir.InsertionPoint.at_block_begin(ops.body_of(function)), function.location:
+                place = runtime.text(ops.place_of(function.location).encode())
+                runtime.call("linfuse_check_stack", place)
+
+
+def finish_module(module: ir.Module) -> None:
+    """Check that nothing is left to lower, and tell LLVM what to compile for."""
+    for op in ops.nested(module.operation)[1:]:
+        if not op.name.startswith("llvm.") and op.name != "builtin.unrealized_conversion_cast":
+            raise SourceError(f"{ops.place_of(op.location)}: MLIR cannot lower this {op.name}")
+    target = Target.of(module)
+    for op in module.body.operations:
+        if op.operation.name == "llvm.func" and op.regions[0].blocks:
+            op.attributes["target_cpu"] = ir.StringAttr.get(target.cpu)
+            listed = ", ".join(f'"{feature}"' for feature in target.features.split(","))
+            op.attributes["target_features"] = ir.Attribute.parse(f"#llvm.target_features<[{listed}]>")

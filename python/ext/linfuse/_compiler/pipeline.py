@@ -1,0 +1,129 @@
+"""The stages from a Linalg program to the LLVM dialect, in order."""
+
+from mlir import ir
+
+from linfuse import passes
+from linfuse._codegen.math import expand_math
+from linfuse._compiler import constants, fusion
+from linfuse._compiler.inits import privatize_inits
+from linfuse._compiler.lowering import to_llvm
+from linfuse._compiler.lowering.frames import take_frames
+from linfuse._compiler.lowering.leaves import generate_leaves
+from linfuse._compiler.lowering.outline import outline_kernels
+from linfuse._compiler.lowering.runtime_calls import call_runtime
+from linfuse._compiler.prepare.decompose import decompose
+from linfuse._compiler.prepare.guards import insert_guards
+from linfuse._compiler.prepare.loop_bounds import check_loop_bounds
+from linfuse._compiler.schedule.groups import schedule
+from linfuse._compiler.schedule.split import split_reductions
+from linfuse._compiler.tensors import arithmetic, dynamic, loops, operands, pads, slices
+from linfuse._ir import ops
+from linfuse._pipeline import Pipeline, Step
+
+
+def default_pipeline() -> Pipeline:
+    """Return the pipeline that `compile` runs, to change and hand back to it.
+
+    The names of its stages are stable. What is inside a stage is not.
+    """
+    clean = [passes.canonicalize(), passes.cse()]
+    return _stages(
+        prepare=_prepare(),
+        # Before the guards, which would hide a broadcast of dynamic size among gathers.
+        simplify_shapes=[dynamic.resolve_sizes, *clean, dynamic.expose_inputs],
+        # Before the guards too, so that the tiles that it adds are guarded like the program's own.
+        fuse_tiled_buffers=[fusion.fuse_buffers],
+        guard=[insert_guards, dynamic.resolve_sizes],
+        normalize=[
+            dynamic.expose_reshapes,
+            arithmetic.simplify_arithmetic,
+            operands.simplify_operands,
+            *clean,
+            slices.slice_early,
+            pads.generalize_pads,
+            slices.squeeze_accesses,
+            loops.absorb_reshapes,
+            operands.simplify_operands,
+            arithmetic.simplify_arithmetic,
+            *clean,
+        ],
+        fuse_elementwise=[
+            constants.keep_constant_results,
+            fusion.fuse_elementwise,
+            *clean,
+            operands.simplify_operands,
+        ],
+        hoist_constants=[constants.hoist_constants, constants.lift_constants],
+        schedule=[split_reductions, fusion.ready_for_tiling, privatize_inits, schedule],
+        # Canonicalization would dissolve a kernel of one tile, so none runs until they are outlined.
+        tile_and_fuse=[fusion.tile_and_fuse, fusion.fuse_buffers],
+        bufferize=[passes.linfuse_bufferize()],
+        # Before the leaves, so that equal kernels are generated once.
+        outline=[to_llvm.guard_recursion, outline_kernels, *clean],
+        generate_leaves=[generate_leaves],
+        lower=_lower(),
+    )
+
+
+def reference_pipeline() -> Pipeline:
+    """The same program as plain loops on one thread, with the C library's math."""
+    return _stages(
+        prepare=_prepare(),
+        guard=[insert_guards],
+        hoist_constants=[constants.lift_constants],
+        bufferize=[passes.linfuse_bufferize(), to_llvm.guard_recursion],
+        lower=list(Pipeline(_lower()).replace("expand_math", passes.convert_math_to_libm())),
+    )
+
+
+def _stages(**stages: list[Step]) -> Pipeline:
+    return Pipeline([Pipeline(steps, name) for name, steps in stages.items()], "default")
+
+
+def _prepare() -> list[Step]:
+    return [
+        lower_affine_loops,
+        passes.convert_elementwise_to_linalg(),
+        decompose,
+        passes.linalg_generalize_named_ops(),
+        passes.expand_realloc(),
+        check_loop_bounds,
+    ]
+
+
+def lower_affine_loops(module: ir.Module) -> None:
+    """The pass also lowers `affine.min`, which hides the sizes of tiles, so it runs only if needed."""
+    kept = ("affine.apply", "affine.min", "affine.max")
+    if any(op.name.startswith("affine.") and op.name not in kept for op in ops.nested(module.operation)):
+        Pipeline([passes.lower_affine()]).run(module, verify=False)
+
+
+def _lower() -> list[Step]:
+    return [
+        passes.convert_linalg_to_loops(),
+        passes.scf_forall_to_for(),
+        passes.lower_vector_mask(),
+        passes.lower_vector_multi_reduction(),
+        passes.linfuse_lower_transfers(),
+        passes.convert_vector_to_scf(),
+        passes.convert_complex_to_standard(),
+        expand_math,
+        to_llvm.booleans_as_bytes,
+        take_frames,
+        call_runtime,
+        passes.expand_strided_metadata(),
+        passes.lower_affine(),
+        passes.convert_math_to_funcs(),
+        # Some processors' own conversion to bf16 flushes subnormals.
+        passes.arith_emulate_unsupported_floats(source_types=["bf16"], target_type="f32"),
+        passes.arith_expand(include_bf16=True),
+        passes.loop_invariant_code_motion(),
+        passes.convert_scf_to_cf(),
+        passes.convert_vector_to_llvm(),
+        passes.convert_math_to_llvm(),
+        passes.convert_math_to_libm(),
+        passes.convert_to_llvm(),
+        passes.reconcile_unrealized_casts(),
+        passes.symbol_dce(),
+        to_llvm.finish_module,
+    ]

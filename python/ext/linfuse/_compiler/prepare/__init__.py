@@ -1,0 +1,1 @@
+"""From any valid program to generics whose every access is known to be safe."""

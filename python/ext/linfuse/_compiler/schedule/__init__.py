@@ -1,0 +1,1 @@
+"""Decides which ops share a kernel, and the size of its tiles."""

@@ -1,0 +1,149 @@
+"""The generics of a block, reduced to what pricing a kernel needs."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from math import prod
+
+from mlir import ir
+
+from linfuse import _native
+from linfuse._codegen import cost
+from linfuse._codegen.body import Body
+from linfuse._codegen.leaves import why_plain
+from linfuse._codegen.target import Target
+from linfuse._ir import ops
+from linfuse._ir.structure import Generic, Operand, Subscript
+
+# What a dynamic size is taken for, where nothing cuts it into tiles.
+ASSUMED_SIZE = 256
+
+
+@dataclass(frozen=True)
+class Use:
+    """How an op reads or writes an array."""
+
+    # For each dimension, its size and the (loop, coefficient) pairs of its subscript.
+    dims: tuple[tuple[int | None, tuple[tuple[int, float], ...]], ...]
+    element_bytes: int
+    is_written: bool
+    is_factor: bool  # Whether each element is used many times, from registers.
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that the price of an op depends on. Equal ops are priced once."""
+
+    extents: tuple[int | None, ...]
+    cycles: float  # For one iteration.
+    lanes: int
+    reductions: tuple[int, ...]
+    uses: tuple[Use, ...]
+    maps: tuple[ir.AffineMap, ...]
+
+
+@dataclass(eq=False)
+class Node:
+    op: ir.Operation
+    position: int  # In the block.
+    work: Work
+    arrays: list[Hashable]  # What each of `work.uses` is of.
+    # (Producer, the number of its init, the number of this op's operand, whether it is a factor.)
+    edges: list[tuple["Node", int, int, bool]] = field(default_factory=list)
+    # The generics that take its results as operands, and the positions of all other users.
+    consumers: list["Node"] = field(default_factory=list)
+    other_users: list[float] = field(default_factory=list)
+    # On buffers: whether its tiles have to be a partition, whoever reads them.
+    is_pinned: bool = False
+
+
+def build_graph(block: ir.Block, target: Target) -> list[Node]:
+    """The generics of `block` that can be cut into tiles, in order."""
+    positions = {view.operation: number for number, view in enumerate(block.operations)}
+    nodes: dict[ir.Operation, Node] = {}
+    factors: set[tuple[ir.Operation, int]] = set()
+    for op, position in positions.items():
+        if op.name == "linalg.generic" and _is_schedulable(op):
+            generic = Generic(op)
+            nodes[op] = _describe(generic, position, target)
+            factors.update((op, operand.argument.arg_number) for operand in generic.factors)
+
+    def connect(producer: ir.Operation, init: int, consumer: ir.Operation, operand: int) -> None:
+        is_factor = (consumer, operand) in factors
+        nodes[consumer].edges.append((nodes[producer], init, operand, is_factor))
+        nodes[producer].consumers.append(nodes[consumer])
+
+    for op, node in nodes.items():
+        first_init = len(op.operands) - len(op.results)
+        for number, result in enumerate(op.results):
+            for use in result.uses:
+                user = use.owner.operation
+                if user in nodes:
+                    connect(op, first_init + number, user, use.operand_number)
+                else:
+                    outer = (positions.get(o) for o in (user, *ops.ancestors(user)))
+                    node.other_users.append(next(filter(None, outer), float("inf")))
+    if not all(op.results for op in nodes):
+        for producer, init, consumer, operand in _native.buffer_edges(block.owner.operation):
+            if producer.operation in nodes and consumer.operation in nodes:
+                connect(producer.operation, init, consumer.operation, operand)
+    return list(nodes.values())
+
+
+def _is_schedulable(op: ir.Operation) -> bool:
+    if op.results:
+        return _native.why_not_pure(op) is None
+    return "linfuse.sequential" not in op.attributes
+
+
+def _describe(generic: Generic, position: int, target: Target) -> Node:
+    body, op = Body(generic), generic.op.operation
+    is_plain = why_plain(generic, body) is not None
+    lanes = 1 if is_plain else target.vector_bytes // body.lane_bytes
+    arrays: list[Hashable] = []
+    uses = []
+    for number, operand in enumerate(generic.operands):
+        is_init = number >= len(generic.inputs)
+        if not operand.shape or not (operand.is_read or is_init):
+            continue
+        if operand.is_read and not ops.producer(operand.value, "tensor.empty"):
+            uses.append(_use(operand, False, not is_plain and operand in generic.factors))
+            arrays.append(operand.value)
+        if is_init:
+            uses.append(_use(operand, True, False))
+            arrays.append(op.results[number - len(generic.inputs)] if op.results else operand.value)
+
+    last = generic.inits[0].subscripts[-1].loop if generic.inits[0].subscripts else None
+    steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
+    cycles = cost.arithmetic(body, steps, lanes)
+    if not generic.factors or is_plain:
+        moves = sum(cost.STORE if use.is_written else cost.LOAD for use in uses) + len(body.reads)
+        cycles = max(cycles, moves)
+    work = Work(
+        tuple(generic.extents),
+        cycles / lanes * (cost.PLAIN_LOOPS if is_plain else 1),
+        lanes,
+        tuple(generic.reductions),
+        tuple(uses),
+        tuple(operand.indexing for operand in generic.operands),
+    )
+    node = Node(op, position, work, arrays)
+    if not op.results:
+        is_local = all(ops.producer(o.value, "memref.alloc", "memref.alloca") for o in generic.inits)
+        overwrites = not generic.reductions and not any(o.is_read for o in generic.inits)
+        is_in_place = any(o.value == generic.inits[0].value for o in generic.inputs)
+        node.is_pinned = is_in_place or not (is_local and overwrites)
+        node.other_users += [] if is_local else [float("inf")]
+    return node
+
+
+def _use(operand: Operand, is_written: bool, is_factor: bool) -> Use:
+    def terms(subscript: Subscript) -> tuple[tuple[int, float], ...]:
+        scale = 1 / subscript.panel if subscript.panel and not subscript.is_within_panel else 1
+        return tuple((loop, abs(c) * scale) for loop, c in subscript.coefficients.items())
+
+    dims = tuple(zip(operand.shape, map(terms, operand.subscripts), strict=True))
+    return Use(dims, operand.element_bytes, is_written, is_factor)
+
+
+def array_bytes(use: Use) -> int:
+    return use.element_bytes * prod(ASSUMED_SIZE if size is None else size for size, _ in use.dims)

@@ -1,0 +1,174 @@
+"""Prices one kernel, and finds the tile sizes at which it is cheapest."""
+
+from dataclasses import dataclass
+from math import ceil, prod
+
+from linfuse._codegen import cost
+from linfuse._codegen.target import Target
+from linfuse._compiler.schedule.graph import ASSUMED_SIZE, Use, Work
+
+# A loop, its scale and its halo: see TilePlan.h.
+Window = tuple[int, int, int] | None
+
+# Dynamic sizes are priced twice: small, and with about this many iterations in all.
+_LARGE_PROBLEM = 1 << 24
+_SMALL_SIZE = 128
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A group of ops, the last of which is the anchor."""
+
+    works: tuple[Work, ...]
+    arrays: tuple[tuple[int, ...], ...]  # For each use of each op, a number for its array.
+    internal: frozenset[int]  # The arrays that exist only a tile at a time.
+    # For each loop of the anchor that can be cut: its granule, and the window of each op.
+    cuts: tuple[tuple[int, int, tuple[Window, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Tiling:
+    cycles: float
+    sizes: tuple[int, ...]  # For each loop of the anchor, or 0.
+    grain: int
+
+
+def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
+    anchor = kernel.works[-1]
+    cases = _cases(kernel)
+    options = [_options(kernel, number, cases[0][number]) for number in range(len(kernel.cuts))]
+    scales = [1 / _price(kernel, case, case, target)[0] for case in cases]
+    prices: dict[tuple[int, ...], float] = {}
+
+    def price(choice: tuple[int, ...]) -> float:
+        if choice not in prices:
+            sizes = [sizes[n] for sizes, n in zip(options, choice, strict=True)]
+            parts = zip(cases, scales, strict=True)
+            prices[choice] = sum(_price(kernel, c, sizes, target)[0] * s for c, s in parts)
+        return prices[choice]
+
+    def neighbours(choice: tuple[int, ...], steps: tuple[int, ...]) -> list[tuple[int, ...]]:
+        return [
+            (*choice[:loop], n + step, *choice[loop + 1 :])
+            for loop, n in enumerate(choice)
+            for step in steps
+            if 0 <= n + step < len(options[loop])
+        ]
+
+    # Halve the best loop each time, well past the first rise: caches make steps in the price.
+    choice = (0,) * len(options)
+    least = price(choice)
+    while 1 / scales[0] > cost.FORK and (smaller := neighbours(choice, (1,))):
+        choice = min(smaller, key=price)
+        least = min(least, price(choice))
+        if price(choice) > 1.5 * least:
+            break
+    best = min(prices, key=price)
+    while 1 / scales[0] > cost.FORK:
+        trades = [c for larger in neighbours(best, (-1,)) for c in (larger, *neighbours(larger, (1,)))]
+        choice = min([best, *trades, *neighbours(best, (1,))], key=price)
+        if choice == best:
+            break
+        best = choice
+
+    chosen = [sizes[n] for sizes, n in zip(options, best, strict=True)]
+    sizes = [0] * len(anchor.extents)
+    for (loop, _, _), size in zip(kernel.cuts, chosen, strict=True):
+        sizes[loop] = 0 if size == anchor.extents[loop] else size
+    tile_cycles = _price(kernel, cases[0], chosen, target)[1]
+    grain = ceil(cost.FORK / 2 / tile_cycles)
+    return Tiling(_price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
+
+
+def _cases(kernel: Kernel) -> list[list[int]]:
+    """The extents of the loops that can be cut, to price the kernel at. The largest come first."""
+    anchor = kernel.works[-1]
+    extents = [anchor.extents[loop] for loop, _, _ in kernel.cuts]
+    dynamic = [number for number, extent in enumerate(extents) if extent is None]
+    if not dynamic:
+        return [[max(extent or 1, 1) for extent in extents]]
+    rest = prod(ASSUMED_SIZE if n is None else n or 1 for n in anchor.extents)
+    rest //= ASSUMED_SIZE ** len(dynamic)
+    large = max(4 * _SMALL_SIZE, 1 << round((_LARGE_PROBLEM // rest).bit_length() / len(dynamic)))
+    # Of several dynamic sizes, the outer ones are often batches of one.
+    small = [n or (_SMALL_SIZE if at == dynamic[-1] else 1) for at, n in enumerate(extents)]
+    return [[extent or large for extent in extents], small]
+
+
+def _options(kernel: Kernel, number: int, extent: int) -> list[int]:
+    """Tile sizes for one loop, each about half the one before."""
+    _, granule, windows = kernel.cuts[number]
+    unit = 1
+    for work, window in zip(kernel.works, windows, strict=True):
+        has_factors = any(use.is_factor for use in work.uses)
+        for use in work.uses if window else ():
+            if window and (window[0], 1) in use.dims[-1][1]:
+                # A register block is up to four vectors wide.
+                unit = max(unit, work.lanes * (4 if has_factors and use.is_written else 1))
+    unit = -(-unit // granule) * granule
+    sizes = [-(-extent // granule) * granule if kernel.works[-1].extents[kernel.cuts[number][0]] is None else extent]
+    while sizes[-1] > unit:
+        half = -(-sizes[-1] // (2 * unit)) * unit
+        # A size that leaves no remainder needs less code.
+        nearby = range(half, max(half * 3 // 4, half - 16 * unit, unit - 1), -unit)
+        sizes.append(next((size for size in nearby if extent % size == 0), half))
+    return sizes
+
+
+def _price(
+    kernel: Kernel, extents: list[int], sizes: list[int], target: Target
+) -> tuple[float, float]:
+    """The cycles until the kernel is done, and those of one tile."""
+    counts = [-(-extent // size) for extent, size in zip(extents, sizes, strict=True)]
+    tiles = prod(counts)
+    compute = 0.0
+    arrays: dict[int, list[float]] = {}  # Bytes in all, bytes in a tile, runs in a tile, uses.
+    for number, work in enumerate(kernel.works):
+        whole = [ASSUMED_SIZE if extent is None else extent for extent in work.extents]
+        part: list[float] = list(whole)
+        for (_, _, windows), extent, count in zip(kernel.cuts, extents, counts, strict=True):
+            if window := windows[number]:
+                loop, scale, halo = window
+                whole[loop] = scale * (extent - 1) + 1 + halo
+                part[loop] = scale * (extent / count - 1) + 1 + halo
+        compute += cost.LEAF + prod(part) * work.cycles
+        for use, array in zip(work.uses, kernel.arrays[number], strict=True):
+            total, held, runs = _footprint(use, whole, part)
+            if use.is_factor:
+                compute += held * cost.FACTOR_BYTE
+            seen = arrays.setdefault(array, [total, held, runs, 0])
+            seen[1:] = max(seen[1], held), max(seen[2], runs), seen[3] + 1
+
+    working_set = sum(held for _, held, _, uses in arrays.values() if uses > 1)
+    streamed = sum(held for _, held, _, uses in arrays.values() if uses == 1)
+    again = cost.byte_cycles(working_set + min(streamed, working_set), target)
+    memory = 0.0
+    for array, (total, held, runs, uses) in arrays.items():
+        compute += held * (uses if array in kernel.internal else uses - 1) * again
+        if array not in kernel.internal:
+            # Its first use finds it further away than the uses of later tiles do.
+            first = min(held, total / tiles)
+            far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
+            jumps = 1 + runs * cost.RUN_BYTES / max(held, 1) * (total > target.l2_bytes // 4)
+            memory += jumps * (first * far + (held - first) * cost.byte_cycles(total, target))
+    tile = max(compute, memory) + min(compute, memory) * cost.UNHIDDEN
+    threads = min(target.threads, tiles)
+    shared = tile * (ceil(tiles / threads) + cost.STRAGGLER) + cost.FORK
+    return min(tile * tiles, shared), tile
+
+
+def _footprint(use: Use, whole: list[int], part: list[float]) -> tuple[float, float, float]:
+    """The bytes that an op touches in all and in one tile, and the tile's contiguous runs."""
+    total = held = float(use.element_bytes)
+    runs, is_cut = 1.0, False
+    for size, terms in reversed(use.dims):
+        full = reach = 1.0
+        for loop, coefficient in terms:
+            full += coefficient * (whole[loop] - 1)
+            reach += coefficient * (part[loop] - 1)
+        if size is not None:
+            full, reach = min(full, size), min(reach, size)
+        total, held = total * full, held * reach
+        runs *= reach if is_cut else 1
+        is_cut |= reach < full
+    return total, held, runs

@@ -1,0 +1,1 @@
+"""The rewrites of the `simplify_shapes` and `normalize` stages."""

@@ -1,0 +1,76 @@
+"""Cheaper forms of scalar ops that have a constant operand."""
+
+import math
+
+from mlir import ir
+from mlir.dialects import arith
+
+from linfuse._ir import emit
+from linfuse._ir import ops
+
+# Each product adds up to one unit in the last place, and math functions are allowed four.
+_MAX_EXPONENT = 4
+# The least exponent of a normal number. Its negation is in range too.
+_MIN_NORMAL_EXPONENT = {"f16": -14, "bf16": -126, "f32": -126, "f64": -1022}
+
+
+def simplify_arithmetic(module: ir.Module) -> None:
+    for op in ops.find(module.operation, _RULES):
+        value, constant = op.operands[0], ops.number(op.operands[1])
+        if constant is not None and str(value.type) in _MIN_NORMAL_EXPONENT:
+            with ir.InsertionPoint(op), op.location:
+                if replacement := _RULES[op.name](op, value, constant):
+                    op.result.replace_all_uses_with(replacement)
+
+
+def _power(op: ir.Operation, base: ir.Value, exponent: float) -> ir.Value | None:
+    kind = base.type
+    if op.name == "math.fpowi" and op.operands[1].type == emit.integer_type(1):
+        return None  # Its `true` is -1.
+    if exponent in range(1, _MAX_EXPONENT + 1):
+        return _product(base, int(exponent))
+    if exponent == -1:
+        return arith.divf(emit.constant(kind, 1), base)
+    if abs(exponent) != 0.5:
+        return None
+    # Unlike `sqrt`, `pow` takes -0 to 0 and -inf to inf.
+    root = emit.apply("math.absf", emit.apply("math.sqrt", base))
+    is_least = arith.cmpf(arith.CmpFPredicate.OEQ, base, emit.constant(kind, -math.inf))
+    root = arith.select(is_least, emit.constant(kind, math.inf), root)
+    return root if exponent > 0 else arith.divf(emit.constant(kind, 1), root)
+
+
+def _product(base: ir.Value, count: int) -> ir.Value:
+    if count == 1:
+        return base
+    half = _product(base, count // 2)
+    square = arith.mulf(half, half)
+    return arith.mulf(square, base) if count % 2 else square
+
+
+def _division(op: ir.Operation, dividend: ir.Value, divisor: float) -> ir.Value | None:
+    """Multiply by the reciprocal where that is exact."""
+    fraction, exponent = math.frexp(divisor)
+    if abs(fraction) != 0.5 or abs(exponent - 1) > -_MIN_NORMAL_EXPONENT[str(dividend.type)]:
+        return None
+    return arith.mulf(dividend, emit.constant(dividend.type, 1 / divisor))
+
+
+def _comparison(op: ir.Operation, value: ir.Value, bound: float) -> ir.Value | None:
+    """Compare an extended value in its own type, if that holds the bound exactly."""
+    extension = ops.producer(value, "arith.extf")
+    if extension is None or str(extension.operands[0].type) not in _MIN_NORMAL_EXPONENT:
+        return None
+    narrow = extension.operands[0]
+    rounded = ir.FloatAttr.get(narrow.type, bound)
+    if rounded.value != bound:
+        return None
+    return arith.cmpf(op.attributes["predicate"], narrow, arith.constant(narrow.type, rounded))
+
+
+_RULES = {
+    "math.fpowi": _power,
+    "math.powf": _power,
+    "arith.divf": _division,
+    "arith.cmpf": _comparison,
+}

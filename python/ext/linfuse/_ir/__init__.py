@@ -1,0 +1,1 @@
+"""Reading and building IR, for the compiler and the code generator alike."""

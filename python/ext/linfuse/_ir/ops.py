@@ -1,0 +1,153 @@
+"""Finding ops, and reading the parts of them that the bindings leave raw."""
+
+from collections.abc import Container, Iterable, Iterator
+
+from mlir import ir
+
+Op = ir.Operation | ir.OpView
+
+# What a message calls a source that is no file.
+UNNAMED_SOURCE = "<source>"
+
+# Dialects whose ops neither write memory nor stop the program. Stage `guard` has already put a
+# `cf.assert` before those that could.
+_PURE_DIALECTS = ("arith.", "math.", "complex.", "index.", "affine.apply", "linalg.index")
+
+
+def functions(module: ir.Module) -> list[ir.Operation]:
+    """The functions that have a body."""
+    top = (view.operation for view in module.body.operations)
+    return [op for op in top if op.name == "func.func" and len(op.regions[0].blocks)]
+
+
+def find(root: Op, names: Container[str] | None) -> list[ir.Operation]:
+    """The ops with one of `names` (or with any, for None) in `root`, in the order of the text."""
+    found = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if names is None or op.name in names:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def producer(value: ir.Value, *names: str) -> ir.Operation | None:
+    """The op that defines `value`, if it has one of `names`."""
+    owner = value.owner
+    return None if isinstance(owner, ir.Block) or owner.operation.name not in names else owner.operation
+
+
+def is_used(value: ir.Value) -> bool:
+    return next(iter(value.uses), None) is not None
+
+
+def is_pure(op: ir.Operation) -> bool:
+    """Whether a scalar op can be dropped when nothing uses it."""
+    return op.name.startswith(_PURE_DIALECTS) or op.name == "tensor.extract"
+
+
+def is_plain_tensor(value: ir.Value) -> bool:
+    """Whether `value` is a tensor with a rank and without an encoding."""
+    kind = value.type
+    return isinstance(kind, ir.RankedTensorType) and kind.encoding is None
+
+
+def number(value: ir.Value) -> int | float | None:
+    """The value of an integer or floating-point constant."""
+    if constant := producer(value, "arith.constant"):
+        attribute = constant.attributes["value"]
+        if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr):
+            return attribute.value
+    return None
+
+
+def mixed(static: Iterable[int], dynamic: Iterator[ir.Value]) -> list[int | ir.Value]:
+    """A list of offsets, sizes or strides, with each placeholder taken from `dynamic`."""
+    placeholder = ir.ShapedType.get_dynamic_size()
+    return [next(dynamic) if entry == placeholder else entry for entry in static]
+
+
+def unmixed(entries: list[int | ir.Value]) -> tuple[list[ir.Value], list[int]]:
+    """The operands and the attribute that stand for a list: the inverse of `mixed`."""
+    placeholder = ir.ShapedType.get_dynamic_size()
+    dynamic = [entry for entry in entries if not isinstance(entry, int)]
+    return dynamic, [entry if isinstance(entry, int) else placeholder for entry in entries]
+
+
+def erase(ops: Iterable[ir.Operation]) -> None:
+    """Erase ops whose uses are gone.
+
+    Rewrites leave this for last: `Sizes` knows values by address, and addresses are reused.
+    """
+    for op in ops:
+        op.erase()
+
+
+def nested(root: Op) -> list[ir.Operation]:
+    """`root` and every op inside it, each before the ops that it holds."""
+    return find(root, None)
+
+
+def ancestors(op: Op) -> Iterator[ir.Operation]:
+    """The ops around `op`, innermost first."""
+    parent = op.operation.parent
+    while parent is not None:
+        yield parent
+        parent = parent.parent
+
+
+def enclosing_function(op: Op) -> ir.Operation:
+    return next(parent for parent in ancestors(op) if parent.name == "func.func")
+
+
+def body_of(op: Op) -> ir.Block:
+    return op.regions[0].blocks[0]
+
+
+def terminator_of(block: ir.Block) -> ir.OpView:
+    return block.operations[-1]
+
+
+def integer(value: ir.Value) -> int | None:
+    found = number(value)
+    return int(found) if isinstance(found, int) else None
+
+
+def outside_uses(root: Op) -> dict[ir.Value, list[tuple[ir.Operation, int]]]:
+    """What `root` and the ops in it take from outside: each value's users and operand numbers."""
+    inside: set[ir.Value] = set()
+    uses: dict[ir.Value, list[tuple[ir.Operation, int]]] = {}
+    for op in nested(root):
+        inside.update(op.results)
+        for region in op.regions:
+            for block in region.blocks:
+                inside.update(block.arguments)
+        for position, operand in enumerate(op.operands):
+            uses.setdefault(operand, []).append((op, position))
+    return {value: users for value, users in uses.items() if value not in inside}
+
+
+def replace(op: Op, *values: ir.Value) -> None:
+    """Erase `op`, with `values` in the place of its results."""
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    op.erase()
+
+
+def position_of(location: ir.Location) -> tuple[str, int, int] | None:
+    """The file, line and column that `location` comes from."""
+    if location.is_a_file():
+        name = UNNAMED_SOURCE if location.filename == "-" else location.filename
+        return name, location.start_line, location.start_col
+    if location.is_a_callsite():
+        return position_of(location.callee)
+    if location.is_a_name():
+        return position_of(location.child_loc)
+    parts = reversed(location.locations) if location.is_a_fused() else ()
+    return next(filter(None, map(position_of, parts)), None)
+
+
+def place_of(location: ir.Location) -> str:
+    return ":".join(map(str, position_of(location) or [UNNAMED_SOURCE]))

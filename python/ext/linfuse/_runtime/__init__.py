@@ -1,0 +1,1 @@
+"""Running compiled code. Nothing here knows how it was compiled."""

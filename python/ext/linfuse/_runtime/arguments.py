@@ -1,0 +1,171 @@
+"""Makes arguments exactly what native code takes, or says why they cannot be."""
+
+import numbers
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from linfuse._errors import ArgumentError
+from linfuse._runtime.signature import Signature, Slot
+
+# How hard NumPy tries to show that two interleaved arrays are disjoint.
+_OVERLAP_EFFORT = 100_000
+
+
+@contextmanager
+def prepared(signature: Signature, arguments: Sequence[Any]) -> Iterator[tuple[np.ndarray, ...]]:
+    """Give an array for each argument. A memref that had to be copied is updated afterwards."""
+    slots = signature.parameters
+    if len(arguments) != len(slots):
+        raise ArgumentError(f"{signature} takes {len(slots)} arguments, but got {len(arguments)}")
+    given = []
+    for number, (slot, argument) in enumerate(zip(slots, arguments, strict=True)):
+        convert = _as_scalar if slot.kind == "scalar" else as_array
+        given.append(convert(argument, slot, f"argument {number} of @{signature.name}"))
+    ready = [_with_layout(array, slot) for array, slot in zip(given, slots, strict=True)]
+
+    for first, second in combinations(range(len(slots)), 2):
+        if (slots[first].is_written or slots[second].is_written) and overlap(
+            given[first], given[second]
+        ):
+            if slots[first].kind == slots[second].kind:
+                raise ArgumentError(
+                    f"arguments {first} and {second} of @{signature.name} overlap in memory, and "
+                    "the program writes to one of them; pass a copy of the other"
+                )
+            value = second if slots[first].is_written else first
+            ready[value] = ready[value].copy()
+    yield tuple(ready)
+    for slot, original, copy in zip(slots, given, ready, strict=True):
+        if slot.is_written and copy is not original:
+            original[...] = copy
+
+
+def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> np.ndarray:
+    """A view of `value`, if it is an array of the slot's dtype and shape."""
+    array = _view(value, slot, label)
+    if array.dtype.kind == "u" and slot.dtype.kind == "i":
+        if array.itemsize == slot.dtype.itemsize:
+            array = array.view(slot.dtype.newbyteorder(array.dtype.byteorder))
+    if array.dtype != slot.dtype and array.dtype != slot.dtype.newbyteorder():
+        raise ArgumentError(
+            f"{label} has dtype {array.dtype}, but {slot.type} needs {slot.dtype}; "
+            f"convert it with .astype('{slot.dtype}')"
+        )
+    if not slot.fits(array.shape):
+        raise ArgumentError(f"{label} has shape {array.shape}, which does not fit {slot.type}")
+    if slot.is_written or is_output:
+        if not array.flags.writeable:
+            raise ArgumentError(f"{label} is read-only, but the program writes to it")
+        if _may_repeat_elements(array):
+            raise ArgumentError(f"{label} is written, but its strides give elements one address")
+    return array
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> bool:
+    with suppress(np.exceptions.TooHardError):
+        return np.shares_memory(first, second, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
+    return True
+
+
+def _view(value: Any, slot: Slot, label: str) -> np.ndarray:
+    if isinstance(value, np.ma.MaskedArray):
+        raise ArgumentError(f"{label} is a masked array; pass .filled(value) or .data")
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    try:
+        if hasattr(value, "__dlpack__"):
+            return _from_dlpack(value)
+        if hasattr(value, "__array_interface__"):
+            return np.asarray(value)
+        return np.asarray(memoryview(value))
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ArgumentError(
+            f"{label} has to be a CPU array for {slot.type}, and this "
+            f"{type(value).__name__} cannot be read as one: {error}"
+        ) from None
+
+
+def _from_dlpack(value: Any) -> np.ndarray:
+    if not str(getattr(value, "dtype", "")).endswith("bfloat16"):
+        return np.from_dlpack(value)
+    # NumPy's DLPack has no bfloat16. PyTorch can show the bits instead, and JAX converts itself.
+    if hasattr(value, "__array_namespace__"):
+        return np.asarray(value)
+    import torch
+
+    return np.from_dlpack(value.view(torch.int16)).view("bfloat16")
+
+
+def _as_scalar(value: Any, slot: Slot, label: str) -> np.ndarray:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, np.generic) and value.dtype.kind in "biufcV":
+        value = value.item()
+    kind = slot.dtype.kind
+    wanted = {"c": numbers.Complex, "f": numbers.Real, "V": numbers.Real}.get(kind, int)
+    if not isinstance(value, wanted):
+        name = {"b": "a bool", "i": "an int", "u": "an int"}.get(kind, "a number")
+        raise ArgumentError(f"{label} has to be {name} for {slot.type}, not {_brief(value)}")
+    if kind in "biu":
+        bits = 1 if kind == "b" else 8 * slot.dtype.itemsize
+        if not (-(2 ** (bits - 1)) if kind == "i" else 0) <= int(value) < 2**bits:
+            raise ArgumentError(f"{label} is {value}, which does not fit {slot.type}")
+        return np.array(int(value) % 2**bits, f"u{slot.dtype.itemsize}").view(slot.dtype)
+    try:
+        with np.errstate(over="ignore"):
+            return np.array(complex(value) if kind == "c" else float(value), slot.dtype)
+    except OverflowError:
+        raise ArgumentError(f"{label} is too large for {slot.type}") from None
+
+
+def _brief(value: Any) -> str:
+    return repr(value) if isinstance(value, numbers.Number | None) else f"a {type(value).__name__}"
+
+
+def _may_repeat_elements(array: np.ndarray) -> bool:
+    reach = 0
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < reach + array.itemsize:
+            return array.size > 0
+        reach += stride * (size - 1)
+    return False
+
+
+def _with_layout(array: np.ndarray, slot: Slot) -> np.ndarray:
+    """`array` itself if its memory is as the slot says, and otherwise a copy that is."""
+    try:
+        if slot.strides is None:
+            return np.require(array, slot.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+        size = slot.dtype.itemsize
+        dims = zip(slot.strides, array.strides, array.shape, strict=True)
+        if (array.dtype == slot.dtype and array.flags.aligned) and all(
+            count < 2 or (found % size == 0 and wanted in (None, found // size))
+            for wanted, found, count in dims
+        ):
+            return array
+        return _strided_copy(array, slot.dtype, slot.strides)
+    except MemoryError as error:
+        raise ArgumentError(f"an argument needs a contiguous copy: {error}") from None
+
+
+def _strided_copy(
+    array: np.ndarray, dtype: np.dtype[Any], wanted: tuple[int | None, ...]
+) -> np.ndarray:
+    lasts = [max(size - 1, 0) for size in array.shape]
+    reach = 1 + sum(abs(stride or 0) * last for stride, last in zip(wanted, lasts, strict=True))
+    strides = [stride or 0 for stride in wanted]
+    for dim in reversed(range(array.ndim)):
+        if wanted[dim] is None:
+            strides[dim], reach = reach, reach * (lasts[dim] + 1)
+    start = sum(-min(stride, 0) * last for stride, last in zip(strides, lasts, strict=True))
+    steps = [stride * dtype.itemsize for stride in strides]
+    copy = as_strided(np.empty(reach, dtype)[start:], array.shape, steps)
+    copy[...] = array
+    if _may_repeat_elements(copy) and not np.array_equal(copy, array, equal_nan=True):
+        raise ArgumentError(f"an array of shape {array.shape} cannot have the strides {wanted}")
+    return copy

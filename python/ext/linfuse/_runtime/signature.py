@@ -1,0 +1,39 @@
+"""What a compiled function takes and gives."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A parameter or a result."""
+
+    type: str  # As MLIR spells it.
+    kind: Literal["scalar", "tensor", "memref"]
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]  # None for a dynamic size.
+    # In elements, with None for a dynamic one. Only a memref with a layout has them.
+    strides: tuple[int | None, ...] | None = None
+    is_written: bool = False
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.shape) and all(
+            wanted in (None, size) for wanted, size in zip(self.shape, shape, strict=True)
+        )
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    parameters: tuple[Slot, ...]
+    results: tuple[Slot, ...]
+
+    def __str__(self) -> str:
+        given, returned = (
+            ", ".join(slot.type for slot in slots) for slots in (self.parameters, self.results)
+        )
+        arrow = {0: "", 1: f" -> {returned}"}.get(len(self.results), f" -> ({returned})")
+        return f"@{self.name}({given}){arrow}"
