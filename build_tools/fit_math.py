@@ -8,13 +8,12 @@ Each fit's error goes to stderr, relative to the result and in units of the form
 import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 from mpmath import mp, mpf
 
-mp.prec = 200
+mp.prec = 500
 
 Function = Callable[[mpf], mpf]
 
@@ -44,27 +43,30 @@ def parts(number: mpf, count: int, bits: int) -> list[float]:
     return [first, *parts(number - first, count - 1, bits)] if count > 1 else [first]
 
 
-def remez(xs: list[mpf], ys: list[mpf], weights: list[mpf], terms: int) -> list[mpf]:
-    """The polynomial with the least greatest weighted error on a grid, by Remez's exchange."""
-    nodes = [round((i + 0.5) * (len(xs) - 1) / (terms + 1)) for i in range(terms + 1)]
-    for _ in range(40):
-        rows = [
-            [*(xs[node] ** k for k in range(terms)), (-1) ** i / weights[node]]
-            for i, node in enumerate(nodes)
-        ]
-        *coefficients, level = mp.lu_solve(rows, [ys[node] for node in nodes])
-        errors = [
-            (y - mp.polyval(coefficients[::-1], x)) * weight
-            for x, y, weight in zip(xs, ys, weights, strict=True)
-        ]
-        sizes = [abs(error) for error in errors]
-        if max(sizes) <= 1.01 * abs(level):
-            return coefficients
-        runs = groupby(range(len(xs)), key=lambda i: errors[i] > 0)
-        nodes = [max(run, key=sizes.__getitem__) for _, run in runs]
-        while len(nodes) > terms + 1:
-            nodes.pop(0 if sizes[nodes[0]] < sizes[nodes[-1]] else -1)
-    raise ArithmeticError("the exchange did not converge")
+def least_squares(xs: list[mpf], ys: list[mpf], weights: list[mpf], terms: int) -> list[mpf]:
+    rows = mp.matrix([[w * x**k for k in range(terms)] for x, w in zip(xs, weights, strict=True)])
+    targets = mp.matrix([w * y for y, w in zip(ys, weights, strict=True)])
+    return list(mp.lu_solve(rows.T * rows, rows.T * targets))
+
+
+def minimax(xs: list[mpf], ys: list[mpf], weights: list[mpf], terms: int) -> list[mpf]:
+    """The polynomial with the least greatest weighted error on a grid, by Lawson's reweighting.
+
+    The reweighting needs only what a first fit leaves over, for which doubles are precise enough.
+    """
+    first = least_squares(xs, ys, weights, terms)[::-1]
+    left = [(y - mp.polyval(first, x)) * w for x, y, w in zip(xs, ys, weights, strict=True)]
+    errors, grid = np.array(left, float), np.array(xs, float)
+    basis = np.polynomial.chebyshev.chebvander(2 * (grid - grid[0]) / np.ptp(grid) - 1, terms - 1)
+    basis *= np.array(weights, float)[:, None]
+    emphasis = np.ones(len(xs))
+    for _ in range(60):
+        roots = np.sqrt(emphasis)
+        step = np.linalg.lstsq(basis * roots[:, None], errors * roots)[0]
+        emphasis *= abs(errors - basis @ step)
+        emphasis = emphasis / emphasis.max() + 1e-12
+    stressed = [w * mp.sqrt(e) for w, e in zip(weights, emphasis, strict=True)]
+    return least_squares(xs, ys, stressed, terms)
 
 
 def fit(
@@ -85,7 +87,7 @@ def fit(
         if done < REFITTED_TERMS:
             ys = [r / x**power for x, r in zip(xs, residuals, strict=True)]
             weights = [abs(x) ** power / s for x, s in zip(xs, scales, strict=True)]
-            exact = remez(xs, ys, weights, len(powers) - done)
+            exact = minimax(xs, ys, weights, len(powers) - done)
         coefficients.append(rounded(exact.pop(0), bits))
         residuals = [r - coefficients[-1] * x**power for x, r in zip(xs, residuals, strict=True)]
     error = max(abs(r) / s for r, s in zip(residuals, scales, strict=True))

@@ -2,6 +2,7 @@
 
 #include "Bindings.h"
 
+#include "llvm-c/Core.h"
 #include "llvm-c/LLJIT.h"
 #include "llvm-c/Target.h"
 #include "llvm/ADT/StringMap.h"

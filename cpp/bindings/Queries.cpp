@@ -3,6 +3,7 @@
 #include "linfuse/Queries.h"
 
 #include "Bindings.h"
+#include "linfuse/ErasedOps.h"
 
 #include "mlir/Bindings/Python/NanobindAdaptors.h"
 
@@ -25,9 +26,10 @@ static nb::object takeBytes(MlirAttribute attribute) {
     owner = nb::capsule(new Elements(*elements), [](void *held) noexcept {
       delete static_cast<Elements *>(held);
     });
-  return nb::ndarray<nb::numpy, const uint8_t>(elements->bytes.data(),
-                                               {elements->bytes.size()}, owner)
-      .cast(owner ? nb::rv_policy::reference : nb::rv_policy::copy);
+  nb::ndarray<nb::numpy, const uint8_t> bytes(elements->bytes.data(),
+                                              {elements->bytes.size()}, owner);
+  return owner ? bytes.cast(nb::rv_policy::reference)
+               : bytes.cast(nb::rv_policy::copy);
 }
 
 void linfuse::python::bindQueries(nb::module_ &module) {
@@ -47,4 +49,10 @@ void linfuse::python::bindQueries(nb::module_ &module) {
   module.def("written_arguments", getWrittenArguments);
   module.def("buffer_edges", getBufferEdges);
   module.def("take_bytes", takeBytes);
+  module.def("is_dead", isDead);
+  using mlir::linfuse::ErasedOps;
+  nb::class_<ErasedOps>(module, "ErasedOps")
+      .def(nb::init<>())
+      .def("add", &ErasedOps::add)
+      .def("holds", &ErasedOps::holds);
 }

@@ -7,6 +7,7 @@ add_library(LinfusePasses OBJECT
   Analysis/Dependences.cpp
   Analysis/IndexBounds.cpp
   Analysis/TilePlan.cpp
+  ErasedOps.cpp
   Match/Match.cpp
   Queries.cpp
   Registration.cpp

@@ -71,13 +71,18 @@ Reason whyNotPure(MlirOperation op) {
   return linfuse::whyNotPure(structured(op));
 }
 
+bool isDead(MlirOperation op) { return isOpTriviallyDead(unwrap(op)); }
+
 template <typename Range>
 static std::vector<int64_t> toVector(const Range &range) {
   return {range.begin(), range.end()};
 }
 
-Dims getContractionDims(MlirOperation op) {
-  auto dims = linalg::inferContractionDims(structured(op));
+Dims getContractionDims(MlirOperation operation) {
+  auto op = dyn_cast<LinalgOp>(unwrap(operation));
+  if (!op || !isContraction(op))
+    return std::nullopt;
+  auto dims = linalg::inferContractionDims(op);
   if (failed(dims))
     return std::nullopt;
   return {{{"batch", toVector(dims->batch)},
@@ -86,8 +91,11 @@ Dims getContractionDims(MlirOperation op) {
            {"k", toVector(dims->k)}}};
 }
 
-Dims getConvolutionDims(MlirOperation op) {
-  auto dims = linalg::inferConvolutionDims(structured(op));
+Dims getConvolutionDims(MlirOperation operation) {
+  auto op = dyn_cast<LinalgOp>(unwrap(operation));
+  if (!op)
+    return std::nullopt;
+  auto dims = linalg::inferConvolutionDims(op);
   if (failed(dims))
     return std::nullopt;
   return {{{"batch", toVector(dims->batch)},

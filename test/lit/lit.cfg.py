@@ -11,9 +11,8 @@ params = globals()["lit_config"].params
 if "plugin" in params:  # A plugin built against another MLIR, and that MLIR's tools.
     plugin, tools = params["plugin"], [params["tools"]]
 else:
-    import mlir.ir
-
     import linfuse
+    import mlir.ir
 
     plugin = linfuse.plugin_path()
     tools = [os.path.join(os.path.dirname(mlir.ir.__file__), "bin"), str(files("llvm") / "bin")]

@@ -3,9 +3,8 @@
 import subprocess
 from pathlib import Path
 
-from mlir import ir
-
 import linfuse
+from mlir import ir
 
 
 def test_stock_mlir_opt_loads_the_plugin():

@@ -37,6 +37,9 @@ std::optional<SmallVector<int64_t>> getIncreasingTerms(AffineExpr subscript,
 /// Returns whether `op` writes every element of `init`.
 bool coversInit(linalg::LinalgOp op, OpOperand &init);
 
+/// Whether `op` reduces any binary op of its two inputs with any other.
+bool isContraction(linalg::LinalgOp op);
+
 } // namespace mlir::linfuse
 
 #endif // LINFUSE_MATCH_H

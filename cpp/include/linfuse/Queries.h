@@ -41,9 +41,11 @@ Reason whyNotElementwise(MlirOperation op);
 Reason whyNotContraction(MlirOperation op, const std::string &elementwise,
                          const std::string &reduction);
 Reason whyNotPure(MlirOperation op);
+/// These two take any op.
 using Dims = std::optional<std::map<std::string, std::vector<int64_t>>>;
 Dims getContractionDims(MlirOperation op);
 Dims getConvolutionDims(MlirOperation op);
+bool isDead(MlirOperation op);
 
 // Tiling. See TilePlan.h.
 

@@ -53,25 +53,33 @@ Mismatch whyNotElementwise(LinalgOp op) {
          "scalar elementwise ops";
 }
 
-Mismatch whyNotContraction(LinalgOp op, StringRef elementwise,
-                           StringRef reduction) {
-  std::string reason;
-  llvm::raw_string_ostream stream(reason);
-  auto arePair = [&](Operation *first, Operation *second) {
-    return first->getName().getStringRef() == elementwise &&
-           second->getName().getStringRef() == reduction;
-  };
+static bool
+hasContractionBody(LinalgOp op,
+                   function_ref<bool(Operation *, Operation *)> arePair) {
   if (op.getNumDpsInputs() != 2 || op.getNumDpsInits() != 1)
-    return "it does not have two inputs and one init";
+    return false;
   // Upstream looks through unary ops to the last one, and expects to find one.
   Value last = op.getBlock()->getTerminator()->getOperand(0);
   while (last.getDefiningOp() && last.getDefiningOp()->getNumOperands() == 1)
     last = last.getDefiningOp()->getOperand(0);
-  if (last.getDefiningOp() &&
-      linalg::detail::isContractionBody(*op.getBlock(), arePair, stream))
+  return last.getDefiningOp() &&
+         linalg::detail::isContractionBody(*op.getBlock(), arePair);
+}
+
+Mismatch whyNotContraction(LinalgOp op, StringRef elementwise,
+                           StringRef reduction) {
+  if (hasContractionBody(op, [&](Operation *first, Operation *second) {
+        return first->getName().getStringRef() == elementwise &&
+               second->getName().getStringRef() == reduction;
+      }))
     return std::nullopt;
   return llvm::formatv("its body is not {0}(init, {1}(a, b))", reduction,
                        elementwise);
+}
+
+bool isContraction(LinalgOp op) {
+  return op.getNumReductionLoops() != 0 && op.hasOnlyProjectedPermutations() &&
+         hasContractionBody(op, [](Operation *, Operation *) { return true; });
 }
 
 Mismatch whyNotPure(LinalgOp op) {

@@ -37,14 +37,14 @@ public:
     SmallVector<int64_t> shape;
     for (int64_t dim : order)
       shape.push_back(op.getVectorType().getDimSize(dim));
-    type = op.getVectorType().clone(shape);
+    type = VectorType::get(shape, op.getVectorType().getElementType());
   }
 
   Value read(Value padding) {
     Value result = vector::BroadcastOp::create(b, type, padding);
     if (hasRows()) {
       forEachRow([&](ArrayRef<int64_t> row, ValueRange at, Value mask) {
-        auto rowType = type.clone(type.getShape().back());
+        auto rowType = VectorType::get(type.getShape().back(), type.getElementType());
         Value loaded =
             mask ? vector::MaskedLoadOp::create(
                        b, rowType, buffer, at, mask,
@@ -70,7 +70,7 @@ public:
         [&](int64_t dim) { return !llvm::is_contained(order, dim); });
     all.append(order);
     result = b.createOrFold<vector::BroadcastOp>(
-        full.clone(applyPermutation(full.getShape(), all)), result);
+        VectorType::get(applyPermutation(full.getShape(), all), full.getElementType()), result);
     return transpose(result, invertPermutationVector(all));
   }
 
@@ -223,7 +223,7 @@ private:
   /// and so reserved once, unless threads would share it or it is large.
   Value stage(Value value) {
     value = widen(value);
-    auto flat = cast<VectorType>(value.getType()).clone(type.getNumElements());
+    auto flat = VectorType::get(type.getNumElements(), getElementTypeOrSelf(value));
     auto memory = MemRefType::get(flat.getShape(), flat.getElementType());
     Operation *scope = op->getParentOp();
     while (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(scope))

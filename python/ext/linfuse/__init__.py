@@ -1,6 +1,6 @@
 """Fuse a Linalg program and run it on the CPU as a Python function."""
 
-from linfuse import passes
+from linfuse import match, passes, rewrite
 from linfuse._compile import compile
 from linfuse._compiler.pipeline import default_pipeline
 from linfuse._errors import ArgumentError, Error, ExecutionError, PipelineError, SourceError
@@ -18,6 +18,8 @@ __all__ = [
     "SourceError",
     "compile",
     "default_pipeline",
+    "match",
     "passes",
     "plugin_path",
+    "rewrite",
 ]

@@ -14,8 +14,8 @@ from mlir._mlir_libs import get_dialect_registry
 from mlir.passmanager import PassManager
 
 from linfuse import _native
-from linfuse._ir import ops
 from linfuse._errors import PipelineError
+from linfuse._ir import ops
 from linfuse.passes._pass import Pass, suggest
 
 # Importing the native module registered the passes. This is for the contexts made from now on.
@@ -231,7 +231,10 @@ def _verify(module: ir.Module, complaint: str) -> None:
 
 
 def _failure(complaint: str, error: ir.MLIRError) -> PipelineError:
-    details = (f"\n  {ops.place_of(problem.location)}: {problem.message}" for problem in error.error_diagnostics)
+    details = (
+        f"\n  {ops.place_of(problem.location)}: {problem.message}"
+        for problem in error.error_diagnostics
+    )
     return PipelineError(f"{complaint}:{''.join(details)}")
 
 

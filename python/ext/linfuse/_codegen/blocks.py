@@ -10,12 +10,12 @@ from mlir import ir
 from linfuse._codegen import memory
 from linfuse._codegen.body import identity_of
 from linfuse._codegen.builder import Builder, Index
-from linfuse._ir.emit import Values
 from linfuse._codegen.extent import sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, Source
 from linfuse._codegen.plan import MOST_UNROLLED_OPS, Plan
 from linfuse._codegen.vectorize import evaluate
+from linfuse._ir.emit import Values
 
 # A reduction loop as short as a filter's side is unrolled, and its overlapping windows share loads.
 _LONGEST_UNROLLED = 7
@@ -85,7 +85,9 @@ class BlockEmitter:
             for corner, point in zip(corners, points, strict=False):
                 for n in nest.combiners:
                     output = corner.outputs[n]
-                    memory.store(b, next(totals), output, output.strides[plan.lane_loop], point.lanes)
+                    memory.store(
+                        b, next(totals), output, output.strides[plan.lane_loop], point.lanes
+                    )
             return
         vectors = plan.blocks[plan.lane_loop] // plan.lanes
         identities = [
@@ -152,7 +154,9 @@ class BlockEmitter:
         for point in points:
             here, lanes = self._at(nest, point), point.lanes
             arguments = [
-                self._vector(source, lanes) if plan.steps.get(value, 0) is None else self._scalar(source)
+                self._vector(source, lanes)
+                if plan.steps.get(value, 0) is None
+                else self._scalar(source)
                 for source, value in zip(here.inputs, nest.body.inputs, strict=True)
             ]
             arguments += [

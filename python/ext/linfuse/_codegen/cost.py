@@ -7,8 +7,8 @@ width, the registers and the caches, comes from the `Target`.
 
 from linfuse._codegen.body import Body, Instruction, Steps
 from linfuse._codegen.builder import Index
-from linfuse._ir.structure import storage_bytes
 from linfuse._codegen.target import Target
+from linfuse._ir.structure import storage_bytes
 
 # Arithmetic. Two vector ops and two loads start in a cycle, of four instructions in all.
 VECTOR_OP = 0.5

@@ -147,7 +147,9 @@ def chunks(b: Builder, extent: Extent, size: int, visit: Callable[[Index, Extent
             visit(start, Extent.of(size))
         else:
             part = b.minimum(b.subtract(extent.value, start), size)
-            known = Extent(part, size, None if remainders is None else frozenset([size, *remainders]))
+            known = Extent(
+                part, size, None if remainders is None else frozenset([size, *remainders])
+            )
             visit(start, known)
         return []
 

@@ -6,7 +6,6 @@ from functools import reduce
 from mlir import ir
 
 from linfuse._codegen import memory
-from linfuse._ir import emit
 from linfuse._codegen.blocks import BlockEmitter
 from linfuse._codegen.body import Body, is_strided
 from linfuse._codegen.builder import Builder, Index, equals
@@ -14,8 +13,9 @@ from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
 from linfuse._codegen.plan import choose_plan, has_plan
 from linfuse._codegen.staging import copy, for_each_chunk
-from linfuse._ir.structure import Generic, load_in_body
 from linfuse._codegen.target import Target
+from linfuse._ir import emit
+from linfuse._ir.structure import Generic, load_in_body
 
 # A string on an op whose iterations have to run in order, such as one whose buffers overlap: why.
 SEQUENTIAL = "linfuse.sequential"
@@ -111,9 +111,15 @@ def _absorb_inits(
         return nest  # The accumulators pass through memory anyway.
     for position in reversed(range(len(before))):
         op = before[position]
-        if op.operation.name in _VIEWS or op.operation.name.startswith(("arith.", "affine.apply", "affine.min")):
+        if op.operation.name in _VIEWS or op.operation.name.startswith(
+            ("arith.", "affine.apply", "affine.min")
+        ):
             continue
-        found = _first_value(b, Generic(op), generic, nest) if op.operation.name == "linalg.generic" else None
+        found = (
+            _first_value(b, Generic(op), generic, nest)
+            if op.operation.name == "linalg.generic"
+            else None
+        )
         if found is None:
             break
         nest = replace(nest, inits=with_item(nest.inits, *found))
@@ -121,14 +127,20 @@ def _absorb_inits(
     return nest
 
 
-def _first_value(b: Builder, setter: Generic, user: Generic, nest: Nest) -> tuple[int, Source] | None:
+def _first_value(
+    b: Builder, setter: Generic, user: Generic, nest: Nest
+) -> tuple[int, Source] | None:
     """Which accumulator of `user` is filled or broadcast into by `setter`, and from where."""
     body, written = Body(setter), setter.inits[0]
     targets = [n for n in nest.combiners if user.inits[n].value == written.value]
     if body.copied is None or not targets or nest.inits[targets[0]] != nest.outputs[targets[0]]:
         return None
     total = user.inits[targets[0]]
-    if setter.reductions or why_plain(setter, body) or not (written.is_projection and total.is_projection):
+    if (
+        setter.reductions
+        or why_plain(setter, body)
+        or not (written.is_projection and total.is_projection)
+    ):
         return None
     if any(operand.value == written.value for operand in (*user.inputs, *setter.inputs)):
         return None

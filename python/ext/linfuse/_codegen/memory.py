@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._ir import emit
 from linfuse._codegen.builder import Builder, Index, equals
+from linfuse._ir import emit
 from linfuse._ir.structure import shape_of, storage_bytes
 
 # How llvm.getelementptr says that its index is an operand, and the most that it holds itself.
@@ -118,7 +118,9 @@ def load(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
     if lanes.mask is None:
         return _from_stored(b, _load(b, at.address(b), of), at.element)
     operands = at.address(b), lanes.mask, b.constant(of, 0)
-    return _from_stored(b, b.op("llvm.intr.masked.load", of, *operands, alignment=_one(32)), at.element)
+    return _from_stored(
+        b, b.op("llvm.intr.masked.load", of, *operands, alignment=_one(32)), at.element
+    )
 
 
 def gather(b: Builder, at: Access, offsets: ir.Value, lanes: Lanes) -> ir.Value:
@@ -139,7 +141,9 @@ def store(
         operands = vector, pointers, lanes.full_mask(b)
         return emit.effect("llvm.intr.masked.scatter", *operands, alignment=_one(32))
     if lanes.mask is not None:
-        return emit.effect("llvm.intr.masked.store", vector, address, lanes.mask, alignment=_one(32))
+        return emit.effect(
+            "llvm.intr.masked.store", vector, address, lanes.mask, alignment=_one(32)
+        )
 
     def write(**attributes: ir.Attribute) -> emit.Values:
         emit.effect("llvm.store", vector, address, **{"alignment": _one(64), **attributes})
@@ -189,7 +193,9 @@ def _load(b: Builder, address: ir.Value, of: ir.Type) -> ir.Value:
 def _offsets(b: Builder, stride: Index, count: int) -> ir.Value:
     if isinstance(stride, int):
         narrow = abs(stride) * count < 2**31  # Half as wide an index gathers twice the lanes.
-        return b.integers(emit.integer_type(32 if narrow else 64), [n * stride for n in range(count)])
+        return b.integers(
+            emit.integer_type(32 if narrow else 64), [n * stride for n in range(count)]
+        )
     return b.apply("arith.muli", b.integers(b.i64, list(range(count))), b.broadcast(stride, count))
 
 

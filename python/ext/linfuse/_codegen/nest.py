@@ -56,7 +56,11 @@ class Nest:
                 for output, init in zip(outputs, generic.inits, strict=True)
             ),
             outputs,
-            {n: body.combiner(n) for n, init in enumerate(generic.inits) if len(init.loops) < loops},
+            {
+                n: body.combiner(n)
+                for n, init in enumerate(generic.inits)
+                if len(init.loops) < loops
+            },
         )
 
     @property
@@ -119,7 +123,13 @@ class Nest:
 
 def for_each_panel(b: Builder, generic: Generic, nest: Nest, visit: Callable[[Nest], None]) -> None:
     """Visit the parts of `nest` within which its packed operands are linear."""
-    found = [(n, s.panel) for o in generic.inputs for s in o.subscripts if s.panel for n in s.coefficients]
+    found = [
+        (n, s.panel)
+        for o in generic.inputs
+        for s in o.subscripts
+        if s.panel
+        for n in s.coefficients
+    ]
     if not found:
         return visit(nest)
     loop, width = found[0]

@@ -16,8 +16,8 @@ from linfuse._codegen.body import Steps
 from linfuse._codegen.builder import Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
-from linfuse._ir.structure import storage_bytes
 from linfuse._codegen.target import Target
+from linfuse._ir.structure import storage_bytes
 
 # A larger block only makes the compile slower.
 MOST_UNROLLED_OPS = 160
@@ -49,7 +49,9 @@ def choose_plan(nest: Nest, target: Target) -> Plan:
         varying = [isinstance(source, Access) and source.depends_on(loop) for source in nest.inputs]
         steps = nest.body.steps(loop, varying)
         arithmetic = cost.arithmetic(nest.body, steps, lanes)
-        staged = tuple(n for n, v in enumerate(varying) if v and _should_stage(nest, n, loop, target))
+        staged = tuple(
+            n for n, v in enumerate(varying) if v and _should_stage(nest, n, loop, target)
+        )
         for blocks in _blocks(nest, loop, lanes, target):
             plan = Plan(loop, lanes, steps, blocks, staged)
             priced.append((_cycles(nest, plan, arithmetic, target), plan))
@@ -147,7 +149,9 @@ def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
 
     def step(shape: dict[int, int]) -> float:
         copies = [prod(n for loop, n in shape.items() if a.depends_on(loop)) for a, _, _ in moved]
-        memory = sum(c * cost.access(s, lanes, one) for c, (_, s, one) in zip(copies, moved, strict=True))
+        memory = sum(
+            c * cost.access(s, lanes, one) for c, (_, s, one) in zip(copies, moved, strict=True)
+        )
         vectors = sum(c for c, (_, s, _) in zip(copies, moved, strict=True) if not equals(s, 0))
         work = prod(shape.values()) * arithmetic
         limits = [

@@ -6,13 +6,13 @@ from dataclasses import replace
 from mlir import ir
 
 from linfuse._codegen import memory
-from linfuse._ir import emit
 from linfuse._codegen.builder import Builder, Index, equals
-from linfuse._ir.emit import Values
 from linfuse._codegen.extent import Extent, chunks, sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, with_item
 from linfuse._codegen.plan import Plan, dense_loop
+from linfuse._ir import emit
+from linfuse._ir.emit import Values
 from linfuse._ir.structure import storage_bytes
 
 _WIDEST_TRANSPOSE = 16  # A square of more lanes does not fit the registers.

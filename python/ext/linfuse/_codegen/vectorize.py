@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from mlir import ir
 
 from linfuse._codegen import memory
-from linfuse._ir import emit
 from linfuse._codegen.body import Body, Instruction, Region, Steps
 from linfuse._codegen.builder import Builder, Index
-from linfuse._ir.emit import Values
 from linfuse._codegen.memory import Lanes
+from linfuse._ir import emit
+from linfuse._ir.emit import Values
 
 _DIVISIONS = {
     *("arith.divsi", "arith.divui", "arith.remsi", "arith.remui"),
@@ -58,7 +58,9 @@ class _Evaluation:
         first = b.broadcast(self.scalar(value), self.width)
         if not step:
             return first
-        return b.apply("arith.addi", first, b.integers(b.i64, [n * step for n in range(self.width)]))
+        return b.apply(
+            "arith.addi", first, b.integers(b.i64, [n * step for n in range(self.width)])
+        )
 
     def is_uniform(self, value: ir.Value) -> bool:
         return self.steps.get(value, 0) == 0
@@ -121,7 +123,9 @@ class _Evaluation:
             failing = lanes.where(b, b.negate(self.vector(condition)))
             holds = b.negate(b.any_lane(failing.full_mask(b)))
         with assertion.op.location:
-            b.once((assertion, holds), lambda: emit.effect("cf.assert", holds, **assertion.attributes))
+            b.once(
+                (assertion, holds), lambda: emit.effect("cf.assert", holds, **assertion.attributes)
+            )
 
     def load(self, load: Instruction, lanes: Lanes) -> ir.Value:
         b, (memref, *indices) = self.b, load.operands
@@ -183,7 +187,9 @@ class _Evaluation:
         )
 
 
-def _affine(b: Builder, expression: ir.AffineExpr, operands: Values, dims: int, of: ir.Type) -> ir.Value:
+def _affine(
+    b: Builder, expression: ir.AffineExpr, operands: Values, dims: int, of: ir.Type
+) -> ir.Value:
     if isinstance(expression, ir.AffineDimExpr):
         return operands[expression.position]
     if isinstance(expression, ir.AffineSymbolExpr):

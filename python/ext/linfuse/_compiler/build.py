@@ -26,7 +26,9 @@ def build(
     with module.context, ir.Location.unknown():
         symbols = ir.SymbolTable(module.operation)
         if MAIN not in symbols or symbols[MAIN].operation.name != "llvm.func":
-            raise PipelineError("the pipeline did not lower the program: it needs the stage 'lower'")
+            raise PipelineError(
+                "the pipeline did not lower the program: it needs the stage 'lower'"
+            )
         weights = Weights(module)
         image = Image.of_module(module, libraries)
         computed = ()

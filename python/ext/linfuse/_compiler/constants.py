@@ -29,7 +29,11 @@ class Constants:
         self._weight: dict[ir.Operation, int] = {}  # The bytes of literals behind each op.
         for view in ops.body_of(function).operations:
             op = view.operation
-            if op.name not in _CONSTANT_OPS or not op.results or not all(map(_is_static, op.results)):
+            if (
+                op.name not in _CONSTANT_OPS
+                or not op.results
+                or not all(map(_is_static, op.results))
+            ):
                 continue
             if op.name.endswith("_slice") and len(op.operands) > 1 + (op.name not in _VIEWS):
                 continue  # The guard of its offsets would stay behind.
@@ -112,7 +116,9 @@ def lift_constants(module: ir.Module) -> None:
         lifted = {op.result: elements for op in found if (elements := _literal(op, symbols))}
         _pass_in(function, lifted)
         ops.erase(value.owner for value in lifted)
-        held = [own[marks.CONSTANT] for own in marks.of_arguments(function) if marks.CONSTANT in own]
+        held = [
+            own[marks.CONSTANT] for own in marks.of_arguments(function) if marks.CONSTANT in own
+        ]
         _record(module, name, held)
 
 

@@ -94,7 +94,9 @@ def _prepare() -> list[Step]:
 def lower_affine_loops(module: ir.Module) -> None:
     """The pass also lowers `affine.min`, which hides the sizes of tiles, so it runs only if needed."""
     kept = ("affine.apply", "affine.min", "affine.max")
-    if any(op.name.startswith("affine.") and op.name not in kept for op in ops.nested(module.operation)):
+    if any(
+        op.name.startswith("affine.") and op.name not in kept for op in ops.nested(module.operation)
+    ):
         Pipeline([passes.lower_affine()]).run(module, verify=False)
 
 

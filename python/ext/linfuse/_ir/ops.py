@@ -36,7 +36,11 @@ def find(root: Op, names: Container[str] | None) -> list[ir.Operation]:
 def producer(value: ir.Value, *names: str) -> ir.Operation | None:
     """The op that defines `value`, if it has one of `names`."""
     owner = value.owner
-    return None if isinstance(owner, ir.Block) or owner.operation.name not in names else owner.operation
+    return (
+        None
+        if isinstance(owner, ir.Block) or owner.operation.name not in names
+        else owner.operation
+    )
 
 
 def is_used(value: ir.Value) -> bool:

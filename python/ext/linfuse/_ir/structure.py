@@ -40,7 +40,9 @@ class Subscript:
         loops = left.coefficients | right.coefficients
         if left.is_linear and right.is_linear:
             if isinstance(expression, ir.AffineAddExpr):
-                sums = {n: left.coefficients.get(n, 0) + right.coefficients.get(n, 0) for n in loops}
+                sums = {
+                    n: left.coefficients.get(n, 0) + right.coefficients.get(n, 0) for n in loops
+                }
                 return cls({n: c for n, c in sums.items() if c}, left.offset + right.offset)
             if isinstance(expression, ir.AffineMulExpr) and not right.coefficients:
                 scaled = {n: c * right.offset for n, c in left.coefficients.items()}
@@ -100,7 +102,9 @@ class Generic:
         self.reduces = reducing_loops(op)
         maps = op.attributes["indexing_maps"]
         self.operands = [
-            Operand(value, argument, subscripts(indexing.value), indexing.value, shape_of(value.type))
+            Operand(
+                value, argument, subscripts(indexing.value), indexing.value, shape_of(value.type)
+            )
             for value, argument, indexing in zip(
                 op.operands, self.body.arguments, maps, strict=True
             )

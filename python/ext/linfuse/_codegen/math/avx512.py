@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from linfuse._ir import emit
 from linfuse._codegen.math.lanes import F32, Floats, Integers
+from linfuse._ir import emit
 
 _CURRENT_ROUNDING = 4
 _NAN_IF_NEGATIVE = 0b1000

@@ -10,10 +10,10 @@ from functools import partial
 
 from mlir import ir
 
-from linfuse._ir import emit
 from linfuse._codegen.math import exponential, logarithm, power, sigmoids, trigonometric
 from linfuse._codegen.math.lanes import Floats
 from linfuse._codegen.target import Target
+from linfuse._ir import emit
 
 Routine = Callable[..., Floats]
 

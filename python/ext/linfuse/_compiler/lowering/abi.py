@@ -5,8 +5,7 @@ from hashlib import sha256
 from mlir import ir
 from mlir.dialects import func, memref
 
-from linfuse._ir import emit
-from linfuse._ir import ops
+from linfuse._ir import emit, ops
 
 # On a `cf.assert` in a task: the word of the closure that points to its message.
 MESSAGE_WORD_ATTRIBUTE = "linfuse.message_word"
@@ -25,7 +24,9 @@ _RUNTIME_FUNCTIONS = {
 
 
 def fault_message(assertion: ir.OpView) -> bytes:
-    return f"{ops.place_of(assertion.location)}: ".encode() + assertion.attributes["msg"].value_bytes
+    return (
+        f"{ops.place_of(assertion.location)}: ".encode() + assertion.attributes["msg"].value_bytes
+    )
 
 
 class Runtime:

@@ -2,10 +2,9 @@
 
 from mlir import ir
 
-from linfuse._ir import emit
-from linfuse._compiler.lowering import abi
-from linfuse._ir import ops
 from linfuse._compiler import marks
+from linfuse._compiler.lowering import abi
+from linfuse._ir import emit, ops
 from linfuse._runtime.image import INITIALIZER, MAIN
 
 

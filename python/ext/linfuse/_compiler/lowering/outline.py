@@ -11,9 +11,8 @@ from math import prod
 from mlir import ir
 from mlir.dialects import func
 
-from linfuse._ir import emit
 from linfuse._compiler.lowering import abi
-from linfuse._ir import ops
+from linfuse._ir import emit, ops
 
 Index = int | ir.Value
 

@@ -6,9 +6,8 @@ from math import prod
 from mlir import ir
 from mlir.dialects import arith, cf
 
-from linfuse._ir import emit
 from linfuse._compiler.lowering import abi
-from linfuse._ir import ops
+from linfuse._ir import emit, ops
 
 # A task keeps a temporary of up to this size on its stack, while the total stays modest for
 # any thread. The arena is only a few nanoseconds slower, which a larger tile does not notice.

@@ -47,4 +47,6 @@ def finish_module(module: ir.Module) -> None:
         if op.operation.name == "llvm.func" and op.regions[0].blocks:
             op.attributes["target_cpu"] = ir.StringAttr.get(target.cpu)
             listed = ", ".join(f'"{feature}"' for feature in target.features.split(","))
-            op.attributes["target_features"] = ir.Attribute.parse(f"#llvm.target_features<[{listed}]>")
+            op.attributes["target_features"] = ir.Attribute.parse(
+                f"#llvm.target_features<[{listed}]>"
+            )

@@ -92,7 +92,9 @@ def _pack(op: ir.Operation) -> ir.Value:
         if padding is None or not tiles:
             return emit.element(source, indices)
         tests = [arith.cmpi(arith.CmpIPredicate.ult, indices[dim], sizes[dim]) for dim in tiles]
-        return emit.choose(reduce(arith.andi, tests), lambda: emit.element(source, indices), padding)
+        return emit.choose(
+            reduce(arith.andi, tests), lambda: emit.element(source, indices), padding
+        )
 
     return emit.tabulate(op.operands[1], element_at)
 
@@ -122,7 +124,9 @@ def _concat(op: ir.Operation) -> ir.Value:
     sizes = [offsets[-1] if dim == along else size for dim, size in enumerate(shapes[0])]
     whole = emit.blank(parts[0], sizes, op.result.type.element_type)
     for part, shape, offset in zip(parts, shapes, offsets, strict=False):
-        starts, static_starts = ops.unmixed([offset if d == along else 0 for d in range(len(shape))])
+        starts, static_starts = ops.unmixed(
+            [offset if d == along else 0 for d in range(len(shape))]
+        )
         extents, static_extents = ops.unmixed(shape)
         whole = tensor.insert_slice(
             part, whole, starts, extents, [], static_starts, static_extents, [1] * len(shape)

@@ -128,7 +128,9 @@ def _describe(generic: Generic, position: int, target: Target) -> Node:
     )
     node = Node(op, position, work, arrays)
     if not op.results:
-        is_local = all(ops.producer(o.value, "memref.alloc", "memref.alloca") for o in generic.inits)
+        is_local = all(
+            ops.producer(o.value, "memref.alloc", "memref.alloca") for o in generic.inits
+        )
         overwrites = not generic.reductions and not any(o.is_read for o in generic.inits)
         is_in_place = any(o.value == generic.inits[0].value for o in generic.inputs)
         node.is_pinned = is_in_place or not (is_local and overwrites)

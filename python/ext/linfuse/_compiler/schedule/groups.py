@@ -142,7 +142,8 @@ class _Scheduler:
     def price(self, nodes: list[Node]) -> Tiling:
         numbers: dict[Hashable, int] = {}
         arrays = tuple(
-            tuple(numbers.setdefault(array, len(numbers)) for array in node.arrays) for node in nodes
+            tuple(numbers.setdefault(array, len(numbers)) for array in node.arrays)
+            for node in nodes
         )
         internal = set()
         for node, own in zip(nodes, arrays, strict=True):
@@ -171,5 +172,9 @@ class _Scheduler:
                 attributes[marks.GRAIN] = ir.IntegerAttr.get(i64, tiling.grain)
             written = sum(array_bytes(use) for use in node.work.uses if use.is_written)
             is_last_use = not any(user in group.nodes for user in node.consumers)
-            if is_last_use and written >= self.target.l3_bytes // 2 and None not in node.work.extents:
+            if (
+                is_last_use
+                and written >= self.target.l3_bytes // 2
+                and None not in node.work.extents
+            ):
                 attributes[STREAM] = ir.UnitAttr.get()

@@ -56,7 +56,8 @@ def _split(generic: Generic, terms: int) -> list[ir.Value]:
         emit.sizes_of(operand.value)[dim]
         for operand in generic.inputs
         for dim, subscript in enumerate(operand.subscripts)
-        if subscript.loop == loop and (operand.shape[dim] is None) == (generic.extents[loop] is None)
+        if subscript.loop == loop
+        and (operand.shape[dim] is None) == (generic.extents[loop] is None)
     )
     if isinstance(extent, int):
         parts, rest = divmod(extent, terms)
@@ -98,9 +99,16 @@ def _split(generic: Generic, terms: int) -> list[ir.Value]:
 def _copy_body(generic: Generic, into: ir.Operation, dims: list[ir.AffineExpr]) -> None:
     donor = generic.op.clone()
     block, count = ops.body_of(donor), len(generic.inputs)
-    new = into.regions[0].blocks.append(*(v.type.element_type if isinstance(v.type, ir.ShapedType) else v.type for v in into.operands))
+    new = into.regions[0].blocks.append(
+        *(
+            v.type.element_type if isinstance(v.type, ir.ShapedType) else v.type
+            for v in into.operands
+        )
+    )
     arguments = list(new.arguments)
-    for old, argument in zip(block.arguments, arguments[:count] + arguments[count + 1 :], strict=True):
+    for old, argument in zip(
+        block.arguments, arguments[:count] + arguments[count + 1 :], strict=True
+    ):
         old.replace_all_uses_with(argument)
     for inner in list(block.operations):
         new.append(inner)
@@ -124,7 +132,9 @@ def _finish(
             wanted = [count if c else n for c, n in zip(cut, emit.sizes_of(value), strict=True)]
             sizes, shape = ops.unmixed(wanted)
             of = ir.RankedTensorType.get(shape, operand.argument.type)
-            value = tensor.extract_slice(of, value, offsets, sizes, [], static_offsets, shape, [1] * len(cut))
+            value = tensor.extract_slice(
+                of, value, offsets, sizes, [], static_offsets, shape, [1] * len(cut)
+            )
         operands.append(value)
     offset = emit.index(start) if isinstance(start, int) else start
     last = generic.op.clone()

@@ -65,7 +65,9 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
             break
     best = min(prices, key=price)
     while 1 / scales[0] > cost.FORK:
-        trades = [c for larger in neighbours(best, (-1,)) for c in (larger, *neighbours(larger, (1,)))]
+        trades = [
+            c for larger in neighbours(best, (-1,)) for c in (larger, *neighbours(larger, (1,)))
+        ]
         choice = min([best, *trades, *neighbours(best, (1,))], key=price)
         if choice == best:
             break
@@ -106,7 +108,11 @@ def _options(kernel: Kernel, number: int, extent: int) -> list[int]:
                 # A register block is up to four vectors wide.
                 unit = max(unit, work.lanes * (4 if has_factors and use.is_written else 1))
     unit = -(-unit // granule) * granule
-    sizes = [-(-extent // granule) * granule if kernel.works[-1].extents[kernel.cuts[number][0]] is None else extent]
+    sizes = [
+        -(-extent // granule) * granule
+        if kernel.works[-1].extents[kernel.cuts[number][0]] is None
+        else extent
+    ]
     while sizes[-1] > unit:
         half = -(-sizes[-1] // (2 * unit)) * unit
         # A size that leaves no remainder needs less code.

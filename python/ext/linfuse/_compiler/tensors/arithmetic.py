@@ -5,8 +5,7 @@ import math
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._ir import emit
-from linfuse._ir import ops
+from linfuse._ir import emit, ops
 
 # Each product adds up to one unit in the last place, and math functions are allowed four.
 _MAX_EXPONENT = 4

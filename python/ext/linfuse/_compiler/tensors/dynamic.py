@@ -3,11 +3,11 @@
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._ir import ops
 from linfuse._compiler.tensors import reshapes
 from linfuse._compiler.tensors.generic import Draft, Operand
 from linfuse._compiler.tensors.polynomial import Size, product
 from linfuse._compiler.tensors.sizes import Sizes
+from linfuse._ir import ops
 
 _SIZED_OPS = {
     f"tensor.{name}"

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._ir import emit
-from linfuse._ir.structure import reducing_loops
-from linfuse._ir import ops
 from linfuse._compiler.tensors.polynomial import Size
 from linfuse._compiler.tensors.sizes import Sizes
+from linfuse._ir import emit, ops
+from linfuse._ir.structure import reducing_loops
 
 # These refer to an op's loops or operands by position, so an op that has one is left as it is.
 _PINNING_ATTRIBUTES = ("library_call", "linfuse.tile_sizes")

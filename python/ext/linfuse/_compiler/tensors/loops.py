@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import linalg
 
-from linfuse._ir import emit
-from linfuse._ir import ops
 from linfuse._compiler.tensors import reshapes, slices
 from linfuse._compiler.tensors.axes import Axis, Splitter
 from linfuse._compiler.tensors.generic import Draft, Operand, fill_value, generics
 from linfuse._compiler.tensors.polynomial import Shape, Size
 from linfuse._compiler.tensors.sizes import Sizes
+from linfuse._ir import emit, ops
 
 
 @dataclass
@@ -98,7 +97,9 @@ def _choose_splits(nests: list[_Nest], sizes: Sizes) -> None:
             elif ops.producer(source, "tensor.extract_slice"):
                 # Splitting the dimensions of a slice is free, but merging them would copy it.
                 splitter.connect([Axis(s) for s in reshapes.squeezed(sizes.shape(source))], read)
-        for result, init in zip(nest.generic.op.results, axes[len(nest.generic.inputs) :], strict=True):
+        for result, init in zip(
+            nest.generic.op.results, axes[len(nest.generic.inputs) :], strict=True
+        ):
             if fill_value(result) is None:  # Each user of a fill gets one in its own shape.
                 written[result] = init
     splitter.solve()

@@ -2,11 +2,10 @@
 
 from mlir import ir
 
-from linfuse._ir import emit
-from linfuse._ir import ops
 from linfuse._compiler.tensors import reshapes
 from linfuse._compiler.tensors.generic import Draft, Operand, fill_value
 from linfuse._compiler.tensors.sizes import Sizes
+from linfuse._ir import emit, ops
 
 
 def simplify_operands(module: ir.Module) -> None:

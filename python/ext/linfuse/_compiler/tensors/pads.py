@@ -5,10 +5,9 @@ from functools import reduce
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._ir import emit
-from linfuse._ir import ops
 from linfuse._compiler.tensors import reshapes
 from linfuse._compiler.tensors.sizes import Sizes
+from linfuse._ir import emit, ops
 
 
 def generalize_pads(module: ir.Module) -> None:
@@ -44,7 +43,9 @@ def _generalize(pad: ir.Operation, sizes: Sizes) -> None:
                 conditions.append(arith.cmpi(arith.CmpIPredicate.ult, indices[-1], extents[dim]))
         *computation, terminator = padding.operations
         is_inside = reduce(arith.andi, conditions)
-        chosen = emit.choose(is_inside, lambda: emit.element(source, indices), terminator.operands[0])
+        chosen = emit.choose(
+            is_inside, lambda: emit.element(source, indices), terminator.operands[0]
+        )
         otherwise = ops.terminator_of(chosen.owner.regions[1].blocks[0])
         for op in computation:
             op.move_before(otherwise)

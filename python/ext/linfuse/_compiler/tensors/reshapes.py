@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import tensor
 
-from linfuse._ir import emit
-from linfuse._ir import ops
 from linfuse._compiler.tensors import generic
 from linfuse._compiler.tensors.polynomial import Shape, Size, product
 from linfuse._compiler.tensors.sizes import Sizes
+from linfuse._ir import emit, ops
 
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
 

@@ -2,13 +2,24 @@
 
 from mlir import ir
 
-from linfuse._ir import ops
 from linfuse._compiler.tensors.polynomial import Shape, Size, product
 from linfuse._compiler.tensors.symbols import Predicate, Symbols
+from linfuse._ir import ops
 
 _ARITHMETIC = {
     f"arith.{name}"
-    for name in "addi subi muli divsi floordivsi ceildivsi minsi maxsi cmpi select".split()
+    for name in [
+        "addi",
+        "subi",
+        "muli",
+        "divsi",
+        "floordivsi",
+        "ceildivsi",
+        "minsi",
+        "maxsi",
+        "cmpi",
+        "select",
+    ]
 }
 _AFFINE_OPS = {
     ir.AffineAddExpr: "arith.addi",
@@ -167,7 +178,9 @@ class Sizes:
             case "tensor.reshape":
                 elements = ops.producer(operands[1], "tensor.from_elements")
                 if elements and _is_tracked(kind := operands[1].type.element_type):
-                    return None if _is_condition(kind) else tuple(map(self.value, elements.operands))
+                    return (
+                        None if _is_condition(kind) else tuple(map(self.value, elements.operands))
+                    )
         return None
 
     def padding(self, pad: ir.Operation) -> tuple[Shape, Shape]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import tensor
 
-from linfuse._ir import ops
 from linfuse._compiler.tensors import reshapes
 from linfuse._compiler.tensors.generic import Draft, Operand
 from linfuse._compiler.tensors.polynomial import Shape, Size
 from linfuse._compiler.tensors.sizes import Sizes
+from linfuse._ir import ops
 
 
 @dataclass(frozen=True)

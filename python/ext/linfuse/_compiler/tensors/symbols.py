@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._ir import emit
 from linfuse._compiler.tensors import polynomial
 from linfuse._compiler.tensors.polynomial import Size
+from linfuse._ir import emit
 
 Range = tuple[float, float]
 Predicate = arith.CmpIPredicate
