@@ -43,9 +43,11 @@ public:
                                                   "linfuse")));
   }
 
+  /// Like the ExecutionEngine, finds the wrapper that it made for `name`.
   uintptr_t lookup(const char *name) {
     LLVMOrcExecutorAddress address = 0;
-    check(LLVMOrcLLJITLookup(jit.get(), &address, name));
+    check(LLVMOrcLLJITLookup(jit.get(), &address,
+ (std::string("_mlir_") + name).c_str()));
     return address;
   }
 

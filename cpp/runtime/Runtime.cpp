@@ -54,7 +54,8 @@ void fault(const char *message) { faultAt(message, ""); }
 
 std::optional<std::string> run(Entry entry, int64_t *frame, Call &call) {
   Call *outer = std::exchange(self.call, &call);
-  bool succeeded = attempt([&] { entry(frame); });
+  void *arguments[] = {static_cast<void *>(&frame)};
+  bool succeeded = attempt([&] { entry(arguments); });
   self.call = outer;
   if (!outer)
     self.arena.reset();

@@ -10,7 +10,8 @@
 namespace linfuse::runtime {
 
 /// A compiled function. The frame holds its arguments and scalar results.
-using Entry = void (*)(int64_t *frame);
+/// As the ExecutionEngine wraps it: given the address of each argument.
+using Entry = void (*)(void **arguments);
 /// Runs the tiles of one kernel from `begin` up to `end`.
 using Task = void (*)(void *closure, int64_t begin, int64_t end);
 

@@ -54,7 +54,7 @@ class Rewriter:
                 f"but its replacement gives ({', '.join(map(str, given))})"
             )
         for result, value in zip(op.results, values, strict=True):
-            result.replace_all_uses_with(value)
+            ops.redirect(result, value)
         self.erase(op)
 
     def erase(self, op: ops.Op) -> None:

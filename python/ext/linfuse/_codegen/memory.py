@@ -73,7 +73,7 @@ def describe(b: Builder, memref: ir.Value) -> tuple[Access, list[ir.Value]]:
         _, *fields = ir.Operation.create("memref.extract_strided_metadata", types, [memref]).results
         static_strides, static_offset = of.get_strides_and_offset()
         offset, *strides = (
-            b.from_index_type(field) if ir.ShapedType.is_dynamic_stride_or_offset(known) else known
+            b.from_index_type(field) if ir.ShapedType.is_dynamic_size(known) else known
             for known, field in zip(
                 [static_offset, *static_strides], [fields[0], *fields[1 + of.rank :]], strict=True
             )

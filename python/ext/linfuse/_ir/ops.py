@@ -133,10 +133,16 @@ def outside_uses(root: Op) -> dict[ir.Value, list[tuple[ir.Operation, int]]]:
     return {value: users for value, users in uses.items() if value not in inside}
 
 
+def redirect(old: ir.Value, new: ir.Value) -> None:
+    """Give the users of `old` the value `new`. MLIR aborts if they are the same."""
+    if old != new:
+        old.replace_all_uses_with(new)
+
+
 def replace(op: Op, *values: ir.Value) -> None:
     """Erase `op`, with `values` in the place of its results."""
     for result, value in zip(op.results, values, strict=True):
-        result.replace_all_uses_with(value)
+        redirect(result, value)
     op.erase()
 
 

@@ -36,10 +36,15 @@ class Runtime:
         self.module = module
         self.symbols = ir.SymbolTable(module.operation)
 
+    def add(self, op: ops.Op) -> str:
+        """Put a detached op in the module, under a name that is free, and return that name."""
+        self.module.body.append(op)  # The table would not take it from its Python owner.
+        return str(self.symbols.insert(op).value)
+
     def call(self, name: str, *operands: ir.Value) -> list[ir.Value]:
         signature = ir.Type.parse(_RUNTIME_FUNCTIONS[name])
         if name not in self.symbols:
-            self.symbols.insert(func.FuncOp(name, signature, visibility="private", ip=False))
+            self.add(func.FuncOp(name, signature, visibility="private", ip=False))
         return list(func.CallOp(signature.results, name, operands).results)
 
     def text(self, text: bytes) -> ir.Value:
@@ -53,7 +58,7 @@ class Runtime:
                 "constant": ir.UnitAttr.get(),
                 "value": ir.StringAttr.get(text + b"\0"),
             }
-            self.symbols.insert(
+            self.add(
                 ir.Operation.create("llvm.mlir.global", [], [], attributes, regions=1, ip=False)
             )
         symbol = ir.FlatSymbolRefAttr.get(name)

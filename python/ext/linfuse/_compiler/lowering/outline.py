@@ -52,6 +52,7 @@ class _Outliner:
         i64 = emit.integer_type(64)
         task = func.FuncOp("task", ([closure.type, i64, i64], []), visibility="private", ip=False)
         task.attributes[abi.TASK_ATTRIBUTE] = ir.UnitAttr.get()
+        task.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
         block = task.add_entry_block()
         with ir.InsertionPoint(kernel):
             trips = [_trip_count(*bounds) for bounds in _bounds_of(kernel)]
@@ -99,7 +100,7 @@ class _Outliner:
         else:
             _unpack_arguments(task, first_word=len(messages))
             task.attributes["sym_name"] = ir.StringAttr.get(f"linfuse.task.{len(self.tasks)}")
-            self.tasks[text] = self.runtime.symbols.insert(task).value
+            self.tasks[text] = self.runtime.add(task)
         return self.tasks[text], messages
 
 

@@ -36,7 +36,7 @@ def resolve_sizes(module: ir.Module) -> None:
 def _use_canonical_sizes(op: ir.Operation, sizes: Sizes) -> None:
     if op.name == "tensor.dim":
         if (size := sizes.dim(op)) is not None:
-            op.result.replace_all_uses_with(sizes.symbols.compute(size))
+            ops.redirect(op.result, sizes.symbols.compute(size))
         return
     for position, operand in enumerate(op.operands):
         if isinstance(operand.type, ir.IndexType) and (position or op.name != "tensor.splat"):

@@ -78,7 +78,7 @@ def reshape(sizes: Sizes, value: ir.Value, shape: Shape) -> ir.Value:
 
 def replace(sizes: Sizes, old: ir.Value, new: ir.Value) -> None:
     """Give the users of `old` the elements of `new`, in the type that they expect."""
-    old.replace_all_uses_with(cast(sizes, reshape(sizes, new, sizes.shape(old)), old.type))
+    ops.redirect(old, cast(sizes, reshape(sizes, new, sizes.shape(old)), old.type))
 
 
 def align(before: Shape, after: Shape) -> tuple[list[list[int]], list[list[int]]]:
