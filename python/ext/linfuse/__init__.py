@@ -4,6 +4,7 @@ from linfuse import match, passes, rewrite
 from linfuse._compile import compile
 from linfuse._compiler.pipeline import default_pipeline
 from linfuse._errors import ArgumentError, Error, ExecutionError, PipelineError, SourceError
+from linfuse._explain import Report, explain
 from linfuse._pipeline import Pipeline
 from linfuse._plugin import plugin_path
 from linfuse._runtime.executable import Executable
@@ -15,9 +16,11 @@ __all__ = [
     "ExecutionError",
     "Pipeline",
     "PipelineError",
+    "Report",
     "SourceError",
     "compile",
     "default_pipeline",
+    "explain",
     "match",
     "passes",
     "plugin_path",

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 import os
 import re
 import time
@@ -20,6 +21,8 @@ from linfuse.passes._pass import Pass, suggest
 
 # Importing the native module registered the passes. This is for the contexts made from now on.
 _native.register_extensions(get_dialect_registry())
+
+_logger = logging.getLogger("linfuse")
 
 Step: TypeAlias = "Pass | Pipeline | Callable[[ir.Module], object]"
 
@@ -134,6 +137,7 @@ class Pipeline:
             _dump(module, dump_dir, 0, "input")
             batches = _batches(self._leaves(), singly=timed or dump_dir is not None)
             for number, batch in enumerate(batches, start=1):
+                _logger.debug("%s", batch[0].path)
                 start = time.perf_counter()
                 _run_batch(batch, module, verify)
                 timings.append(Timing(batch[0].path, time.perf_counter() - start))

@@ -1,5 +1,6 @@
 """Takes a module through a pipeline, and links the result."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from linfuse._errors import PipelineError
 from linfuse._pipeline import Pipeline
 from linfuse._runtime.image import INITIALIZER, MAIN, Image, Program
 from linfuse._runtime.signature import Signature
+
+
+_logger = logging.getLogger("linfuse")
 
 
 def build(
@@ -30,9 +34,11 @@ def build(
                 "the pipeline did not lower the program: it needs the stage 'lower'"
             )
         weights = Weights(module)
+        _logger.debug("generating machine code")
         image = Image.of_module(module, libraries)
         computed = ()
         if weights.computed:
+            _logger.debug("computing constants")
             once = Signature(signature.name, (), weights.computed)
             literals = weights.arrays_for(INITIALIZER)
             results = image.bind(INITIALIZER, once, literals, target.threads).call((), (), True)

@@ -17,12 +17,10 @@ Op = ir.Operation | ir.OpView
 
 @dataclass(frozen=True)
 class Decision:
-    """One thing that a stage did not do. Ops are named by location, which outlives them."""
+    """A fusion that a stage did not make. Ops are named by location, which outlives them."""
 
-    kind: str  # "apart" or "plain".
     reason: str
-    # For "apart": the producer, the consumer and any op in the way. For "plain": the op.
-    places: tuple[ir.Location, ...]
+    places: tuple[ir.Location, ...]  # The producer, the consumer and any op in the way.
 
 
 @dataclass
@@ -35,19 +33,14 @@ class Log:
     def apart(self, producer: Op, consumer: Op, reason: str) -> None:
         """Record that `producer` and `consumer` stay in different kernels."""
         if self.enabled:
-            self.decisions.append(Decision("apart", reason, (producer.location, consumer.location)))
-
-    def plain(self, op: Op, reason: str) -> None:
-        """Record that `op` runs as scalar loops."""
-        if self.enabled:
-            self.decisions.append(Decision("plain", reason, (op.location,)))
+            self.decisions.append(Decision(reason, (producer.location, consumer.location)))
 
     def _take_remark(self, remark: ir.Diagnostic) -> bool:
         if not remark.message.startswith(_MISSED_FUSION):
             return False
         places = (remark.location, *(note.location for note in remark.notes))
         reason = remark.message.removeprefix(_MISSED_FUSION)
-        self.decisions.append(Decision("apart", reason, places))
+        self.decisions.append(Decision(reason, places))
         return True
 
 
@@ -78,10 +71,10 @@ def recorded(module: ir.Module) -> list[Decision]:
 
 
 def _encode(decision: Decision) -> ir.Attribute:
-    words = [ir.StringAttr.get(decision.kind), ir.StringAttr.get(decision.reason)]
-    return ir.ArrayAttr.get([*words, *(place.attr for place in decision.places)])
+    places = (place.attr for place in decision.places)
+    return ir.ArrayAttr.get([ir.StringAttr.get(decision.reason), *places])
 
 
 def _decode(attribute: ir.ArrayAttr) -> Decision:
-    kind, reason, *places = attribute
-    return Decision(kind.value, reason.value, tuple(ir.Location.from_attr(p) for p in places))
+    reason, *places = attribute
+    return Decision(reason.value, tuple(ir.Location.from_attr(place) for place in places))

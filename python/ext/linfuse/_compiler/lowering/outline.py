@@ -57,7 +57,7 @@ class _Outliner:
         with ir.InsertionPoint(kernel):
             trips = [_trip_count(*bounds) for bounds in _bounds_of(kernel)]
             count = _product(trips)
-            grain = grain_of(kernel)
+            grain, is_shared = _grain_of(kernel), may_use_threads(kernel)
             call_site = emit.constant(i64, grain).owner
         with ir.InsertionPoint(block):
             _move_tiles(kernel, trips, *list(block.arguments)[1:])
@@ -71,7 +71,7 @@ class _Outliner:
                 record.write(self.runtime.text(message))
             for value in captured:
                 _pack(value, record)
-            if isinstance(count, int) and count < 2 * grain:
+            if isinstance(count, int) and not is_shared:
                 func.CallOp([], name, [closure, abi.word(0), abi.word(count)])
             else:
                 signature = ir.FunctionType.get([closure.type, i64, i64], [])
@@ -131,7 +131,17 @@ def _can_outline(kernel: ir.Operation) -> bool:
     )
 
 
-def grain_of(kernel: ir.OpView) -> int:
+def may_use_threads(kernel: ir.OpView) -> bool:
+    """Whether `kernel` has tiles enough to share out, or may have at run time."""
+    count = 1
+    for lower, upper, step in _bounds_of(kernel):
+        if not (isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int)):
+            return True
+        count *= len(range(lower, upper, step))
+    return count >= 2 * _grain_of(kernel)
+
+
+def _grain_of(kernel: ir.OpView) -> int:
     if "linfuse.grain" in kernel.attributes:
         return max(kernel.attributes["linfuse.grain"].value, 1)
     return 1 if any(op.name in _LOOPS for op in ops.nested(kernel)[1:]) else _SCALAR_GRAIN

@@ -9,7 +9,7 @@ from mlir import ir
 from linfuse import _native
 from linfuse._codegen import cost
 from linfuse._codegen.body import Body
-from linfuse._codegen.leaves import why_plain
+from linfuse._codegen.leaves import SEQUENTIAL, why_plain
 from linfuse._codegen.target import Target
 from linfuse._ir import ops
 from linfuse._ir.structure import Generic, Operand, Subscript
@@ -62,7 +62,7 @@ def build_graph(block: ir.Block, target: Target) -> list[Node]:
     nodes: dict[ir.Operation, Node] = {}
     factors: set[tuple[ir.Operation, int]] = set()
     for op, position in positions.items():
-        if op.name == "linalg.generic" and _is_schedulable(op):
+        if op.name == "linalg.generic" and why_not_schedulable(op) is None:
             generic = Generic(op)
             nodes[op] = _describe(generic, position, target)
             factors.update((op, operand.argument.arg_number) for operand in generic.factors)
@@ -89,10 +89,10 @@ def build_graph(block: ir.Block, target: Target) -> list[Node]:
     return list(nodes.values())
 
 
-def _is_schedulable(op: ir.Operation) -> bool:
+def why_not_schedulable(op: ir.Operation) -> str | None:
     if op.results:
-        return _native.why_not_pure(op) is None
-    return "linfuse.sequential" not in op.attributes
+        return _native.why_not_pure(op)
+    return str(op.attributes[SEQUENTIAL].value) if SEQUENTIAL in op.attributes else None
 
 
 def _describe(generic: Generic, position: int, target: Target) -> Node:

@@ -11,6 +11,7 @@ from linfuse._codegen.leaves import STREAM
 from linfuse._codegen.target import Target
 from linfuse._compiler import marks
 from linfuse._compiler.decisions import Log, recording
+from linfuse._compiler.schedule.barriers import log_barriers
 from linfuse._compiler.schedule.graph import Node, array_bytes, build_graph
 from linfuse._compiler.schedule.tiles import Kernel, Tiling, choose_tiling
 from linfuse._ir import emit, ops
@@ -38,6 +39,7 @@ def schedule(module: ir.Module) -> None:
     taken = [op.attributes[marks.GROUP].value for op in found if marks.GROUP in op.attributes]
     numbers = count(max(taken, default=-1) + 1)
     with recording(module) as log:
+        log_barriers(found, log)
         for block in dict.fromkeys(op.block for op in found):
             owner = block.owner.operation
             if not any(op.name in _ON_ONE_THREAD for op in (owner, *ops.ancestors(owner))):

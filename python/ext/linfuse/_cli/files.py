@@ -1,0 +1,45 @@
+"""The files that the command reads and writes."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+import numpy as np
+
+from linfuse._errors import ArgumentError
+
+
+def read_arrays(paths: Sequence[Path]) -> list[np.ndarray]:
+    return [_read_array(path) for path in paths]
+
+
+def _read_array(path: Path) -> np.ndarray:
+    try:
+        with path.open("rb") as file:
+            array = np.lib.format.read_array(file)
+    except OSError as error:
+        raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise ArgumentError(f"{path} is not an array as numpy.save writes it: {error}") from None
+    # The format has no name for bfloat16, and stores it as two plain bytes.
+    return array.view("bfloat16") if array.dtype == "V2" else array
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole."""
+    try:
+        if path.exists() and not path.is_file():  # A device or a pipe has to stay what it is.
+            with path.open("wb") as file:
+                yield file
+            return
+        final = path.resolve()
+        with TemporaryDirectory(dir=final.parent, prefix=".linfuse-") as folder:
+            with Path(folder, "partial").open("wb") as file:
+                yield file
+            os.replace(file.name, final)
+    except OSError as error:
+        raise ArgumentError(f"cannot write {path}: {error.strerror or error}") from None

@@ -1,0 +1,126 @@
+"""`linfuse run`."""
+
+import argparse
+import copy
+import statistics
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from linfuse._cli import files
+from linfuse._cli.compare import difference
+from linfuse._cli.progress import showing_progress
+from linfuse._compile import compile
+from linfuse._compiler.pipeline import reference_pipeline
+from linfuse._errors import ArgumentError, Error, ExecutionError
+from linfuse._report.phrases import duration, plural
+from linfuse._runtime.executable import Executable
+from linfuse._runtime.samples import DYNAMIC_SIZE, sample_arguments
+from linfuse._runtime.signature import Signature
+
+SUMMARY = "run a program, and print a summary of each result and the time"
+
+_TIMING_SECONDS = 0.2
+_MOST_TIMED_CALLS = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="OUT", help="save the results: .npy for one, or .npz"
+    )
+    parser.add_argument(
+        "--check", action="store_true", help="compare with plain loops, and fail if they differ"
+    )
+    parser.add_argument("--no-cache", action="store_true", help="do not use the disk cache")
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.output and options.output.suffix not in (".npy", ".npz"):
+        raise ArgumentError(f"the name of the output has to end in .npy or .npz: {options.output}")
+    given = files.read_arrays(options.inputs)
+    program = options.file, options.entry, options.threads
+    start = time.perf_counter()
+    with showing_progress():
+        executable = compile(*program, libraries=options.library, cache=not options.no_cache)
+    compile_seconds = time.perf_counter() - start
+    count = len(_output_names(executable.signature))
+    if options.output and options.output.suffix == ".npy" and count != 1:
+        raise ArgumentError(f"the program has {count} outputs, so save them to an .npz file")
+
+    arguments = given or sample_arguments(executable.signature)
+    try:
+        outputs, seconds = _call(executable, arguments)
+    except ExecutionError as fault:
+        if given or not arguments:
+            raise
+        raise ExecutionError(
+            f"{fault}\nThe inputs were random, with {DYNAMIC_SIZE} for each dynamic size; pass "
+            "your own as .npy files"
+        ) from None
+    for name, array in outputs.items():
+        print(f"{name}: {_summary(array)}")
+    print(f"compiled in {duration(compile_seconds)}; {_timing(executable, arguments, seconds)}")
+
+    if options.check:
+        with showing_progress():
+            plain = compile(*program, libraries=options.library, pipeline=reference_pipeline())
+        for name, expected in _call(plain, arguments)[0].items():
+            if found := difference(outputs[name], expected):
+                raise Error(f"{name} is not what plain loops give: {found}")
+        print("the results agree with plain loops")
+    if options.output:
+        with files.replacing(options.output) as file:
+            if options.output.suffix == ".npy":
+                np.save(file, *outputs.values())
+            else:
+                np.savez(file, **outputs)  # type: ignore[arg-type]
+    return 0
+
+
+def _output_names(signature: Signature) -> list[str]:
+    """The results, and then the memref arguments that the program writes."""
+    written = (f"arg{n}" for n, slot in enumerate(signature.parameters) if slot.is_written)
+    return [*(f"result{n}" for n in range(len(signature.results))), *written]
+
+
+def _call(executable: Executable, arguments: list[Any]) -> tuple[dict[str, np.ndarray], float]:
+    """The outputs and the seconds of one call. `arguments` stay as they are."""
+    signature = executable.signature
+    written = [n for n, slot in enumerate(signature.parameters) if slot.is_written]
+    own = [copy.copy(value) if n in written else value for n, value in enumerate(arguments)]
+    start = time.perf_counter()
+    returned = executable(*own)
+    seconds = time.perf_counter() - start
+    results = returned if len(signature.results) > 1 else [returned][: len(signature.results)]
+    arrays = [np.asarray(r, slot.dtype) for r, slot in zip(results, signature.results, strict=True)]
+    arrays += [own[n] for n in written]
+    return dict(zip(_output_names(signature), arrays, strict=True)), seconds
+
+
+def _timing(executable: Executable, arguments: list[Any], first: float) -> str:
+    more = min(int(_TIMING_SECONDS / first), _MOST_TIMED_CALLS)
+    times = [_call(executable, arguments)[1] for _ in range(more)] or [first]
+    return (
+        f"a call takes {duration(statistics.median(times))} on "
+        f"{plural(executable.threads, 'thread')} (median of {len(times)})"
+    )
+
+
+def _summary(array: np.ndarray) -> str:
+    head = f"{array.dtype}[{', '.join(map(str, array.shape))}]"
+    if array.size <= 1:
+        return f"{head} = {array.item()}" if array.size else head
+    is_complex = array.dtype.kind == "c"
+    values = np.abs(array) if is_complex else array
+    is_finite = np.isfinite(values)
+    finite = values if is_finite.all() else values[is_finite]
+    parts = []
+    if finite.size:
+        least, mean, most = float(finite.min()), finite.mean(dtype=np.float64), float(finite.max())
+        of = "of the magnitudes " if is_complex else ""
+        parts.append(f"{of}min {least:.6g}, mean {mean:.6g}, max {most:.6g}")
+    if finite.size < array.size:
+        parts.append(f"{array.size - finite.size} not finite")
+    return f"{head}, {', '.join(parts)}"

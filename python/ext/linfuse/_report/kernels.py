@@ -1,0 +1,124 @@
+"""Reads the kernels of a program off its IR, once it is on buffers and before they are outlined."""
+
+from dataclasses import dataclass
+
+from mlir import ir
+
+from linfuse._codegen.body import Body
+from linfuse._codegen.leaves import why_plain
+from linfuse._codegen.target import Target
+from linfuse._compiler import marks
+from linfuse._compiler.lowering import outline
+from linfuse._ir import ops
+from linfuse._ir.structure import Generic
+from linfuse._report.origins import Origin, bytes_of, ids_in
+from linfuse._report.records import Kernel, SourceOp, Unvectorized
+from linfuse._runtime.image import INITIALIZER
+
+_NO_ARITHMETIC = ("arith.constant", "arith.index_cast", "arith.select", "arith.ext", "arith.trunc")
+
+
+@dataclass
+class _Scheduled:
+    """What tiling hides of a group."""
+
+    flops: int | None = 0
+    loop_sizes: tuple[int | None, ...] = ()
+    tile_sizes: tuple[int | None, ...] = ()
+
+
+class Survey:
+    """Two steps to put into the pipeline, and what they saw."""
+
+    def __init__(self, origins: list[Origin]) -> None:
+        self._origins = origins
+        self._groups: dict[ir.Attribute, _Scheduled] = {}
+        self.kernels: list[Kernel] = []
+        self.unvectorized: list[Unvectorized] = []
+        self.precomputed: list[SourceOp] = []
+
+    def read_schedule(self, module: ir.Module) -> None:
+        for op in ops.find(module.operation, ["linalg.generic"]):
+            if marks.GROUP not in op.attributes:
+                continue
+            generic, group = Generic(op), self._groups.setdefault(op.attributes[marks.GROUP], _Scheduled())
+            group.flops = _total([group.flops, _flops(generic)])
+            if marks.TILE_SIZES in op.attributes:
+                group.loop_sizes = tuple(generic.extents)
+                cuts = zip(op.attributes[marks.TILE_SIZES], generic.extents, strict=False)
+                group.tile_sizes = tuple(size or extent for size, extent in cuts)
+
+    def read_kernels(self, module: ir.Module) -> None:
+        threads = Target.of(module).threads
+        for function in ops.functions(module):
+            if function.attributes["sym_name"].value == INITIALIZER:
+                self.precomputed = self._source_ops(ops.find(function, ["linalg.generic"]))
+        kernels = kernels_of(module)
+        inside = {op for kernel in kernels for op in ops.find(kernel, ["memref.alloc"])}
+        allocations = ops.find(module.operation, ("memref.alloc", "memref.alloca"))
+        whole = {n for op in allocations if op not in inside for n in ids_in(op.location)}
+        for kernel in kernels:
+            self.kernels.append(self._describe(kernel, threads, whole))
+
+    def _describe(self, kernel: ir.OpView, threads: int, whole: set[int]) -> Kernel:
+        generics = [Generic(op) for op in ops.find(kernel, ["linalg.generic"])]
+        reasons = [(generic, why_plain(generic, Body(generic))) for generic in generics]
+        for generic, reason in reasons:
+            if reason:
+                found = self._source_ops([generic.op])
+                self.unvectorized += [Unvectorized(op, reason) for op in found[-1:]]
+        members = self._source_ops([generic.op for generic in generics] or [kernel])
+        last = generics[-1].op.attributes if generics else {}
+        group = self._groups.get(last[marks.GROUP]) if marks.GROUP in last else None
+        if group is None:
+            extents = tuple(generics[-1].extents) if generics else ()
+            is_alone = kernel.operation.name == "linalg.generic"
+            group = _Scheduled(_flops(generics[0]) if is_alone else None, extents, extents)
+        return Kernel(
+            id=len(self.kernels),
+            ops=tuple(members),
+            loop_sizes=group.loop_sizes,
+            tile_sizes=group.tile_sizes,
+            vectorized=bool(reasons) and not any(reason for _, reason in reasons),
+            threaded=threads > 1 and outline.may_use_threads(kernel),
+            bytes_saved=self._bytes_saved({op.id for op in members}, whole),
+            bytes_moved=_total([bytes_of(value) for value in ops.outside_uses(kernel)]),
+            flops=group.flops,
+        )
+
+    def _source_ops(self, found: list[ops.Op]) -> list[SourceOp]:
+        ids = sorted({number for op in found for number in ids_in(op.location)})
+        return [self._origins[number].op for number in ids]
+
+    def _bytes_saved(self, members: set[int], whole: set[int]) -> int | None:
+        saved: dict[int, int | None] = {}
+        for number in members:
+            origin = self._origins[number]
+            if origin.allocation is not None and origin.allocation not in whole:
+                saved[origin.allocation] = origin.output_bytes
+            elif origin.consumers and origin.users and origin.users <= members:
+                saved[number] = origin.output_bytes
+        return _total(list(saved.values()))
+
+
+def kernels_of(module: ir.Module) -> list[ir.OpView]:
+    """What will be outlined, and the generics that stay in the program's own loops."""
+    found = []
+    for function in ops.functions(module):
+        if function.attributes["sym_name"].value != INITIALIZER:
+            outlined = {kernel.operation for kernel in outline.find_kernels(function)}
+            for op in ops.find(function, ("linalg.generic", "scf.forall", "scf.parallel")):
+                is_inside = any(o in outlined or o.name == op.name == "linalg.generic" for o in ops.ancestors(op))
+                if op in outlined or (op.name == "linalg.generic" and not is_inside):
+                    found.append(op.opview)
+    return found
+
+
+def _flops(generic: Generic) -> int | None:
+    names = [op.name for op in ops.nested(generic.op)]
+    each = sum(n.startswith(("arith.", "math.")) and not n.startswith(_NO_ARITHMETIC) for n in names)
+    return None if None in generic.extents else each * generic.points(list(generic.loops), 0)
+
+
+def _total(parts: list[int | None]) -> int | None:
+    return None if None in parts else sum(filter(None, parts))
