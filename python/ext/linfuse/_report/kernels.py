@@ -68,8 +68,8 @@ class Survey:
                 found = self._source_ops([generic.op])
                 self.unvectorized += [Unvectorized(op, reason) for op in found[-1:]]
         members = self._source_ops([generic.op for generic in generics] or [kernel])
-        last = generics[-1].op.attributes if generics else {}
-        group = self._groups.get(last[marks.GROUP]) if marks.GROUP in last else None
+        attributes = kernel.attributes
+        group = self._groups.get(attributes[marks.GROUP]) if marks.GROUP in attributes else None
         if group is None:
             extents = tuple(generics[-1].extents) if generics else ()
             is_alone = kernel.operation.name == "linalg.generic"

@@ -22,12 +22,13 @@ def resolve_sizes(module: ir.Module) -> None:
     assert on such sizes moves there too, unless the earlier ones imply it.
     """
     for function in ops.functions(module):
-        sizes = Sizes(function)
+        # Before the new checks are built, whose sizes must not be taken for equal.
+        sizes, sized = Sizes(function), ops.find(function, _SIZED_OPS)
         for check, condition in sizes.checks:
             if condition != 1:
                 with check.location:
                     sizes.symbols.check(condition, check.attributes["msg"])
-        for op in ops.find(function, _SIZED_OPS):
+        for op in sized:
             with ir.InsertionPoint(op), op.location:
                 _use_canonical_sizes(op, sizes)
         ops.erase(check for check, _ in sizes.checks)
