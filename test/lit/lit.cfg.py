@@ -18,9 +18,11 @@ else:
     tools = [os.path.join(os.path.dirname(mlir.ir.__file__), "bin"), str(files("llvm") / "bin")]
 
 config.name = "linfuse"
-config.test_format = lit.formats.ShTest()
+config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".mlir"]
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.test_source_root, "..", "..", "build", "lit")
 config.environment["PATH"] = os.pathsep.join([*tools, config.environment["PATH"]])
-config.substitutions.append(("%opt", f"mlir-opt --load-pass-plugin={plugin}"))
+config.substitutions.append(
+    ("%opt", f"mlir-opt --load-pass-plugin={plugin} --load-dialect-plugin={plugin}")
+)

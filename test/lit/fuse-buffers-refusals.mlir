@@ -1,0 +1,247 @@
+// RUN: %opt %s -p 'builtin.module(func.func(linfuse-fuse-buffers{remarks}))' \
+// RUN:   --verify-diagnostics=only-expected -o /dev/null
+
+!m = memref<64xf32>
+!tile = memref<8xf32, strided<[1], offset: ?>>
+#id = affine_map<(i) -> (i)>
+
+func.func private @unknown(!m)
+
+func.func @input_overwritten(%x: !m, %y: !m, %value: f32, %at: index) {
+  %tmp = memref.alloc() : !m
+  // expected-remark @below {{not fused: an op between them overwrites the producer's input}}
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  // expected-note @below {{the op in the way}}
+  memref.store %value, %x[%at] : !m
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    // expected-note @below {{the consumer}}
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @input_passed_to_a_call(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  // expected-remark @below {{an op between them overwrites the producer's input}}
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  func.call @unknown(%x) : (!m) -> ()
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @input_may_be_selected(%x: !m, %y: !m, %z: !m, %which: i1, %value: f32, %at: index) {
+  %tmp = memref.alloc() : !m
+  %either = arith.select %which, %x, %z : !m
+  // expected-remark @below {{an op between them overwrites the producer's input}}
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  memref.store %value, %either[%at] : !m
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @input_freed(%y: !m) {
+  %tmp = memref.alloc() : !m
+  %x = memref.alloc() : !m
+  // expected-remark @below {{an op between them frees a buffer of the producer}}
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  memref.dealloc %x : !m
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @output_read_between(%x: !m, %tmp: !m, %y: !m, %z: !m) {
+  // expected-remark @below {{an op between them reads the producer's output}}
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  // expected-note @below {{the op in the way}}
+  memref.copy %tmp, %z : !m to !m
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @other_output_written_between(%x: !m, %tmp: !m, %y: !m, %value: f32, %at: index) {
+  // expected-remark @below {{an op between them writes the producer's output}}
+  linalg.generic {indexing_maps = [#id, #id], iterator_types = ["parallel"]}
+      outs(%tmp, %x : !m, !m) {
+  ^bb0(%first: f32, %second: f32):
+    linalg.yield %value, %value : f32, f32
+  }
+  memref.store %value, %x[%at] : !m
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @accumulates_into_overlapping_tiles(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  // expected-remark @below {{the producer accumulates, and the tiles do not cover its output exactly once}}
+  linalg.add ins(%x, %tmp : !m, !m) outs(%tmp : !m)
+  scf.forall (%i) = (0) to (56) step (4) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @visible_output_covered_in_part(%x: !m, %tmp: !m, %y: !m) {
+  // expected-remark @below {{the producer's output is needed elsewhere, and the tiles do not cover it exactly once}}
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  scf.forall (%i) = (0) to (32) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @consumer_overwrites_input(%x: !m) {
+  %tmp = memref.alloc() : !m
+  // expected-remark @below {{the consumer overwrites the producer's input}}
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  scf.forall (%i) = (0) to (56) step (4) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %x[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @under_control_flow(%x: !m, %y: !m, %go: i1) {
+  %tmp = memref.alloc() : !m
+  scf.if %go {
+    // expected-remark @below {{the producer is under control flow of its own}}
+    linalg.exp ins(%x : !m) outs(%tmp : !m)
+  }
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @in_place_with_a_shift(%y: !m) {
+  %tmp = memref.alloc() : !m
+  %low = memref.subview %tmp[0] [63] [1] : !m to memref<63xf32, strided<[1]>>
+  %high = memref.subview %tmp[1] [63] [1] : !m to memref<63xf32, strided<[1], offset: 1>>
+  // expected-remark @below {{the producer runs in order, since its output may overlap another buffer that it uses}}
+  linalg.exp ins(%low : memref<63xf32, strided<[1]>>)
+      outs(%high : memref<63xf32, strided<[1], offset: 1>>)
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @body_stores(%x: !m, %y: !m, %value: f32, %at: index) {
+  %tmp = memref.alloc() : !m
+  // expected-remark @below {{the producer runs in order, since its body may write to memory}}
+  linalg.generic {indexing_maps = [#id], iterator_types = ["parallel"]} outs(%tmp : !m) {
+  ^bb0(%old: f32):
+    memref.store %value, %x[%at] : !m
+    linalg.yield %value : f32
+  }
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @output_repeats_an_element(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  %same = memref.reinterpret_cast %tmp to offset: [0], sizes: [8, 8], strides: [1, 1]
+      : !m to memref<8x8xf32, strided<[1, 1]>>
+  %square = memref.expand_shape %x [[0, 1]] output_shape [8, 8] : !m into memref<8x8xf32>
+  // expected-remark @below {{the producer runs in order, since its output's layout may repeat an element}}
+  linalg.exp ins(%square : memref<8x8xf32>) outs(%same : memref<8x8xf32, strided<[1, 1]>>)
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @written_in_another_shape(%x: memref<8x8xf32>, %y: !m) {
+  %tmp = memref.alloc() : !m
+  %square = memref.expand_shape %tmp [[0, 1]] output_shape [8, 8] : !m into memref<8x8xf32>
+  // expected-remark @below {{the consumer does not read a plain part of what the producer writes}}
+  linalg.exp ins(%x : memref<8x8xf32>) outs(%square : memref<8x8xf32>)
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @reversal(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  // expected-remark @below {{the producer's indexing maps do not allow that tile}}
+  linalg.generic {indexing_maps = [affine_map<(i) -> (63 - i)>, #id], iterator_types = ["parallel"]}
+      ins(%x : !m) outs(%tmp : !m) {
+  ^bb0(%element: f32, %old: f32):
+    linalg.yield %element : f32
+  }
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+func.func @every_tile_reads_everything(%x: !m, %a: memref<64x64xf32>, %y: !m) {
+  %tmp = memref.alloc() : !m
+  // expected-remark @below {{every tile of the consumer may read all of the output}}
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  scf.forall (%i) = (0) to (64) step (8) {
+    %rows = memref.subview %a[%i, 0] [8, 64] [1, 1]
+        : memref<64x64xf32> to memref<8x64xf32, strided<[64, 1], offset: ?>>
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.matvec ins(%rows, %tmp : memref<8x64xf32, strided<[64, 1], offset: ?>>, !m)
+        outs(%to : !tile)
+  }
+  return
+}
+
+func.func @tile_reads_the_other_output(%x: !m, %tmp: !m, %y: !m, %value: f32, %at: index) {
+  // expected-remark @below {{a tile of the consumer touches what another tile of the producer writes}}
+  linalg.generic {indexing_maps = [#id, #id], iterator_types = ["parallel"]}
+      outs(%tmp, %x : !m, !m) {
+  ^bb0(%first: f32, %second: f32):
+    linalg.yield %value, %value : f32, f32
+  }
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    memref.store %value, %x[%at] : !m
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}

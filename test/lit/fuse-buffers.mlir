@@ -1,0 +1,157 @@
+// RUN: %opt %s -p 'builtin.module(func.func(linfuse-fuse-buffers{tile-sizes=16}))' | FileCheck %s
+
+!m = memref<64xf32>
+!tile = memref<8xf32, strided<[1], offset: ?>>
+#id = affine_map<(i) -> (i)>
+
+// CHECK-LABEL: @temporary_shrinks_in_forall
+//   CHECK-NOT: {{memref.alloc|linalg.exp}}
+//       CHECK: scf.forall
+//       CHECK:   memref.alloc() : memref<8xf32>
+//       CHECK:   linalg.exp
+//       CHECK:   linalg.sqrt
+func.func @temporary_shrinks_in_forall(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  memref.dealloc %tmp : !m
+  return
+}
+
+// CHECK-LABEL: @temporary_shrinks_in_for
+//   CHECK-NOT: {{memref.alloc|linalg.exp}}
+//       CHECK: scf.for
+//       CHECK:   memref.alloc() : memref<8xf32>
+//       CHECK:   linalg.exp
+//       CHECK:   linalg.sqrt
+func.func @temporary_shrinks_in_for(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  %c0 = arith.constant 0 : index
+  %c8 = arith.constant 8 : index
+  %c64 = arith.constant 64 : index
+  scf.for %i = %c0 to %c64 step %c8 {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  memref.dealloc %tmp : !m
+  return
+}
+
+// CHECK-LABEL: @temporary_shrinks_in_parallel
+//   CHECK-NOT: {{memref.alloc|linalg.exp}}
+//       CHECK: scf.parallel
+//       CHECK:   memref.alloc() : memref<8xf32>
+//       CHECK:   linalg.exp
+//       CHECK:   linalg.sqrt
+func.func @temporary_shrinks_in_parallel(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  %c0 = arith.constant 0 : index
+  %c8 = arith.constant 8 : index
+  %c64 = arith.constant 64 : index
+  scf.parallel (%i) = (%c0) to (%c64) step (%c8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  memref.dealloc %tmp : !m
+  return
+}
+
+// CHECK-LABEL: @chain_fuses_in_one_run
+//   CHECK-NOT: linalg.
+//       CHECK: scf.forall
+//       CHECK:   linalg.log
+//       CHECK:   linalg.exp
+//       CHECK:   linalg.sqrt
+func.func @chain_fuses_in_one_run(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  %first = memref.alloc() : !m
+  linalg.log ins(%x : !m) outs(%first : !m)
+  linalg.exp ins(%first : !m) outs(%tmp : !m)
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+// CHECK-LABEL: @untiled_program_is_tiled_first
+//       CHECK: scf.forall (%{{.*}}) = (0) to (64) step (16)
+//       CHECK:   memref.alloc() : memref<16xf32>
+//       CHECK:   linalg.exp
+//       CHECK:   linalg.sqrt
+func.func @untiled_program_is_tiled_first(%x: !m, %y: !m) {
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  linalg.sqrt ins(%tmp : !m) outs(%y : !m)
+  return
+}
+
+// CHECK-LABEL: @visible_output_keeps_its_buffer
+//  CHECK-SAME: (%{{.*}}: memref<64xf32>, %[[SEEN:.*]]: memref<64xf32>, %{{.*}})
+//   CHECK-NOT: linalg.exp
+//       CHECK: scf.forall
+//       CHECK:   %[[TILE:.*]] = memref.subview %[[SEEN]]
+//  CHECK-NEXT:   linalg.exp {{.*}} outs(%[[TILE]] :
+func.func @visible_output_keeps_its_buffer(%x: !m, %tmp: !m, %y: !m) {
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+// CHECK-LABEL: @original_stays_if_tiles_cover_part
+//       CHECK: linalg.exp
+//       CHECK: scf.forall (%{{.*}}) = (0) to (32)
+//       CHECK:   linalg.sqrt
+func.func @original_stays_if_tiles_cover_part(%x: !m, %y: !m, %z: !m) {
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  scf.forall (%i) = (0) to (32) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  memref.copy %tmp, %z : !m to !m
+  return
+}
+
+// CHECK-LABEL: @disjoint_write_is_passed
+//   CHECK-NOT: linalg.exp
+//       CHECK: linalg.fill
+//       CHECK: linalg.exp
+//       CHECK: linalg.sqrt
+func.func @disjoint_write_is_passed(%both: memref<128xf32>, %y: !m, %value: f32) {
+  %x = memref.subview %both[0] [64] [1] : memref<128xf32> to memref<64xf32, strided<[1]>>
+  %rest = memref.subview %both[64] [64] [1]
+      : memref<128xf32> to memref<64xf32, strided<[1], offset: 64>>
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : memref<64xf32, strided<[1]>>) outs(%tmp : !m)
+  linalg.fill ins(%value : f32) outs(%rest : memref<64xf32, strided<[1], offset: 64>>)
+  scf.forall (%i) = (0) to (64) step (8) {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    %to = memref.subview %y[%i] [8] [1] : !m to !tile
+    linalg.sqrt ins(%from : !tile) outs(%to : !tile)
+  }
+  return
+}
+
+// CHECK-LABEL: @unread_temporary_goes
+//  CHECK-NEXT: return
+func.func @unread_temporary_goes(%x: !m) {
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  memref.dealloc %tmp : !m
+  return
+}

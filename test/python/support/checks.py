@@ -1,0 +1,94 @@
+"""Ways to compile, to make data, and to check results and errors."""
+
+import gc
+import io
+import re
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import linfuse
+import numpy as np
+from mlir import ir
+
+RANDOM = np.random.default_rng(0)
+
+
+def build(source: Any, **options: Any) -> Any:
+    return linfuse.compile(source, threads=2, **options)
+
+
+def data(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+    return RANDOM.integers(-4, 5, shape).astype(dtype)
+
+
+def equal(got: Any, expected: Any, label: str = "the result") -> None:
+    assert np.array_equal(got, expected), f"{label} is wrong"
+
+
+def mentions(error: Exception, *patterns: str) -> None:
+    for pattern in patterns:
+        assert re.search(pattern, str(error), re.I), f"no /{pattern}/ in {str(error)!r}"
+
+
+@contextmanager
+def raises(*patterns: str) -> Iterator[None]:
+    """The block must raise linfuse.Error, with a message that matches every pattern."""
+    try:
+        yield
+    except linfuse.Error as error:
+        mentions(error, r"\w", *patterns)
+    else:
+        raise AssertionError("linfuse.Error was not raised")
+
+
+@contextmanager
+def right_or_raises(*patterns: str) -> Iterator[None]:
+    """The block may raise linfuse.Error; if it does not, its assertions must hold."""
+    try:
+        yield
+    except linfuse.Error as error:
+        mentions(error, r"\w", *patterns)
+
+
+def adds(exe: Any, a: np.ndarray | None = None, b: np.ndarray | None = None) -> None:
+    """`exe` must return a + b as a fresh, ordinary array and leave both inputs alone."""
+    a = data(37, 67) if a is None else a
+    b = data(*a.shape) if b is None else b
+    old_a, old_b = a.copy(), b.copy()
+    got = exe(a, b)
+    equal(got, old_a + old_b)
+    equal([a, b], [old_a, old_b], "an input, after the call,")
+    assert got.dtype == np.float32, f"the result is {got.dtype}"
+    assert got.flags.c_contiguous and got.flags.writeable, "the result is strided or read-only"
+
+
+def multiplies(exe: Any, size: int) -> None:
+    a, b = data(size, size), data(size, size)
+    equal(exe(a, b), a @ b @ b)
+
+
+def parse(text: str) -> Any:
+    return ir.Module.parse(text, ir.Context())
+
+
+def bytecode(text: str) -> bytes:
+    stream, module = io.BytesIO(), parse(text)
+    module.operation.write_bytecode(stream)
+    return stream.getvalue()
+
+
+def file(content: bytes) -> Path:
+    """A file in this test's own working directory."""
+    path = Path("program.mlir").absolute()
+    path.write_bytes(content)
+    return path
+
+
+def resident() -> int:
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+

@@ -1,0 +1,152 @@
+"""Sources that are refused, and awkward ones that are not."""
+
+import gc
+import multiprocessing
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import linfuse
+import numpy as np
+from support.checks import (RANDOM, adds, build, bytecode, data, equal, file, multiplies, parse, raises, resident, right_or_raises)
+from support.programs import BUFFERS, FULL, MATMULS, SPIN, add, constant, elementwise, nested, repeated
+
+
+def test_syntax_error():
+    text = "func.func @main() {\n\n  %x = arith.constant ] : f32\n  return\n}"
+    with raises(r"\b3:2\d\b"):
+        build(text)
+    with raises(r"program\.mlir\W+3:2\d\b"):
+        build(file(text.encode()))
+
+
+def test_verifier_error():
+    with raises(r"linalg\.add", r"\b2:\d+"):
+        build("""func.func @main(%a: memref<3xf32>, %b: memref<4xf32>) {
+          linalg.add ins(%a, %a : memref<3xf32>, memref<3xf32>) outs(%b : memref<4xf32>)
+          return
+        }""")
+
+
+def test_unknown_dialect():
+    for op in ('"mystery.op"() : () -> ()', "mystery.op"):
+        with raises("mystery|unregistered dialect"):
+            build(f"func.func @main() {{\n  {op}\n  return\n}}")
+
+
+def test_undefined_external_function():
+    with raises("nowhere_defined"):  # From compile, or else from the call.
+        build("""func.func private @nowhere_defined(f32) -> f32
+        func.func @main(%x: f32) -> f32 {
+          %y = func.call @nowhere_defined(%x) : (f32) -> f32
+          return %y : f32
+        }""")(1.0)
+    adds(build(add()))
+
+
+def test_empty_source():
+    for source in ("", b"", file(b""), "// Only a comment.", "module {}"):
+        with raises():
+            build(source)
+
+
+def test_missing_file_or_no_source():
+    with raises(r"absent\.mlir"):
+        build(Path("absent.mlir"))
+    for source in (Path.cwd(), None, 42):
+        with raises():
+            build(source)
+
+
+def test_entry_is_ambiguous():
+    text = constant("@apple", 1) + constant("@pear", 2)
+    with raises("apple", "pear"):
+        build(text)
+    equal(build(text, entry="pear")(), [2, 2, 2])
+    equal(build(text + constant("@main", 3))(), [3, 3, 3])
+    equal(build(constant("private @plum", 4) + constant("@pear", 2))(), [2, 2, 2])
+
+
+def test_entry_is_unknown():
+    with raises("quince"):
+        build(add(), entry="quince")
+
+
+def test_binary_garbage():
+    noise = RANDOM.bytes(4096)
+    for content in (noise, bytes(4096), b"\x7fELF" + noise, b"ML\xefR" + noise):
+        for source in (content, file(content)):
+            with raises():
+                build(source)
+
+
+def test_truncated_bytecode():
+    whole = bytecode(add())
+    for size in (4, 5, *range(6, len(whole), len(whole) // 12), len(whole) - 1):
+        with raises():
+            build(file(whole[:size]))
+    adds(build(file(whole)))
+
+
+def test_deeply_nested_regions():
+    out = np.zeros(3, np.float32)
+    build(nested(20))(True, out)
+    equal(out, [1, 1, 1])
+    with raises("nests deeper than the limit"):
+        build(nested(10_000))
+
+
+# Programs that must compile.
+
+
+def test_byte_order_mark_and_crlf():
+    text = "// Größe: 37 \N{MULTIPLICATION SIGN} 67\n" + add()
+    for variant in (text.replace("\n", "\r\n"), "\ufeff" + text):
+        for source in (variant, file(variant.encode()), variant.encode()):
+            adds(build(source))
+
+
+def test_utf16_text():
+    for codec in ("utf-16-le", "utf-16-be"):
+        content = ("\ufeff" + add()).encode(codec)
+        for source in (file(content), content):
+            with right_or_raises("utf|encod"):
+                adds(build(source))
+
+
+def test_bytecode_source():
+    content = bytecode(add())
+    adds(build(file(content)))
+    adds(build(content))
+
+
+def test_module_source_is_unchanged():
+    module = parse(add())
+    before = module.operation.get_asm(enable_debug_info=True)
+    exe = build(module)
+    assert module.operation.get_asm(enable_debug_info=True) == before, "the module was changed"
+    adds(build(module))
+    del module
+    gc.collect()
+    adds(exe)
+
+
+def test_chain_of_2000_ops():
+    exe = build(repeated([("%left", "mul", "%v, %y"), ("%next", "add", "%left, %x")], 1_000))
+    x, y = data(37, 67), np.sign(data(37, 67))
+    v = x
+    for _ in range(1_000):
+        v = v * y + x
+    equal(exe(x, y), v)
+
+
+def test_ladder_of_40_diamonds():
+    step = [("%left", "add", "%v, %x"), ("%right", "mul", "%v, %y")]
+    exe = build(repeated([*step, ("%next", "max", "%left, %right")], 40))
+    x, y = data(37, 67), np.sign(data(37, 67))
+    v = x
+    for _ in range(40):
+        v = np.maximum(v + x, v * y)
+    equal(exe(x, y), v)
+
+
