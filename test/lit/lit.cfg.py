@@ -18,7 +18,7 @@ else:
     tools = [os.path.join(os.path.dirname(mlir.ir.__file__), "bin"), str(files("llvm") / "bin")]
 
 config.name = "linfuse"
-config.test_format = lit.formats.ShTest(execute_external=True)
+config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.test_source_root, "..", "..", "build", "lit")

@@ -1,0 +1,121 @@
+"""The matchers agree with upstream's transform.match.structured ops."""
+
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from linfuse import Pipeline, match, passes
+from mlir import ir
+from support.named_ops import named_ops
+from support.tensor_programs import Program
+
+OPS = named_ops()
+POSITIONS = {
+    "0": [0],
+    "-1": [-1],
+    "0, 2": [0, 2],
+    "all": match.ALL,
+    "except(0)": match.all_except(0),
+    "except(-1)": match.all_except(-1),
+}
+
+
+def questions():
+    """Upstream's op, how many parameters it gives, and our pattern, which captures them in order."""
+    yield "body %op {reduction_position = 0} : !op", 0, match.reduction_body(0)
+    yield "body %op {passthrough} : !op", 0, match.passthrough_body()
+    yield "body %op {elementwise} : !op", 0, match.elementwise_body()
+    for pair in (("arith.mulf", "arith.addf"), ("arith.muli", "arith.addi"), ("arith.addf", "arith.maximumf")):
+        yield 'body %op {{contraction = ["{}", "{}"]}} : !op'.format(*pair), 0, match.contraction_body(*pair)
+    for name in ("rank", "num_inputs", "num_inits"):
+        yield f"{name} %op : (!op) -> !n", 1, getattr(match, name)(capture="answer")
+    for text, positions in POSITIONS.items():
+        for kind in ("parallel", "reduction"):
+            ours = match.dims(positions, sizes="answer", **{kind: True})
+            yield f"dim %op[{text}] {{{kind}}} : (!op) -> !n", 1, ours
+        for side in ("input", "init"):
+            for kind in ("permutation", "projected_permutation"):
+                ours = getattr(match, f"{side}s")(positions, map="answer", **{kind: True})
+                yield f"{side} %op[{text}] {{{kind}}} : (!op) -> !transform.affine_map", 1, ours
+    for kind, count in (("contraction", 4), ("convolution", 8)):
+        types = ", ".join(["!n"] * count)
+        ours = getattr(match, kind)(capture="answer")
+        yield f"classify_{kind}_dims %op : (!op) -> ({types})", count, ours
+
+
+QUESTIONS = list(questions())
+
+
+def upstream_script():
+    """Emits a remark at an op for each question that it matches, and one for each parameter."""
+    sequences, calls = [], []
+    for number, (text, count, _) in enumerate(QUESTIONS):
+        types = re.findall(r"![\w.]+", text.partition("->")[2])
+        remarks = [
+            f'transform.debug.emit_param_as_remark %p#{n + 1}, "{number}:" at %p#0 : {of}, !op'
+            for n, of in enumerate(types)
+        ]
+        yielded = ", ".join(["%op", *(f"%answer#{n}" for n in range(count))])
+        sequences.append(f"""
+        transform.named_sequence @q{number}(%any: !op {{transform.readonly}}) -> !op {{
+          %p:{count + 1} = transform.match.structured %any : (!op) -> ({", ".join(["!op", *types])}) {{
+          ^bb0(%op: !op):
+            {f"%answer:{count} =" if count else ""} transform.match.structured.{text}
+            transform.match.structured.yield {yielded} : {", ".join(["!op", *types])}
+          }}
+          transform.debug.emit_remark_at %p#0, "{number}" : !op
+          {" ".join(remarks)}
+          transform.yield %p#0 : !op
+        }}""")
+        calls.append(f"%r{number} = transform.collect_matching @q{number} in %root : (!op) -> !op")
+    return f"""{"".join(sequences)}
+        transform.named_sequence @__transform_main(%root: !op {{transform.readonly}}) {{
+          {" ".join(calls)}
+          transform.yield
+        }}"""
+
+
+def spelled(items):
+    """As upstream prints a list of parameters."""
+    dynamic = ir.ShapedType.get_dynamic_size()
+    return ", ".join(
+        f"affine_map<{item}>" if isinstance(item, ir.AffineMap) else f"{dynamic if item is None else item} : i64"
+        for item in items
+    )
+
+
+def compare(function):
+    aliases = "!op = !transform.any_op\n!n = !transform.param<i64>\n"
+    text = f"{aliases}module attributes {{transform.with_named_sequence}} {{\n{function}{upstream_script()}}}"
+    context, theirs, ours = ir.Context(), {}, {}
+    module = ir.Module.parse(text, context)
+
+    def take(remark):
+        number, is_parameter, value = remark.message.partition(":")
+        answers = theirs.setdefault((str(remark.location), QUESTIONS[int(number)][0]), [])
+        answers += [value.strip()] if is_parameter else []
+        return True
+
+    with context.attach_diagnostic_handler(take):
+        Pipeline([passes.transform_interpreter()]).run(module)
+    for question, count, pattern in QUESTIONS:
+        for found in pattern.find_all(module):
+            answer = found.get("answer")
+            lists = answer if count > 1 else [answer if isinstance(answer, list) else [answer]][:count]
+            ours[str(found.op.location), question] = [*map(spelled, lists)]
+    assert ours
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_named_op(name):
+    compare(OPS[name])
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32))
+def test_generated_generics(seed):
+    program = Program(seed, 4)
+    program.values += program.map(program.argument((3, 4), "f32"))
+    compare(program.text)

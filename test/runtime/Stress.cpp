@@ -1,0 +1,75 @@
+//===- Stress.cpp - Many callers share the pool, some of them faulting ----===//
+//
+// Meant for ThreadSanitizer: the counters are plain memory, so a missing
+// ordering between a kernel's tiles and its caller is a data race.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runtime.h"
+
+#include <atomic>
+#include <chrono>
+#include <cstdio>
+#include <thread>
+#include <vector>
+
+namespace runtime = linfuse::runtime;
+
+namespace {
+struct Work {
+  std::vector<int> visits;
+  int64_t grain, faultyTile;
+};
+
+struct Call final : runtime::Call {
+  void *provideResult(int64_t, const int64_t *) override { return nullptr; }
+};
+} // namespace
+
+static constexpr int kCallers = 4, kRounds = 3000, kKernels = 3;
+
+static void visit(void *closure, int64_t begin, int64_t end) {
+  Work &work = *static_cast<Work *>(closure);
+  auto *one = static_cast<int *>(runtime::allocate(4096, "here"));
+  *one = 1;
+  for (int64_t tile = begin; tile < end; ++tile) {
+    if (tile == work.faultyTile)
+      runtime::fault("faulty");
+    work.visits[tile] += *one;
+  }
+  runtime::free(one);
+}
+
+static void entry(void **arguments) {
+  Work &work = **static_cast<Work **>(arguments[0]);
+  for (int kernel = 0; kernel < kKernels; ++kernel)
+    runtime::parallel(visit, &work, work.visits.size(), work.grain);
+}
+
+static bool callOnce(int round) {
+  bool faults = round % 7 == 0;
+  Work work{std::vector<int>(1 + round % 97), 1 + round % 3, -1};
+  if (faults)
+    work.faultyTile = round % work.visits.size();
+  Call call;
+  call.threads = 1 + round % 5;
+  auto fault = runtime::run(entry, reinterpret_cast<int64_t *>(&work), call);
+  if (round % 500 == 0) // Long enough for the workers to fall asleep.
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  if (faults)
+    return fault == "faulty";
+  return !fault && work.visits == std::vector<int>(work.visits.size(), kKernels);
+}
+
+int main() {
+  std::atomic<int> passed{0};
+  std::vector<std::thread> callers;
+  for (int caller = 0; caller < kCallers; ++caller)
+    callers.emplace_back([&, caller] {
+      for (int round = 0; round < kRounds; ++round)
+        passed += callOnce(round + caller);
+    });
+  for (std::thread &caller : callers)
+    caller.join();
+  std::printf("%d of %d\n", passed.load(), kCallers * kRounds);
+}
