@@ -61,7 +61,9 @@ def report(kind: str, seed: int) -> None:
         _, status = os.waitpid(start(kind, seed, length, is_quiet=False), 0)
         if (code := os.waitstatus_to_exitcode(status)) not in (PASSED, FUSED):
             break
-    print(f"seed {seed}, length {length}: {f'signal {-code}' if code < 0 else 'failed'}", flush=True)
+    print(
+        f"seed {seed}, length {length}: {f'signal {-code}' if code < 0 else 'failed'}", flush=True
+    )
 
 
 def main() -> None:

@@ -84,9 +84,9 @@ nb::object linfuse::python::makeArray(nb::handle dtype, int rank,
   nb::object usual;
   if (bytes >= kLargeBytes)
     usual = nb::steal(PyDataMem_SetHandler(handlerCapsule));
-  nb::object array =
-      nb::steal(PyArray_NewFromDescr(&PyArray_Type, asDescr(dtype.inc_ref()),
-                                     rank, sizes, nullptr, nullptr, 0, nullptr));
+  nb::object array = nb::steal(
+      PyArray_NewFromDescr(&PyArray_Type, asDescr(dtype.inc_ref()), rank, sizes,
+                           nullptr, nullptr, 0, nullptr));
   if (!array)
     PyErr_Clear();
   if (usual)

@@ -28,8 +28,7 @@ using Frame = llvm::SmallVector<int64_t, 64>;
 
 /// A parameter or a result, read from its Python description.
 struct Slot {
-  explicit Slot(nb::handle slot)
-      : dtype(slot.attr("dtype")) {
+  explicit Slot(nb::handle slot) : dtype(slot.attr("dtype")) {
     for (nb::handle size : slot.attr("shape"))
       shape.push_back(size.is_none() ? -1 : nb::cast<int64_t>(size));
     auto kind = nb::cast<std::string>(slot.attr("kind"));

@@ -34,20 +34,20 @@ public:
     for (auto [name, address] : symbols) {
       LLVMOrcCSymbolMapPair symbol = {
           LLVMOrcLLJITMangleAndIntern(created, nb::cast<const char *>(name)),
-          {nb::cast<uintptr_t>(address), {LLVMJITSymbolGenericFlagsExported, 0}}};
+          {nb::cast<uintptr_t>(address),
+           {LLVMJITSymbolGenericFlagsExported, 0}}};
       check(LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(&symbol, 1)));
     }
-    check(LLVMOrcLLJITAddObjectFile(
-        created, library,
-        LLVMCreateMemoryBufferWithMemoryRangeCopy(code.c_str(), code.size(),
-                                                  "linfuse")));
+    check(LLVMOrcLLJITAddObjectFile(created, library,
+                                    LLVMCreateMemoryBufferWithMemoryRangeCopy(
+                                        code.c_str(), code.size(), "linfuse")));
   }
 
   /// Like the ExecutionEngine, finds the wrapper that it made for `name`.
   uintptr_t lookup(const char *name) {
     LLVMOrcExecutorAddress address = 0;
     check(LLVMOrcLLJITLookup(jit.get(), &address,
- (std::string("_mlir_") + name).c_str()));
+                             (std::string("_mlir_") + name).c_str()));
     return address;
   }
 

@@ -137,8 +137,8 @@ private:
 } // namespace
 
 void parallel(Task task, void *closure, int64_t tiles, int64_t grain) {
-  int threads = std::min<int64_t>(self.call ? self.call->threads : 1,
-                                  tiles / grain);
+  int threads =
+      std::min<int64_t>(self.call ? self.call->threads : 1, tiles / grain);
   if (threads < 2)
     return task(closure, 0, tiles);
   Kernel kernel(task, closure, tiles, grain, threads);

@@ -1,15 +1,8 @@
 """Arguments that do not fit, and unusual arrays that do."""
 
-import gc
-import multiprocessing
-import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
-import linfuse
 import numpy as np
-from support.checks import (RANDOM, adds, build, bytecode, data, equal, file, multiplies, parse, raises, resident, right_or_raises)
-from support.programs import BUFFERS, FULL, MATMULS, SPIN, add, constant, elementwise, nested, repeated
+from support.checks import adds, build, data, equal, file, raises, right_or_raises
+from support.programs import BUFFERS, FULL, MATMULS, add
 
 
 def test_wrong_argument_count():
@@ -142,5 +135,3 @@ def test_overlapping_memrefs():
             exe(whole[:389], b, whole[shift : shift + 389])
             expected[shift : shift + 389] = 2 * expected[:389] + b
         equal(whole, expected, f"the buffer, with the output {shift} rows past the input,")
-
-

@@ -48,7 +48,10 @@ def test_out_that_does_not_fit_is_left_alone():
 
 def test_repr_and_signature():
     exe = linfuse.compile(add("tensor<?xi8>"), threads=3)
-    assert repr(exe) == "<linfuse.Executable @main(tensor<?xi8>, tensor<?xi8>) -> tensor<?xi8>, threads=3>"
+    assert (
+        repr(exe)
+        == "<linfuse.Executable @main(tensor<?xi8>, tensor<?xi8>) -> tensor<?xi8>, threads=3>"
+    )
     assert list(inspect.signature(exe).parameters) == ["arg0", "arg1", "out"]
     (result,) = exe.signature.results
     assert (result.shape, result.dtype) == ((None,), np.int8)

@@ -42,13 +42,17 @@ def test_a_second_compile_is_loaded(builds):
     np.testing.assert_allclose(first, x * np.tan(WEIGHTS.T), rtol=1e-6)
     equal(second, first)
     assert len(builds) == 1
-    assert all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in (Path("cache"), *entries()))
+    assert all(
+        stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in (Path("cache"), *entries())
+    )
 
 
 @pytest.mark.parametrize("element", ["f16", "bf16", "f64"])
 def test_loaded_code_finds_the_helpers_that_llvm_calls(element, builds):
     of = f"tensor<5x{element}>"
-    source = f"func.func @main(%x: {of}) -> {of} {{ %y = arith.remf %x, %x : {of} return %y : {of} }}"
+    source = (
+        f"func.func @main(%x: {of}) -> {of} {{ %y = arith.remf %x, %x : {of} return %y : {of} }}"
+    )
     for _ in range(2):
         exe = linfuse.compile(source)
         equal(exe(np.full(5, 3, exe.signature.parameters[0].dtype)), np.zeros(5))

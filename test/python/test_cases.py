@@ -86,5 +86,3 @@ def test_case(source, threads, vector_bits, monkeypatch):
                 compare(f"argument {i}", arg, arrays[f"after{i}"], rtol, atol)
             else:
                 compare(f"untouched argument {i}", arg, original, 0, 0)
-
-

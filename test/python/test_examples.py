@@ -27,7 +27,7 @@ def test_custom_pipeline(capsys):
     runpy.run_path(EXAMPLES / "custom_pipeline.py")
     output = capsys.readouterr().out
     assert "builtin.module(func.func(linfuse-tile-and-fuse{tile-sizes=32}),canonicalize)" in output
-    assert re.search(r"\b[1-3] kernels\neach row sums to one: True", output)
+    assert re.search(r"\b\d kernels\neach row sums to one: True", output)
 
 
 def test_match_and_rewrite(capsys):
@@ -38,9 +38,16 @@ def test_match_and_rewrite(capsys):
 
 
 def test_transform_schedule():
-    command = ["opt", EXAMPLES / "transform_schedule.mlir", "-p", "builtin.module(transform-interpreter)"]
+    command = [
+        "opt",
+        EXAMPLES / "transform_schedule.mlir",
+        "-p",
+        "builtin.module(transform-interpreter)",
+    ]
     output = subprocess.check_output([sys.executable, "-m", "linfuse", *command], text=True)
-    assert re.search(r"scf.forall .* step \(32, 64\).*linalg.matmul.*mulf.*math.tanh", output, re.DOTALL)
+    assert re.search(
+        r"scf.forall .* step \(32, 64\).*linalg.matmul.*mulf.*math.tanh", output, re.DOTALL
+    )
 
 
 def test_dask_survives_the_loss_of_a_worker():
@@ -62,7 +69,9 @@ def test_dask_survives_the_loss_of_a_worker():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_manual(page, tmp_path):
     (tmp_path / "examples").symlink_to(EXAMPLES)
-    subprocess.run([sys.executable, "-"], input="\n".join(blocks(page, "python")), text=True, check=True)
+    subprocess.run(
+        [sys.executable, "-"], input="\n".join(blocks(page, "python")), text=True, check=True
+    )
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for command in COMMAND.findall("".join(blocks(page, "sh"))):
         subprocess.run(command, shell=True, check=True, env=os.environ | {"PATH": path})

@@ -1,15 +1,8 @@
 """Faults at run time. The executable still works after each."""
 
-import gc
-import multiprocessing
-import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
-import linfuse
 import numpy as np
-from support.checks import (RANDOM, adds, build, bytecode, data, equal, file, multiplies, parse, raises, resident, right_or_raises)
-from support.programs import BUFFERS, FULL, MATMULS, SPIN, add, constant, elementwise, nested, repeated
+from support.checks import RANDOM, build, data, equal, raises, right_or_raises
+from support.programs import FULL, elementwise
 
 
 def test_failed_assert():
@@ -89,5 +82,3 @@ def test_absurd_allocation():
         with raises():
             exe(size, size, 1)
         equal(exe(37, 67, 1), np.ones((37, 67)))
-
-

@@ -19,7 +19,9 @@ FILL = match.op_named("linalg.fill")
 @pytest.fixture
 def layer():
     module = parse(LAYER)
-    yield {found.op.name.removeprefix("linalg."): found.op for found in match.any_op().find_all(module)}
+    yield {
+        found.op.name.removeprefix("linalg."): found.op for found in match.any_op().find_all(module)
+    }
 
 
 def test_captures(layer):
@@ -43,7 +45,9 @@ def test_a_mismatch_names_the_predicate_and_the_reason(layer):
     assert found.predicate == "dims(ALL, parallel=True)"
     assert found.reason == "its loop 2 is reduction, not parallel"
     nested = match.inputs(0, producer=match.rank(2)).match(layer["exp"])
-    assert nested.reason == "for input 0, its producer fails rank(2), since its number of loops is 3"
+    assert (
+        nested.reason == "for input 0, its producer fails rank(2), since its number of loops is 3"
+    )
     assert "not a structured op" in match.rank(2).match(layer["tensor.empty"]).reason
 
 

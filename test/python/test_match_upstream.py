@@ -1,6 +1,7 @@
 """The matchers agree with upstream's transform.match.structured ops."""
 
 import re
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -22,22 +23,31 @@ POSITIONS = {
 
 
 def questions():
-    """Upstream's op, how many parameters it gives, and our pattern, which captures them in order."""
+    """Upstream's op, how many parameters it gives, and our pattern, which captures them."""
     yield "body %op {reduction_position = 0} : !op", 0, match.reduction_body(0)
     yield "body %op {passthrough} : !op", 0, match.passthrough_body()
     yield "body %op {elementwise} : !op", 0, match.elementwise_body()
-    for pair in (("arith.mulf", "arith.addf"), ("arith.muli", "arith.addi"), ("arith.addf", "arith.maximumf")):
-        yield 'body %op {{contraction = ["{}", "{}"]}} : !op'.format(*pair), 0, match.contraction_body(*pair)
+    for pair in (
+        ("arith.mulf", "arith.addf"),
+        ("arith.muli", "arith.addi"),
+        ("arith.addf", "arith.maximumf"),
+    ):
+        yield (
+            'body %op {{contraction = ["{}", "{}"]}} : !op'.format(*pair),
+            0,
+            match.contraction_body(*pair),
+        )
     for name in ("rank", "num_inputs", "num_inits"):
         yield f"{name} %op : (!op) -> !n", 1, getattr(match, name)(capture="answer")
     for text, positions in POSITIONS.items():
         for kind in ("parallel", "reduction"):
             ours = match.dims(positions, sizes="answer", **{kind: True})
             yield f"dim %op[{text}] {{{kind}}} : (!op) -> !n", 1, ours
-        for side in ("input", "init"):
-            for kind in ("permutation", "projected_permutation"):
-                ours = getattr(match, f"{side}s")(positions, map="answer", **{kind: True})
-                yield f"{side} %op[{text}] {{{kind}}} : (!op) -> !transform.affine_map", 1, ours
+        for side, kind in product(("input", "init"), ("permutation", "projected_permutation")):
+            ours = getattr(match, f"{side}s")(positions, map="answer", **{kind: True})
+            count = int("," not in text)  # Upstream cannot capture the maps of a list.
+            types = "!transform.affine_map" * count
+            yield f"{side} %op[{text}] {{{kind}}} : (!op) -> ({types})", count, ours
     for kind, count in (("contraction", 4), ("convolution", 8)):
         types = ", ".join(["!n"] * count)
         ours = getattr(match, kind)(capture="answer")
@@ -56,13 +66,14 @@ def upstream_script():
             f'transform.debug.emit_param_as_remark %p#{n + 1}, "{number}:" at %p#0 : {of}, !op'
             for n, of in enumerate(types)
         ]
+        results = ", ".join(["!op", *types])
         yielded = ", ".join(["%op", *(f"%answer#{n}" for n in range(count))])
         sequences.append(f"""
         transform.named_sequence @q{number}(%any: !op {{transform.readonly}}) -> !op {{
-          %p:{count + 1} = transform.match.structured %any : (!op) -> ({", ".join(["!op", *types])}) {{
+          %p:{count + 1} = transform.match.structured %any : (!op) -> ({results}) {{
           ^bb0(%op: !op):
             {f"%answer:{count} =" if count else ""} transform.match.structured.{text}
-            transform.match.structured.yield {yielded} : {", ".join(["!op", *types])}
+            transform.match.structured.yield {yielded} : {results}
           }}
           transform.debug.emit_remark_at %p#0, "{number}" : !op
           {" ".join(remarks)}
@@ -80,14 +91,17 @@ def spelled(items):
     """As upstream prints a list of parameters."""
     dynamic = ir.ShapedType.get_dynamic_size()
     return ", ".join(
-        f"affine_map<{item}>" if isinstance(item, ir.AffineMap) else f"{dynamic if item is None else item} : i64"
+        f"affine_map<{item}>"
+        if isinstance(item, ir.AffineMap)
+        else f"{dynamic if item is None else item} : i64"
         for item in items
     )
 
 
 def compare(function):
     aliases = "!op = !transform.any_op\n!n = !transform.param<i64>\n"
-    text = f"{aliases}module attributes {{transform.with_named_sequence}} {{\n{function}{upstream_script()}}}"
+    opening = "module attributes {transform.with_named_sequence} {\n"
+    text = aliases + opening + function + upstream_script() + "}"
     context, theirs, ours = ir.Context(), {}, {}
     module = ir.Module.parse(text, context)
 
@@ -102,7 +116,9 @@ def compare(function):
     for question, count, pattern in QUESTIONS:
         for found in pattern.find_all(module):
             answer = found.get("answer")
-            lists = answer if count > 1 else [answer if isinstance(answer, list) else [answer]][:count]
+            lists = (
+                answer if count > 1 else [answer if isinstance(answer, list) else [answer]][:count]
+            )
             ours[str(found.op.location), question] = [*map(spelled, lists)]
     assert ours
     assert ours == theirs

@@ -1,15 +1,21 @@
 """Results belong to the caller, and nothing leaks."""
 
 import gc
-import multiprocessing
-import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import linfuse
 import numpy as np
-from support.checks import (RANDOM, adds, build, bytecode, data, equal, file, multiplies, parse, raises, resident, right_or_raises)
-from support.programs import BUFFERS, FULL, MATMULS, SPIN, add, constant, elementwise, nested, repeated
+from support.checks import (
+    adds,
+    build,
+    data,
+    equal,
+    resident,
+)
+from support.programs import (
+    FULL,
+    MATMULS,
+    add,
+    constant,
+)
 
 
 def test_results_are_fresh():
@@ -60,8 +66,7 @@ def test_no_leak_over_compiles():
     while count < 200:
         count += 1
         adds(build(add(f"tensor<{20 + count}xf32>")), data(20 + count))
-        gc.collect()
+        if count % 10 == 0:
+            gc.collect()
     growth = (resident() - before) / 2**20
     assert growth < 32, f"{count} compiles took {growth:.0f} MiB"
-
-

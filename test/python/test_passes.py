@@ -74,28 +74,75 @@ def product(a, b):
 
 # The steps, a program, what it computes, and text that the steps bring in (+) or take out (-).
 RUNS = [
-    ([passes.convert_elementwise_to_linalg()], ON_TENSORS.format("%result = arith.addf %a, %b : !m"), np.add, "+linalg.generic"),
+    (
+        [passes.convert_elementwise_to_linalg()],
+        ON_TENSORS.format("%result = arith.addf %a, %b : !m"),
+        np.add,
+        "+linalg.generic",
+    ),
     ([passes.convert_linalg_to_affine_loops()], ON_BUFFERS, product, "+affine.for"),
     ([passes.convert_linalg_to_loops()], ON_BUFFERS, product, "+scf.for"),
     ([passes.convert_linalg_to_parallel_loops()], ON_BUFFERS, product, "+scf.parallel"),
     ([passes.linalg_block_pack_matmul(block_factors=[4, 4, 4])], MATMUL, product, "+linalg.pack"),
-    ([passes.linalg_block_pack_matmul(**BLOCKS, lhs_transpose_inner_blocks=True)], MATMUL, product, "+linalg.unpack"),
-    ([GENERALIZE, passes.linalg_fuse_elementwise_ops()], TRANSPOSED, lambda a, b: a + b.T, "-%2 ="),
-    ([passes.linalg_fold_into_elementwise()], TRANSPOSED, lambda a, b: a + b.T, "-linalg.transpose"),
-    ([passes.linalg_fold_into_elementwise()], BROADCAST, lambda a, b: a + b[0], "-linalg.broadcast"),
-    ([passes.linalg_fold_unit_extent_dims()], with_corner(2), lambda a, b: a + b[0, 0], "+tensor<f32>"),
+    (
+        [passes.linalg_block_pack_matmul(**BLOCKS, lhs_transpose_inner_blocks=True)],
+        MATMUL,
+        product,
+        "+linalg.unpack",
+    ),
+    (
+        [GENERALIZE, passes.linalg_fuse_elementwise_ops()],
+        TRANSPOSED,
+        lambda a, b: a + b.T,
+        "+ins(%arg0, %arg1",
+    ),
+    (
+        [passes.linalg_fold_into_elementwise()],
+        TRANSPOSED,
+        lambda a, b: a + b.T,
+        "-linalg.transpose",
+    ),
+    (
+        [passes.linalg_fold_into_elementwise()],
+        BROADCAST,
+        lambda a, b: a + b[0],
+        "-linalg.broadcast",
+    ),
+    (
+        [passes.linalg_fold_unit_extent_dims()],
+        with_corner(2),
+        lambda a, b: a + b[0, 0],
+        "+tensor<f32>",
+    ),
     ([GENERALIZE], MATMUL, product, "+linalg.generic"),
-    ([passes.linalg_inline_scalar_operands()], with_corner(0), lambda a, b: a + b[0, 0], "+tensor.extract "),
+    (
+        [passes.linalg_inline_scalar_operands()],
+        with_corner(0),
+        lambda a, b: a + b[0, 0],
+        "+tensor.extract ",
+    ),
     ([passes.linalg_morph_ops(named_to_category=True)], SUM, np.add, "+linalg.elementwise"),
-    ([GENERALIZE, passes.linalg_morph_ops(generic_to_category=True)], MATMUL, product, "+linalg.contract"),
-    ([GENERALIZE, passes.linalg_specialize_generic_ops()], TRANSPOSED, lambda a, b: a + b.T, "+linalg.add"),
+    (
+        [GENERALIZE, passes.linalg_morph_ops(generic_to_category=True)],
+        MATMUL,
+        product,
+        "+linalg.contract",
+    ),
+    (
+        [GENERALIZE, passes.linalg_specialize_generic_ops()],
+        TRANSPOSED,
+        lambda a, b: a + b.T,
+        "+linalg.add",
+    ),
     ([passes.simplify_depthwise_conv()], DEPTHWISE, lambda a, b: a * b[0], "-hwcm"),
     ([passes.linfuse_tile_and_fuse(tile_sizes=[3, 5, 2])], MATMUL, product, "+scf.forall"),
     ([passes.linfuse_fuse_buffers(tile_sizes=[3, 5, 2])], ON_BUFFERS, product, "+scf.forall"),
-]  # fmt: skip
+]
 
 
-@pytest.mark.parametrize(("steps", "text", "function", "change"), RUNS, ids=[run[0][-1].name for run in RUNS])
+@pytest.mark.parametrize(
+    ("steps", "text", "function", "change"), RUNS, ids=[run[0][-1].name for run in RUNS]
+)
 def test_output_of_a_pass_computes_the_same(steps, text, function, change):
     module, is_added = parse(text), change[0] == "+"
     assert (change[1:] in str(module)) != is_added

@@ -13,7 +13,9 @@ STORED = Path(__file__).parents[1] / "stored"
 
 def test_each_released_format_loads():
     paths = sorted(STORED.glob("executable-*.pickle"))
-    assert [path.stem for path in paths] == [f"executable-{n + 1}" for n in range(_pickling._FORMAT)]
+    assert [path.stem for path in paths] == [
+        f"executable-{n + 1}" for n in range(_pickling._FORMAT)
+    ]
     for path in paths:
         exe = pickle.loads(path.read_bytes())
         assert (exe.signature.name, exe.threads) == ("sum", 2)

@@ -44,7 +44,9 @@ def test_greedy_gives_up_on_rules_that_undo_each_other():
 
 def test_the_first_rule_that_does_not_decline_wins():
     module = parse(SOURCE)
-    rewrite.sweep(module, [rewrite.Rule(ADD, lambda *_: False), becomes("arith.addi", arith.muli), *RULES])
+    rewrite.sweep(
+        module, [rewrite.Rule(ADD, lambda *_: False), becomes("arith.addi", arith.muli), *RULES]
+    )
     assert linfuse.compile(module)(5) == 5**3
 
 

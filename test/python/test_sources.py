@@ -1,15 +1,27 @@
 """Sources that are refused, and awkward ones that are not."""
 
 import gc
-import multiprocessing
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import linfuse
 import numpy as np
-from support.checks import (RANDOM, adds, build, bytecode, data, equal, file, multiplies, parse, raises, resident, right_or_raises)
-from support.programs import BUFFERS, FULL, MATMULS, SPIN, add, constant, elementwise, nested, repeated
+from support.checks import (
+    RANDOM,
+    adds,
+    build,
+    bytecode,
+    data,
+    equal,
+    file,
+    parse,
+    raises,
+    right_or_raises,
+)
+from support.programs import (
+    add,
+    constant,
+    nested,
+    repeated,
+)
 
 
 def test_syntax_error():
@@ -148,5 +160,3 @@ def test_ladder_of_40_diamonds():
     for _ in range(40):
         v = np.maximum(v + x, v * y)
     equal(exe(x, y), v)
-
-

@@ -1,15 +1,19 @@
 """Calls and compiles from several threads, and after a fork."""
 
-import gc
 import multiprocessing
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import linfuse
-import numpy as np
-from support.checks import (RANDOM, adds, build, bytecode, data, equal, file, multiplies, parse, raises, resident, right_or_raises)
-from support.programs import BUFFERS, FULL, MATMULS, SPIN, add, constant, elementwise, nested, repeated
+from support.checks import (
+    adds,
+    build,
+    data,
+    equal,
+    multiplies,
+    raises,
+)
+from support.programs import MATMULS, SPIN, add, constant
 
 
 def test_calls_from_four_threads():
@@ -66,5 +70,3 @@ def test_bad_thread_count():
             linfuse.compile(add(), threads=threads)
     for threads in (None, 1, 7):
         adds(linfuse.compile(add(), threads=threads))
-
-

@@ -27,11 +27,15 @@ def test_transfer(seed, is_read):
         return "x".join([*map(str, sizes), element])
 
     layout = f", strided<[{', '.join('?' * len(shape))}]>" if is_strided else ""
-    memory, vector = f"memref<{sized('?' * len(shape), 'f32')}{layout}>", f"vector<{sized(lanes, 'f32')}>"
+    memory, vector = (
+        f"memref<{sized('?' * len(shape), 'f32')}{layout}>",
+        f"vector<{sized(lanes, 'f32')}>",
+    )
     loops = ", ".join(f"d{n}" for n in range(len(shape)))
     results = ", ".join("0" if dim is None else f"d{dim}" for dim in dims)
     bounds = ", ".join(str(dim is None).lower() for dim in dims)
-    how = f"{', %mask' if has_mask else ''} {{permutation_map = affine_map<({loops}) -> ({results})>, in_bounds = [{bounds}]}}"
+    how = ", %mask" if has_mask else ""
+    how += f" {{permutation_map = affine_map<({loops}) -> ({results})>, in_bounds = [{bounds}]}}"
     at = ", ".join(f"%i{n}" for n in range(len(shape)))
     whole = f"%lanes[{', '.join(['%c0'] * len(lanes))}]"
     plain = f"memref<{sized(lanes, 'f32')}>"
@@ -43,7 +47,8 @@ def test_transfer(seed, is_read):
       func.func @main(%m: {memory}, %lanes: {plain}, {at.replace(",", ": index,")}: index) {{
         %c0 = arith.constant 0 : index
         %pad = arith.constant -9.0 : f32
-        %mask = arith.constant dense<{str(mask.tolist()).lower()}> : vector<{sized(mask.shape, "i1")}>
+        %mask = arith.constant dense<{str(mask.tolist()).lower()}>
+            : vector<{sized(mask.shape, "i1")}>
         {reading if is_read else writing}
         return
       }}""")
@@ -51,7 +56,9 @@ def test_transfer(seed, is_read):
     array, values = data(*shape[::-1]).T if is_strided else data(*shape), data(*lanes)
     expected = array.copy(), values.copy()
     for lane in np.ndindex(*lanes):
-        place = tuple(first + (lane[dims.index(d)] if d in dims else 0) for d, first in enumerate(start))
+        place = tuple(
+            first + (lane[dims.index(d)] if d in dims else 0) for d, first in enumerate(start)
+        )
         takes_part = all(np.less(place, shape)) and mask[tuple(lane[n] for n in masked)]
         if is_read:
             expected[1][lane] = array[place] if takes_part else -9

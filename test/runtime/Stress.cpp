@@ -58,7 +58,8 @@ static bool callOnce(int round) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   if (faults)
     return fault == "faulty";
-  return !fault && work.visits == std::vector<int>(work.visits.size(), kKernels);
+  return !fault &&
+         work.visits == std::vector<int>(work.visits.size(), kKernels);
 }
 
 int main() {

@@ -22,11 +22,10 @@ static bool isMemRef(Value value) {
 //===----------------------------------------------------------------------===//
 
 bool isTracedView(Operation *op) {
-  return isa_and_present<memref::SubViewOp, memref::CastOp,
-                         memref::AssumeAlignmentOp, memref::ExpandShapeOp,
-                         memref::CollapseShapeOp, memref::TransposeOp,
-                         memref::ReshapeOp, memref::ViewOp,
-                         memref::ReinterpretCastOp>(op);
+  return isa_and_present<
+      memref::SubViewOp, memref::CastOp, memref::AssumeAlignmentOp,
+      memref::ExpandShapeOp, memref::CollapseShapeOp, memref::TransposeOp,
+      memref::ReshapeOp, memref::ViewOp, memref::ReinterpretCastOp>(op);
 }
 
 static bool isPublicArgument(Value value) {
@@ -171,9 +170,8 @@ void BufferAliases::forget(Operation *op) {
 
 /// Calls `found` for each effect of `op` itself, with the operand that it is
 /// on, or with null if it is on unknown memory.
-static void
-forEachEffect(Operation *op,
-              function_ref<void(Access::Kind, OpOperand *)> found) {
+static void forEachEffect(Operation *op,
+                          function_ref<void(Access::Kind, OpOperand *)> found) {
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
     for (OpOperand &operand : op->getOpOperands()) {
       if (!isMemRef(operand.get()))

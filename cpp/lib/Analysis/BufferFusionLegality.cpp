@@ -32,15 +32,15 @@ bool isDeadAfter(const View &view, Dependences::Position position,
   bool isOverwritten = write && write->view->isSameAs(view) &&
                        dependences.getAncestor(write->op) == write->op &&
                        overwrites(*write, dependences.aliases);
-  return !dependences.findRead(view, position,
-                               isOverwritten
-                                   ? dependences.getPosition(write->op)
-                                   : Dependences::kEnd);
+  return !dependences.findRead(
+      view, position,
+      isOverwritten ? dependences.getPosition(write->op) : Dependences::kEnd);
 }
 
 /// Returns the access between the two ops that the producer cannot pass.
 static std::optional<Refusal> whyNotDelay(LinalgOp producer, LoopNest &nest,
-                                          Dependences &dependences, bool moves) {
+                                          Dependences &dependences,
+                                          bool moves) {
   auto from = dependences.getPosition(producer);
   auto to = dependences.getPosition(nest.loop);
   for (const Access &access : dependences.aliases.getAccesses(producer)) {
@@ -80,7 +80,8 @@ static std::optional<Footprint> getOwnFootprint(LinalgOp producer,
 
 /// Where the nest and the producer conflict, each iteration has to keep to
 /// what its own tile of the producer touches.
-static std::optional<Refusal> whyNotInterleave(LinalgOp producer, LoopNest &nest,
+static std::optional<Refusal> whyNotInterleave(LinalgOp producer,
+                                               LoopNest &nest,
                                                const BufferFusion &fusion,
                                                BufferAliases &aliases) {
   for (const Access &access : aliases.getAccesses(producer)) {
@@ -130,8 +131,9 @@ planBufferFusion(OpOperand &init, LoopNest &nest, Dependences &dependences) {
                    "producer writes"};
   BufferFusion fusion{footprint->block, {}, nest.isPartition(view, *footprint)};
   fusion.tile.resize(producer.getNumLoops());
-  for (auto [expr, span] : llvm::zip(
-           producer.getMatchingIndexingMap(&init).getResults(), footprint->spans)) {
+  for (auto [expr, span] :
+       llvm::zip(producer.getMatchingIndexingMap(&init).getResults(),
+                 footprint->spans)) {
     auto loop = dyn_cast<AffineDimExpr>(expr);
     int64_t granule = 1;
     if (span && (!loop || whyNotCut(producer, loop.getPosition(), granule) ||

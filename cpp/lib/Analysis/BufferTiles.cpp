@@ -24,8 +24,8 @@ bool LoopNest::isWithin(const Access &access, const View &view) {
 
 bool LoopNest::isKnownAt(const Linear &index, Block *block) {
   return bounds.allValues(index, [&](Value value) {
-    Operation *inner = value.getParentBlock()->findAncestorOpInBlock(
-        *block->getTerminator());
+    Operation *inner =
+        value.getParentBlock()->findAncestorOpInBlock(*block->getTerminator());
     Operation *definition = value.getDefiningOp();
     if (!loop->isAncestor(value.getParentBlock()->getParentOp()))
       return true;

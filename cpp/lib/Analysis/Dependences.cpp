@@ -68,8 +68,8 @@ std::optional<Access> Dependences::find(Timeline History::*timeline,
   for (History *history : getHistoriesToSearch(view)) {
     Timeline &accesses = history->*timeline;
     unsigned skipped = 0;
-    for (auto &[position, access] : llvm::reverse(
-             llvm::make_range(accesses.begin(), accesses.lower_bound(before)))) {
+    for (auto &[position, access] : llvm::reverse(llvm::make_range(
+             accesses.begin(), accesses.lower_bound(before)))) {
       if (position <= after)
         break;
       if (++skipped > kMaxSkipped || aliases.mayOverlap(view, *access.view)) {

@@ -46,9 +46,7 @@ Linear Linear::operator*(int64_t factor) const {
   return product;
 }
 
-static bool isSmallFactor(int64_t factor) {
-  return llvm::isInt<22>(factor);
-}
+static bool isSmallFactor(int64_t factor) { return llvm::isInt<22>(factor); }
 
 /// Whether `index` can be scaled by a small factor and summed without overflow.
 static bool isSmall(const Linear &index) {

@@ -119,7 +119,8 @@ static Cut planCut(const Group &group, unsigned loop, ArrayRef<Cut> earlier) {
       window = Window{twins.at(op)};
     auto isTaken = [&](const Cut &other) {
       auto theirs = other.windows.find(op);
-      return theirs != other.windows.end() && theirs->second.loop == window->loop;
+      return theirs != other.windows.end() &&
+             theirs->second.loop == window->loop;
     };
     std::optional<Refusal> refusal =
         window ? whyNotCut(op, window->loop, cut.granule) : std::nullopt;

@@ -76,10 +76,10 @@ static bool isPlainScalar(Type type) {
   return type.isSignlessInteger() || isa<FloatType, ComplexType>(type);
 }
 
-static void toElementwise(RewriterBase &rewriter, GenericOp op, Operation *scalar) {
+static void toElementwise(RewriterBase &rewriter, GenericOp op,
+                          Operation *scalar) {
   std::optional<ElementwiseKind> kind = getKind(scalar);
-  if (!kind ||
-      op.getBlock()->getOperations().size() != 2)
+  if (!kind || op.getBlock()->getOperations().size() != 2)
     return;
   SmallVector<Value> inputs;
   SmallVector<AffineMap> maps;
@@ -137,12 +137,15 @@ static void toContract(RewriterBase &rewriter, GenericOp op, Operation *sum) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   // In a contract, the maps alone say which loops reduce, and each is shared.
   for (auto [loop, kind] : llvm::enumerate(op.getIteratorTypesArray())) {
-    auto uses = [loop = loop](AffineMap map) { return map.isFunctionOfDim(loop); };
+    auto uses = [loop = loop](AffineMap map) {
+      return map.isFunctionOfDim(loop);
+    };
     if (llvm::count_if(maps, uses) < 2 ||
         uses(maps.back()) != linalg::isParallelIterator(kind))
       return;
   }
-  if ((isSigned && isUnsigned) || op.getBlock()->getOperations().size() != used ||
+  if ((isSigned && isUnsigned) ||
+      op.getBlock()->getOperations().size() != used ||
       !std::is_permutation(factors.begin(), factors.end(),
                            op.getRegionInputArgs().begin()))
     return;

@@ -105,7 +105,8 @@ private:
         continue;
       std::optional<Access> write = dependences.findWrite(
           *read.view, after, dependences.getPosition(nest.loop));
-      auto producer = dyn_cast_if_present<LinalgOp>(write ? write->op : nullptr);
+      auto producer =
+          dyn_cast_if_present<LinalgOp>(write ? write->op : nullptr);
       if (producer && !tried.contains(producer) &&
           producer->getAttr(kGroupAttr) == nest.loop->getAttr(kGroupAttr)) {
         last = {*write, read.op};
@@ -122,7 +123,8 @@ private:
       tile.push_back(span ? Part({materialize(span->offset, producer),
                                   materialize(span->size, producer)})
                           : std::nullopt);
-    dependences.insert(buildTile(producer, tile, getLoopSizes(producer, sizeOf)));
+    dependences.insert(
+        buildTile(producer, tile, getLoopSizes(producer, sizeOf)));
     nest.loop->setLoc(
         rewriter.getFusedLoc({producer.getLoc(), nest.loop->getLoc()}));
     if (fusion.moves) {
@@ -131,7 +133,8 @@ private:
     }
     OpOperand &init = *producer.getDpsInitOperand(0);
     Footprint footprint{fusion.block, {}};
-    for (AffineExpr expr : producer.getMatchingIndexingMap(&init).getResults()) {
+    for (AffineExpr expr :
+         producer.getMatchingIndexingMap(&init).getResults()) {
       auto loop = dyn_cast<AffineDimExpr>(expr);
       footprint.spans.push_back(loop ? fusion.tile[loop.getPosition()]
                                      : std::nullopt);
@@ -173,9 +176,9 @@ private:
       sizes.push_back(span ? materialize(span->size, nest.loop)
                            : sizeOf(buffer, dim));
     auto type = cast<MemRefType>(buffer.getType());
-    Value own = memref::AllocOp::create(rewriter, buffer.getLoc(), sizes,
-                                        type.getElementType(),
-                                        type.getMemorySpace());
+    Value own =
+        memref::AllocOp::create(rewriter, buffer.getLoc(), sizes,
+                                type.getElementType(), type.getMemorySpace());
     rewriter.setInsertionPoint(footprint.block->getTerminator());
     memref::DeallocOp::create(rewriter, buffer.getLoc(), own);
 
@@ -210,7 +213,8 @@ private:
                                 materialize(span.size, access.op)));
     }
     MemRefType part = memref::SubViewOp::inferRankReducedResultType(
-        type.getShape(), cast<MemRefType>(own.getType()), offsets, sizes, strides);
+        type.getShape(), cast<MemRefType>(own.getType()), offsets, sizes,
+        strides);
     Value slice = memref::SubViewOp::create(rewriter, access.op->getLoc(), part,
                                             own, offsets, sizes, strides);
     rewriter.modifyOpInPlace(access.op, [&] { access.operand->set(slice); });

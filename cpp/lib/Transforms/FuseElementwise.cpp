@@ -147,7 +147,9 @@ private:
     if (totalWork + work > kMaxClusterWork || ops.size() >= kMaxClusterOps ||
         int64_t(maps.size()) > kMaxRepeatedWork)
       return Refusal{"the consumer's body has grown as large as it may"};
-    auto isPartial = [](AffineMap map) { return !map.isProjectedPermutation(); };
+    auto isPartial = [](AffineMap map) {
+      return !map.isProjectedPermutation();
+    };
     if (!isMemoryEffectFree(producer) && llvm::any_of(maps, isPartial))
       return Refusal{"the producer asserts, and only part of it is read"};
 
@@ -181,7 +183,8 @@ private:
   bool isFactor(AffineMap map) {
     SmallVector<unsigned> loops;
     consumer.getReductionDims(loops);
-    return llvm::any_of(loops, [&](unsigned n) { return map.isFunctionOfDim(n); });
+    return llvm::any_of(loops,
+                        [&](unsigned n) { return map.isFunctionOfDim(n); });
   }
 
   SmallVector<OpResult> getResultsNeededElsewhere(LinalgOp producer) {
@@ -275,8 +278,8 @@ public:
       if (attribute.getName().strref().starts_with("linfuse."))
         fused->setAttr(attribute.getName(), attribute.getValue());
 
-    rewriter.replaceOp(consumer,
-                       fused.getResults().take_front(consumer->getNumResults()));
+    rewriter.replaceOp(
+        consumer, fused.getResults().take_front(consumer->getNumResults()));
     for (Operation *producer : cluster.absorbed) {
       for (OpResult result : producer->getResults())
         retire(result, replaced, fused);
@@ -287,7 +290,8 @@ public:
 private:
   using Read = std::pair<Value, AffineMap>;
 
-  /// Returns a tensor with the shape of `value` that needs no op of the cluster.
+  /// Returns a tensor with the shape of `value` that needs no op of the
+  /// cluster.
   Value getShapeOf(Value value) {
     while (cluster.ops.contains(value.getDefiningOp()))
       value = value.getDefiningOp<LinalgOp>()
@@ -351,15 +355,17 @@ private:
               ValueRange arguments) {
     IRMapping mapping;
     for (OpOperand &operand : op->getOpOperands()) {
-      Value argument = op.getMatchingBlockArgument(&operand), value = operand.get();
+      Value argument = op.getMatchingBlockArgument(&operand),
+            value = operand.get();
       if (op == consumer && op.isDpsInit(&operand))
         mapping.map(argument, arguments[inputs.size() - op.getNumDpsInputs() +
                                         operand.getOperandNumber()]);
       else if (!cluster.reads(operand))
         continue;
       else if (cluster.ops.contains(value.getDefiningOp()))
-        mapping.map(argument, elements.at({value, Cluster::getLoopsOfProducer(
-                                                      operand, loops)}));
+        mapping.map(
+            argument,
+            elements.at({value, Cluster::getLoopsOfProducer(operand, loops)}));
       else
         mapping.map(argument,
                     arguments[inputs.lookup({value, getMap(operand, loops)})]);
@@ -379,7 +385,8 @@ private:
                           AffineMap loops) {
     AffineMap map = loops.getSubMap(index.getDim());
     if (auto loop = dyn_cast<AffineDimExpr>(map.getResult(0)))
-      return linalg::IndexOp::create(builder, index.getLoc(), loop.getPosition());
+      return linalg::IndexOp::create(builder, index.getLoc(),
+                                     loop.getPosition());
     SmallVector<Value> all;
     for (unsigned loop : llvm::seq(map.getNumDims()))
       all.push_back(linalg::IndexOp::create(builder, index.getLoc(), loop));

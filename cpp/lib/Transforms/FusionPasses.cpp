@@ -21,7 +21,8 @@ static RefusalHandler getHandler(bool remarks) {
 }
 
 namespace {
-struct FuseElementwisePass : impl::FuseElementwisePassBase<FuseElementwisePass> {
+struct FuseElementwisePass
+    : impl::FuseElementwisePassBase<FuseElementwisePass> {
   using Base::Base;
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());

@@ -44,7 +44,8 @@ public:
     Value result = vector::BroadcastOp::create(b, type, padding);
     if (hasRows()) {
       forEachRow([&](ArrayRef<int64_t> row, ValueRange at, Value mask) {
-        auto rowType = VectorType::get(type.getShape().back(), type.getElementType());
+        auto rowType =
+            VectorType::get(type.getShape().back(), type.getElementType());
         Value loaded =
             mask ? vector::MaskedLoadOp::create(
                        b, rowType, buffer, at, mask,
@@ -65,12 +66,15 @@ public:
 
     // The dimensions that are broadcast go in front, then each to its place.
     VectorType full = op.getVectorType();
-    SmallVector<int64_t> all = llvm::filter_to_vector(
-        llvm::seq(full.getRank()),
-        [&](int64_t dim) { return !llvm::is_contained(order, dim); });
+    SmallVector<int64_t> all =
+        llvm::filter_to_vector(llvm::seq(full.getRank()), [&](int64_t dim) {
+          return !llvm::is_contained(order, dim);
+        });
     all.append(order);
     result = b.createOrFold<vector::BroadcastOp>(
-        VectorType::get(applyPermutation(full.getShape(), all), full.getElementType()), result);
+        VectorType::get(applyPermutation(full.getShape(), all),
+                        full.getElementType()),
+        result);
     return transpose(result, invertPermutationVector(all));
   }
 
@@ -98,15 +102,18 @@ public:
 private:
   /// A vector packs narrower elements into bits, where memory does not.
   static bool isWholeBytes(Type element) {
-    return element.isIndex() || (element.getIntOrFloatBitWidth() >= 8 &&
-                                 llvm::isPowerOf2_32(element.getIntOrFloatBitWidth()));
+    return element.isIndex() ||
+           (element.getIntOrFloatBitWidth() >= 8 &&
+            llvm::isPowerOf2_32(element.getIntOrFloatBitWidth()));
   }
 
   /// Whether the last dimension is contiguous in memory, and the rest is small.
   bool hasRows() {
     auto memory = cast<MemRefType>(buffer.getType());
-    return !order.empty() && getMemoryDim(order.size() - 1) + 1 == memory.getRank() &&
-           memory.isLastDimUnitStride() && isWholeBytes(type.getElementType()) &&
+    return !order.empty() &&
+           getMemoryDim(order.size() - 1) + 1 == memory.getRank() &&
+           memory.isLastDimUnitStride() &&
+           isWholeBytes(type.getElementType()) &&
            type.getNumElements() / type.getShape().back() <= kMaxUnrolledRows;
   }
 
@@ -114,7 +121,9 @@ private:
     return op.getPermutationMap().getDimPosition(order[dim]);
   }
 
-  Value index(int64_t number) { return arith::ConstantIndexOp::create(b, number); }
+  Value index(int64_t number) {
+    return arith::ConstantIndexOp::create(b, number);
+  }
 
   Value transpose(Value value, ArrayRef<int64_t> permutation) {
     if (isIdentityPermutation(permutation))
@@ -148,22 +157,25 @@ private:
     return condition;
   }
 
-  void forEachRow(function_ref<void(ArrayRef<int64_t>, ValueRange, Value)> visit) {
+  void
+  forEachRow(function_ref<void(ArrayRef<int64_t>, ValueRange, Value)> visit) {
     auto positions = VectorType::get(type.getShape().back(), b.getIndexType());
     Value columns;
     if (!op.isDimInBounds(order.back()))
       columns = isInBounds(
-          arith::AddIOp::create(
-              b, vector::StepOp::create(b, positions),
-              vector::BroadcastOp::create(b, positions, op.getIndices().back())),
+          arith::AddIOp::create(b, vector::StepOp::create(b, positions),
+                                vector::BroadcastOp::create(
+                                    b, positions, op.getIndices().back())),
           order.size() - 1);
     SmallVector<int64_t> strides = computeStrides(type.getShape().drop_back());
-    for (int64_t n : llvm::seq(type.getNumElements() / type.getShape().back())) {
+    for (int64_t n :
+         llvm::seq(type.getNumElements() / type.getShape().back())) {
       SmallVector<int64_t> row = delinearize(n, strides);
       SmallVector<Value> at = op.getIndices();
       Value mask = columns;
-      if (Value exists = advance(
-              at, llvm::map_to_vector(row, [&](int64_t i) { return index(i); })))
+      if (Value exists = advance(at, llvm::map_to_vector(row, [&](int64_t i) {
+                                   return index(i);
+                                 })))
         require(mask, vector::BroadcastOp::create(
                           b, positions.clone(b.getI1Type()), exists));
       if (op.getMask())
@@ -203,8 +215,8 @@ private:
     Type element = getElementTypeOrSelf(value);
     if (isWholeBytes(element))
       return value;
-    Type wide = b.getIntegerType(
-        std::max<unsigned>(8, llvm::PowerOf2Ceil(element.getIntOrFloatBitWidth())));
+    Type wide = b.getIntegerType(std::max<unsigned>(
+        8, llvm::PowerOf2Ceil(element.getIntOrFloatBitWidth())));
     return arith::ExtUIOp::create(b, withElement(value, wide), value);
   }
 
@@ -223,13 +235,15 @@ private:
   /// and so reserved once, unless threads would share it or it is large.
   Value stage(Value value) {
     value = widen(value);
-    auto flat = VectorType::get(type.getNumElements(), getElementTypeOrSelf(value));
+    auto flat =
+        VectorType::get(type.getNumElements(), getElementTypeOrSelf(value));
     auto memory = MemRefType::get(flat.getShape(), flat.getElementType());
     Operation *scope = op->getParentOp();
     while (isa<scf::ForOp, scf::IfOp, scf::WhileOp>(scope))
       scope = scope->getParentOp();
     Value staged;
-    if (isa<func::FuncOp>(scope) && type.getNumElements() <= kMaxStackElements) {
+    if (isa<func::FuncOp>(scope) &&
+        type.getNumElements() <= kMaxStackElements) {
       auto atEntry = OpBuilder::atBlockBegin(&scope->getRegion(0).front());
       staged = memref::AllocaOp::create(atEntry, op.getLoc(), memory);
     } else {

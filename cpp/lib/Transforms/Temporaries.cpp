@@ -165,7 +165,8 @@ static bool isTargetIdle(memref::CopyOp copy, Operation *start) {
   if (!alloc || alloc == start)
     return false;
   return llvm::all_of(collectUses(alloc), [&, slice = slice](OpOperand *use) {
-    Operation *user = start->getBlock()->findAncestorOpInBlock(*use->getOwner());
+    Operation *user =
+        start->getBlock()->findAncestorOpInBlock(*use->getOwner());
     if (!user || user->isBeforeInBlock(start) || !user->isBeforeInBlock(copy))
       return true;
     return isa<ViewLikeOpInterface, memref::DimOp>(use->getOwner()) ||
@@ -201,9 +202,9 @@ static Value reshapeContiguous(OpBuilder &builder, Value buffer,
   for (size_t dim = sizes.size(); dim > 1; --dim)
     strides[dim - 2] = affine::makeComposedFoldedAffineApply(
         builder, alloc.getLoc(), product, {strides[dim - 1], sizes[dim - 1]});
-  return memref::ReinterpretCastOp::create(builder, alloc.getLoc(),
-                                           alloc.getType(), buffer,
-                                           builder.getIndexAttr(0), sizes, strides);
+  return memref::ReinterpretCastOp::create(
+      builder, alloc.getLoc(), alloc.getType(), buffer, builder.getIndexAttr(0),
+      sizes, strides);
 }
 
 /// Views `buffer` as the operand of `reshape`, given that it has the shape of
@@ -295,7 +296,8 @@ static void allocateLargestTile(memref::AllocOp alloc) {
     FailureOr<int64_t> bound = ValueBoundsConstraintSet::computeConstantBound(
         presburger::BoundType::UB, size, /*stopCondition=*/nullptr,
         /*closedUB=*/true);
-    if (failed(bound) || *bound <= 0 || *bound > kLargestTileElements / elements)
+    if (failed(bound) || *bound <= 0 ||
+        *bound > kLargestTileElements / elements)
       return;
     bounds.push_back(*bound);
     elements *= *bound;
@@ -330,9 +332,10 @@ static Operation *skipToReduction(Operation *op) {
     next = next->getNextNode();
   auto init = dyn_cast<linalg::LinalgOp>(op);
   auto reduction = dyn_cast_or_null<linalg::LinalgOp>(next);
-  bool isPair = init && reduction && init.getNumDpsInits() == 1 &&
-                reduction.getNumReductionLoops() != 0 &&
-                llvm::is_contained(reduction.getDpsInits(), init.getDpsInits()[0]);
+  bool isPair =
+      init && reduction && init.getNumDpsInits() == 1 &&
+      reduction.getNumReductionLoops() != 0 &&
+      llvm::is_contained(reduction.getDpsInits(), init.getDpsInits()[0]);
   return isPair ? next : op;
 }
 

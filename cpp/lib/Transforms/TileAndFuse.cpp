@@ -24,8 +24,7 @@ static Group makeGroup(ArrayRef<LinalgOp> ops, LinalgOp anchor) {
   for (LinalgOp op : ops)
     for (OpOperand &use : op->getUses()) {
       if (llvm::is_contained(ops, dyn_cast<LinalgOp>(use.getOwner())))
-        group.producers[&use] =
-            op.getTiedOpOperand(cast<OpResult>(use.get()));
+        group.producers[&use] = op.getTiedOpOperand(cast<OpResult>(use.get()));
       else
         group.escaping.insert(op);
     }
@@ -44,7 +43,8 @@ static std::optional<Refusal> whyNotTile(const Group &group,
     for (OpOperand &use : op->getUses()) {
       if (group.producers.contains(&use))
         continue;
-      Operation *user = last->getBlock()->findAncestorOpInBlock(*use.getOwner());
+      Operation *user =
+          last->getBlock()->findAncestorOpInBlock(*use.getOwner());
       if (user && !last->isBeforeInBlock(user))
         return Refusal{"another op needs the whole result earlier", user};
     }
@@ -115,7 +115,8 @@ private:
   /// Returns the tensor that the tiles of `result` go into. A chain of ops that
   /// update one init, such as a fill and a reduction, works right there.
   Value chooseOutput(OpResult result, unsigned number) {
-    OpOperand *init = cast<LinalgOp>(result.getOwner()).getTiedOpOperand(result);
+    OpOperand *init =
+        cast<LinalgOp>(result.getOwner()).getTiedOpOperand(result);
     while (group.producers.contains(init) && init->get().hasOneUse() &&
            init->get().getDefiningOp()->getNumResults() == 1)
       init = group.producers.at(init);
@@ -153,10 +154,11 @@ private:
         continue;
       auto [loop, scale, halo, isExact] = cut.windows.at(op);
       AffineExpr n = rewriter.getAffineDimExpr(0);
-      tile[loop] = scale == 1 && halo == 0
-                       ? *part
-                       : Interval{apply(n * scale, part->offset),
-                                  apply((n - 1) * scale + 1 + halo, part->size)};
+      tile[loop] =
+          scale == 1 && halo == 0
+              ? *part
+              : Interval{apply(n * scale, part->offset),
+                         apply((n - 1) * scale + 1 + halo, part->size)};
     }
     return tile;
   }
@@ -165,7 +167,8 @@ private:
     SmallVector<Value> operands;
     SmallVector<SmallVector<Part>> parts;
     for (OpOperand &operand : op->getOpOperands()) {
-      parts.push_back(getOperandTile(rewriter, op, operand, tile, loopSizes[op]));
+      parts.push_back(
+          getOperandTile(rewriter, op, operand, tile, loopSizes[op]));
       operands.push_back(slice(operand, parts.back()));
     }
     LinalgOp tiled = cloneForTile(rewriter, op, tile, operands);
@@ -184,7 +187,8 @@ private:
     Location loc = operand.getOwner()->getLoc();
     SmallVector<Range> ranges = getRanges(rewriter, source, parts, sizeOf);
     SmallVector<Part> held(parts.size());
-    if (auto output = outputOfInit.find(&operand); output != outputOfInit.end()) {
+    if (auto output = outputOfInit.find(&operand);
+        output != outputOfInit.end()) {
       source = forall.getRegionOutArgs()[output->second];
       return tensor::ExtractSliceOp::create(rewriter, loc, source, ranges);
     }

@@ -15,10 +15,14 @@ namespace mlir::linfuse {
 using linalg::LinalgOp;
 
 SmallVector<Block *> getBlocksOfLinalgOps(Operation *root) {
+  // Inner blocks come first, so each knows by then of those that it holds.
   SmallVector<Block *> blocks;
+  DenseSet<Block *> outer;
   root->walk([&](Block *block) {
-    if (!block->getOps<LinalgOp>().empty())
-      blocks.push_back(block);
+    if (block->getOps<LinalgOp>().empty() && !outer.contains(block))
+      return;
+    blocks.push_back(block);
+    outer.insert(block->getParentOp()->getBlock());
   });
   return blocks;
 }
@@ -52,7 +56,8 @@ SmallVector<int64_t> getTileSizes(LinalgOp op, ArrayRef<int64_t> fallback) {
   return sizes;
 }
 
-SmallVector<int64_t> keepParallelCuts(LinalgOp op, ArrayRef<int64_t> tileSizes) {
+SmallVector<int64_t> keepParallelCuts(LinalgOp op,
+                                      ArrayRef<int64_t> tileSizes) {
   SmallVector<int64_t> sizes(tileSizes);
   for (auto [loop, size] : llvm::enumerate(sizes)) {
     int64_t granule = 1;
@@ -144,8 +149,9 @@ SmallVector<Part> getOperandTile(OpBuilder &builder, LinalgOp op,
     } else {
       // The map still adds its constant term, so the slice starts without it.
       auto terms = getIncreasingTerms(expr, tile.size());
-      parts.push_back(Interval{apply(expr - (terms ? terms->back() : 0), offsets),
-                               apply(expr.replaceDims(lasts) + 1, sizes)});
+      parts.push_back(
+          Interval{apply(expr - (terms ? terms->back() : 0), offsets),
+                   apply(expr.replaceDims(lasts) + 1, sizes)});
     }
   }
   return parts;

@@ -22,8 +22,9 @@ using transform::TransformState;
 
 /// Applies `fuse` under each target of `op`.
 template <typename Op, typename Fuse>
-static DiagnosedSilenceableFailure
-applyFusion(Op op, TransformResults &results, TransformState &state, Fuse fuse) {
+static DiagnosedSilenceableFailure applyFusion(Op op, TransformResults &results,
+                                               TransformState &state,
+                                               Fuse fuse) {
   auto targets = llvm::to_vector(state.getPayloadOps(op.getTarget()));
   // The handles to what is inside are consumed, so no listener has to follow.
   IRRewriter rewriter(op.getContext());

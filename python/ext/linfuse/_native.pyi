@@ -1,14 +1,14 @@
 """The native module. Queries.h has the contracts of the analyses."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from mlir import ir
 
 from linfuse._runtime.signature import Slot
 
-_Op = ir.Operation | ir.OpView
+_Op: TypeAlias = ir.Operation | ir.OpView
 _Window = tuple[int, int, int] | None
 
 MAX_THREADS: int

@@ -1,6 +1,6 @@
 """The pickle of an executable: its program and options, to be compiled where it is loaded.
 
-Pickles name `linfuse._pickling.restore`, so that function must keep its place and read every format.
+Pickles name `linfuse._pickling.restore`, so that function has to stay here and read every format.
 
 Format 1 is `restore(1, {"source": bytes, "entry": str | None, "threads": int | None,
 "libraries": [str]})`, where the source is MLIR text or bytecode.
@@ -58,7 +58,7 @@ class Recipe:
             )
         content = Content.of(self.source)
         if self.digest and content.digest != self.digest:
-            raise SourceError(f"cannot pickle the executable: {self.source} has changed")
+            raise SourceError(f"cannot pickle the executable: {content.path} has changed")
         return restore, (_FORMAT, {"source": content.data, **self.options})
 
 

@@ -180,7 +180,7 @@ class Pipeline:
 def _check_step(step: object) -> None:
     if not (isinstance(step, Pass | Pipeline) or callable(step)):
         raise PipelineError(f"a step is a pass, a function or a Pipeline, not {step!r}")
-    if getattr(step, "__module__", "").startswith("linfuse.passes.") and callable(step):
+    if str(getattr(step, "__module__", "")).startswith("linfuse.passes.") and callable(step):
         raise PipelineError(f"call the pass's function to get a step: {_name_of(step)}()")
 
 

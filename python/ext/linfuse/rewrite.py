@@ -12,7 +12,7 @@ are linfuse's own.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from mlir import ir
 
@@ -24,7 +24,7 @@ from linfuse.match._pattern import check_pattern
 
 __all__ = ["Rewriter", "Rule", "greedy", "rule", "sweep"]
 
-_Replacement = ir.Value | Sequence[ir.Value] | ir.Operation | ir.OpView
+_Replacement: TypeAlias = ir.Value | Sequence[ir.Value] | ir.Operation | ir.OpView
 
 
 class Rewriter:
@@ -44,7 +44,9 @@ class Rewriter:
         op = erasure.checked(op).operation
         if isinstance(erasure.checked(replacement), ir.Operation | ir.OpView):
             replacement = list(replacement.results)  # type: ignore[union-attr]
-        values = list(replacement) if isinstance(replacement, Iterable) else [replacement]
+        values: list[ir.Value] = (
+            list(replacement) if isinstance(replacement, Iterable) else [replacement]
+        )
         if not all(isinstance(value, ir.Value) for value in values):
             raise PipelineError(f"an op is replaced by values or by an op, not by {replacement!r}")
         wanted, given = list(op.results.types), [value.type for value in erasure.checked(values)]
@@ -136,7 +138,7 @@ class _Driver:
         self.root, self.state = erasure.checked(root.operation), state
         self.rewriters: dict[ir.Operation | None, Rewriter] = {}
         known = [each.pattern._op_names for each in self.rules]
-        self.names = None if None in known else frozenset().union(*known)
+        self.names = None if None in known else frozenset().union(*filter(None, known))
 
     def sweep(self) -> int:
         with self.root.context:

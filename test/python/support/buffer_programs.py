@@ -19,7 +19,10 @@ class View:
 class Program:
     def __init__(self, seed, length):
         self.random = choose = random.Random(seed)
-        self.rows, self.columns = choose.choice([5, 8, 13, 16, 70, 300]), choose.choice([3, 8, 17, 64])
+        self.rows, self.columns = (
+            choose.choice([5, 8, 13, 16, 70, 300]),
+            choose.choice([3, 8, 17, 64]),
+        )
         # A whole buffer has room for two views that are disjoint, and for many that overlap.
         self.height = self.rows * choose.choice([1, 1, 2]) + choose.choice([0, 0, 0, 2])
         self.whole = f"memref<{self.height}x{self.columns}xi32>"
@@ -48,7 +51,9 @@ class Program:
           memref.store %y, %m[%i, %i] : {self.whole}
           return
         }}"""
-        return "\n".join([bump, f"func.func @main({parameters}) {{", *self.lines, *frees, "return", "}"])
+        return "\n".join(
+            [bump, f"func.func @main({parameters}) {{", *self.lines, *frees, "return", "}"]
+        )
 
     def define(self, text):
         self.count += 1
@@ -71,15 +76,23 @@ class Program:
             other, corner = self.random.choice(self.roots), self.constant(0)
             value = self.define(f"memref.load %a0[{corner}, {corner}] : {self.whole}")
             test = self.define(f"arith.cmpi sgt, {value}, {self.constant(0, 'i32')} : i32")
-            root = View(self.define(f"arith.select {test}, {root.name}, {other.name} : {self.whole}"), self.whole, "any")
+            root = View(
+                self.define(f"arith.select {test}, {root.name}, {other.name} : {self.whole}"),
+                self.whole,
+                "any",
+            )
         if self.height == self.rows:
             return root
         spare = self.height - self.rows
-        start, stride = self.random.choice([(0, 1), (0, 1), (spare, 1), (1, 1), (0, 1 + spare // self.rows)])
+        start, stride = self.random.choice(
+            [(0, 1), (0, 1), (spare, 1), (1, 1), (0, 1 + spare // self.rows)]
+        )
         layout = f"strided<[{stride * self.columns}, 1], offset: {start * self.columns}>"
         of = f"memref<{self.rows}x{self.columns}xi32, {layout}>"
         ranges = f"[{start}, 0] [{self.rows}, {self.columns}] [{stride}, 1]"
-        return View(self.define(f"memref.subview {root.name}{ranges} : {self.whole} to {of}"), of, root.root)
+        return View(
+            self.define(f"memref.subview {root.name}{ranges} : {self.whole} to {of}"), of, root.root
+        )
 
     def operands(self, output):
         """The inputs and the output of the next op, which mostly reads the last one's."""
@@ -91,10 +104,17 @@ class Program:
 
     def compute(self, inputs, output):
         kind = self.random.choice(["map", "map", "map", "accumulate", "product"])
-        if kind == "product" and {inputs[0].root, output.root}.isdisjoint(["any"]) and inputs[0].root != output.root:
+        if (
+            kind == "product"
+            and {inputs[0].root, output.root}.isdisjoint(["any"])
+            and inputs[0].root != output.root
+        ):
             square = f"memref<{self.columns}x{self.columns}xi32>"
             if self.random.random() < 0.7:
-                self.lines.append(f"linalg.fill ins({self.constant(0, 'i32')} : i32) outs({output.name} : {output.type})")
+                self.lines.append(
+                    f"linalg.fill ins({self.constant(0, 'i32')} : i32) "
+                    f"outs({output.name} : {output.type})"
+                )
             self.lines.append(
                 f"linalg.matmul ins({inputs[0].name}, %square : {inputs[0].type}, {square}) "
                 f"outs({output.name} : {output.type})"
@@ -104,7 +124,8 @@ class Program:
         scalars = [f"%x{n}" for n in range(len(inputs))]
         other = "%old" if kind == "accumulate" else scalars[-1]
         self.lines += [
-            f'linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel"]}}',
+            f"linalg.generic {{indexing_maps = [{maps}],",
+            '    iterator_types = ["parallel", "parallel"]}',
             f"    ins({', '.join(v.name for v in inputs)} : {', '.join(v.type for v in inputs)})",
             f"    outs({output.name} : {output.type}) {{",
             f"^bb0({', '.join(f'{name}: i32' for name in scalars)}, %old: i32):",
@@ -125,7 +146,9 @@ class Program:
         size = max(1, step + self.random.choice([0] * 8 + [1, -1]))
         end = self.random.choice([self.rows] * 10 + [self.rows // 2, 0])
         roots = [view.root for view in inputs]
-        is_independent = size <= step and output.root not in roots and "any" not in (*roots, output.root)
+        is_independent = (
+            size <= step and output.root not in roots and "any" not in (*roots, output.root)
+        )
         loop = self.random.choice(["for", "forall", "parallel"] if is_independent else ["for"])
         bounds = [self.constant(n) for n in (0, end, step)]
         if loop == "for":
@@ -138,7 +161,11 @@ class Program:
             stride = view.type.partition("strided<[")[2].partition(",")[0] or self.columns
             of = f"memref<?x{self.columns}xi32, strided<[{stride}, 1], offset: ?>>"
             ranges = f"[%i, 0] [{count}, {self.columns}] [1, 1]"
-            return View(self.define(f"memref.subview {view.name}{ranges} : {view.type} to {of}"), of, view.root)
+            return View(
+                self.define(f"memref.subview {view.name}{ranges} : {view.type} to {of}"),
+                of,
+                view.root,
+            )
 
         self.compute([*map(tile, inputs)], tile(output))
         self.lines.append("}")
@@ -147,7 +174,9 @@ class Program:
         source, target = self.random.choices(self.roots, k=2)
         at = [self.constant(self.random.randrange(size)) for size in (self.height, self.columns)]
         value = self.define(f"memref.load {source.name}[{', '.join(at)}] : {self.whole}")
-        self.lines.append(f"memref.store {value}, {target.name}[{at[0]}, {self.constant(0)}] : {self.whole}")
+        self.lines.append(
+            f"memref.store {value}, {target.name}[{at[0]}, {self.constant(0)}] : {self.whole}"
+        )
 
     def flat_update(self):
         root, of = self.random.choice(self.roots), f"memref<{self.height * self.columns}xi32>"
@@ -155,4 +184,6 @@ class Program:
         self.lines.append(f"linalg.add ins({flat}, {flat} : {of}, {of}) outs({flat} : {of})")
 
     def call(self):
-        self.lines.append(f"func.call @bump({self.random.choice(self.roots).name}) : ({self.whole}) -> ()")
+        self.lines.append(
+            f"func.call @bump({self.random.choice(self.roots).name}) : ({self.whole}) -> ()"
+        )

@@ -90,5 +90,3 @@ def file(content: bytes) -> Path:
 def resident() -> int:
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-
-

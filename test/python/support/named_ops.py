@@ -45,7 +45,13 @@ def _operand_types(name, op):
     for operand in op.ordered_operands:
         kind = operand.operand_def.kind.name
         if kind == "SCALAR":
-            types.append("f64" if operand.name in ("min", "max") else "i32" if operand.name == "seed" else element)
+            types.append(
+                "f64"
+                if operand.name in ("min", "max")
+                else "i32"
+                if operand.name == "seed"
+                else element
+            )
         elif kind.endswith("TENSOR"):
             results = operand.indexing_map.results
             shape = [_last(result) + 1 for result in results] if op.iterator_types else [3, 4]

@@ -100,5 +100,3 @@ SPIN = """func.func @main(%rounds: index) -> i64 {
   }
   return %last : i64
 }"""
-
-

@@ -137,7 +137,9 @@ class Program:
         types = ", ".join(map(self.type, results))
         parameters = ", ".join(f"{a.name}: {self.type(a)}" for a in self.arguments)
         ending = f"return {', '.join(v.name for v in results)} : {types}"
-        return "\n".join([f"func.func @main({parameters}) -> ({types}) {{", *self.lines, ending, "}"])
+        return "\n".join(
+            [f"func.func @main({parameters}) -> ({types}) {{", *self.lines, ending, "}"]
+        )
 
     # Parts of ops.
 
@@ -205,7 +207,10 @@ class Program:
     def init(self, shape, element):
         if self.random.random() < 0.25:
             return self.operand(shape, element)
-        value, blank = self.scalar(self.random.choice([0, 0, 2, -5]), element), self.empty(shape, element)
+        value, blank = (
+            self.scalar(self.random.choice([0, 0, 2, -5]), element),
+            self.empty(shape, element),
+        )
         fill = f"linalg.fill ins({value} : {element}) outs({blank.name} : TYPE) -> TYPE"
         return self.define(shape, element, fill)
 
@@ -229,7 +234,7 @@ class Program:
             f"    ins({listed(inputs)}) outs({listed(inits)}) {{",
             f"^bb0({', '.join(f'{name}: {of}' for name, of in scalars)}):",
             *(f"  {line}" for line in body.lines),
-            f"  linalg.yield {', '.join(n for n, _ in yielded)} : {', '.join(t for _, t in yielded)}",
+            f"  linalg.yield {' : '.join(map(', '.join, zip(*yielded, strict=True)))}",
             f"}} -> ({', '.join(map(self.type, results))})",
         ]
         return results
@@ -252,7 +257,9 @@ class Program:
         """`tensor`, which may hold sums, brought within the limit."""
         shape, at = self.along(range(len(tensor.shape)), tensor.shape)
         blank = self.empty(shape, tensor.element)
-        return self.generic([(tensor, at)], [(blank, at)], "P" * len(at), lambda b, x, _: [b.small(x)])
+        return self.generic(
+            [(tensor, at)], [(blank, at)], "P" * len(at), lambda b, x, _: [b.small(x)]
+        )
 
     def static_dims(self, tensor):
         return [dim for dim, size in enumerate(tensor.shape) if size != self.dynamic]
@@ -293,13 +300,17 @@ class Program:
         def compute(body, *scalars):
             values = list(scalars[: len(inputs)])
             if sizes and self.random.random() < 0.2:
-                index = body.op(f"linalg.index {self.random.randrange(len(sizes))} : index", "index")
+                index = body.op(
+                    f"linalg.index {self.random.randrange(len(sizes))} : index", "index"
+                )
                 values.append(body.small(body.cast(index, "i32")))
             yielded = []
             for (init, _), old in zip(inits, scalars[len(inputs) :], strict=True):
                 own = [*values, old] if init in self.values + self.arguments else values
                 mixed = body.mix(own, init.element if init.element in _WIDE else "f32")
-                yielded.append(body.cast(body.small(mixed) if len(own) > 1 else mixed, init.element))
+                yielded.append(
+                    body.cast(body.small(mixed) if len(own) > 1 else mixed, init.element)
+                )
             return yielded
 
         return self.generic(inputs, inits, "P" * len(sizes), compute)
@@ -339,14 +350,18 @@ class Program:
             return [most, body.select(wins, here, where)]
 
         kinds = ["R" if n == loop else "P" for n in range(len(sizes))]
-        most, where = self.generic([(source, self.along(range(len(sizes)), sizes)[1])], inits, kinds, compute)
+        most, where = self.generic(
+            [(source, self.along(range(len(sizes)), sizes)[1])], inits, kinds, compute
+        )
         return [most, *self.shrunk(where)][: self.random.choice([1, 2, 2])]
 
     def multiply(self, inputs, shape, at, kinds):
         of = self.random.choice(_WIDE)
 
         def compute(body, a, b, total):
-            return [body.binary("add", total, body.binary("mul", body.cast(a, of), body.cast(b, of)))]
+            return [
+                body.binary("add", total, body.binary("mul", body.cast(a, of), body.cast(b, of)))
+            ]
 
         inputs = self.random.sample(inputs, 2)
         return self.shrunk(*self.generic(inputs, [(self.init(shape, of), at)], kinds, compute))
@@ -373,7 +388,9 @@ class Program:
         sizes, kinds = list(source.shape), ["P"] * len(source.shape)
         at, filter_loops = [f"d{n}" for n in range(len(sizes))], []
         for dim in self.shuffled(self.static_dims(source), 1)[: self.random.choice([1, 2, 2])]:
-            taps, stride, dilation = (self.random.choice(n) for n in ([1, 2, 3, 3, 5], [1, 1, 2, 3], [1, 1, 2]))
+            taps, stride, dilation = (
+                self.random.choice(n) for n in ([1, 2, 3, 3, 5], [1, 1, 2, 3], [1, 1, 2])
+            )
             if (reach := (taps - 1) * dilation + 1) <= sizes[dim]:
                 at[dim] = f"d{dim} * {stride} + d{len(sizes)} * {dilation}"
                 sizes[dim] = (sizes[dim] - reach) // stride + 1
@@ -387,11 +404,16 @@ class Program:
         filter_loops += channels if style != "pool" else []
         if style == "dense":
             kinds = ["R" if n in channels else kind for n, kind in enumerate(kinds)]
-            held = (prod(sizes[n] for n in part) for part in (filter_loops, [n for n, k in enumerate(kinds) if k == "P"]))
+            held = (
+                prod(sizes[n] for n in part)
+                for part in (filter_loops, [n for n, k in enumerate(kinds) if k == "P"])
+            )
             filter_loops.append(len(sizes))
             sizes.append(self.size(2 * self.budget // max(*held, 1)))
             kinds.append("P")
-        shape, written = self.along(self.shuffled((n for n, k in enumerate(kinds) if k == "P"), 0.5), sizes)
+        shape, written = self.along(
+            self.shuffled((n for n, k in enumerate(kinds) if k == "P"), 0.5), sizes
+        )
         window, read = self.along(self.shuffled(filter_loops, 0.7), sizes)
         if style != "pool":
             inputs = [(source, at), (self.operand(window, source.element), read)]
@@ -419,7 +441,11 @@ class Program:
             inside = body.op(f"arith.remui {offset[0]}, {limit[0]} : i32", "i32")
             position[dim] = body.op(f"arith.index_cast {inside[0]} : i32 to index", "index")
             indices = ", ".join(name for name, _ in position)
-            return [body.op(f"tensor.extract {source.name}[{indices}] : {self.type(source)}", source.element)]
+            return [
+                body.op(
+                    f"tensor.extract {source.name}[{indices}] : {self.type(source)}", source.element
+                )
+            ]
 
         inits = [(self.empty(shape, source.element), at)]
         return self.generic([self.companion(sizes)], inits, "P" * len(sizes), compute)
@@ -457,10 +483,17 @@ class Program:
 
     def part(self, source):
         """The shape of a random slice, and the text of its offsets, sizes and strides."""
-        offsets, shape, strides = [0] * len(source.shape), list(source.shape), [1] * len(source.shape)
+        offsets, shape, strides = (
+            [0] * len(source.shape),
+            list(source.shape),
+            [1] * len(source.shape),
+        )
         for dim in self.static_dims(source):
             if self.random.random() < 0.6:
-                offsets[dim], strides[dim] = self.random.randrange(shape[dim]) // 2, self.random.choice([1, 1, 1, 2, 3])
+                offsets[dim], strides[dim] = (
+                    self.random.randrange(shape[dim]) // 2,
+                    self.random.choice([1, 1, 1, 2, 3]),
+                )
                 most = (shape[dim] - offsets[dim] - 1) // strides[dim] + 1
                 shape[dim] = self.random.choice([most, (most + 1) // 2])
         return shape, f"{offsets} [{self.sizes(shape)}] {strides}"
@@ -477,7 +510,8 @@ class Program:
         if not shape or not self.fits(shape, source.shape):
             return None
         part = self.operand(shape, source.element)
-        op = f"tensor.insert_slice {part.name} into {source.name}{ranges} : {self.type(part)} into TYPE"
+        op = f"tensor.insert_slice {part.name} into {source.name}{ranges}"
+        op += f" : {self.type(part)} into TYPE"
         return [self.define(source.shape, source.element, op)]
 
     def concat(self, source):
@@ -489,4 +523,8 @@ class Program:
             return None
         parts = self.shuffled([source, self.operand(source.shape, source.element)], 1)
         names, types = ", ".join(p.name for p in parts), ", ".join(map(self.type, parts))
-        return [self.define(shape, source.element, f"tensor.concat dim({dim}) {names} : ({types}) -> TYPE")]
+        return [
+            self.define(
+                shape, source.element, f"tensor.concat dim({dim}) {names} : ({types}) -> TYPE"
+            )
+        ]

@@ -61,7 +61,9 @@ def _samples(dtype, count, arity):
     def draw():
         kinds = [
             np.frombuffer(random.bytes(part * limits.bits // 8), dtype),
-            (random.standard_normal(2 * part) * 2 ** random.uniform(-8, 10, 2 * part)).astype(dtype),
+            (random.standard_normal(2 * part) * 2 ** random.uniform(-8, 10, 2 * part)).astype(
+                dtype
+            ),
             (1 + random.standard_normal(part) * 2 ** random.uniform(-20, 0, part)).astype(dtype),
         ]
         return random.permutation(np.concatenate(kinds))

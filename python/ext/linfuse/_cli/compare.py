@@ -1,6 +1,5 @@
 """What `linfuse run --check` takes for the same result."""
 
-import ml_dtypes
 import numpy as np
 
 
@@ -18,7 +17,7 @@ def difference(found: np.ndarray, expected: np.ndarray) -> str | None:
         wide = np.complex128 if expected.dtype.kind == "c" else np.float64
         ours, theirs = found.astype(wide), expected.astype(wide)
         scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-        tolerance = float(ml_dtypes.finfo(expected.dtype).eps) ** 0.5 * scale
+        tolerance = float(np.spacing(np.ones((), expected.real.dtype))) ** 0.5 * scale
         wrong = ~np.isclose(ours, theirs, rtol=0, atol=tolerance, equal_nan=True)
     if not wrong.any():
         return None

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from linfuse._errors import ArgumentError
+from linfuse._runtime.signature import dtype_named
 
 
 def read_arrays(paths: Sequence[Path]) -> list[np.ndarray]:
@@ -25,7 +26,7 @@ def _read_array(path: Path) -> np.ndarray:
     except ValueError as error:
         raise ArgumentError(f"{path} is not an array as numpy.save writes it: {error}") from None
     # The format has no name for bfloat16, and stores it as two plain bytes.
-    return array.view("bfloat16") if array.dtype == "V2" else array
+    return array.view(dtype_named("bfloat16")) if array.dtype == "V2" else array
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.output:
         with files.replacing(options.output) as file:
             if options.output.suffix == ".npy":
-                np.save(file, *outputs.values())
+                np.save(file, next(iter(outputs.values())))
             else:
                 np.savez(file, **outputs)  # type: ignore[arg-type]
     return 0

@@ -176,7 +176,7 @@ class Body:
     def combiner(self, position: int) -> str | None:
         """The op that merges partial results of an output, if the body only folds terms into it."""
         value: ir.Value = self.accumulators[position]
-        kinds = set()
+        kinds: set[str] = set()
         while len(uses := list(value.uses)) == 1:
             user, operand = uses[0].owner, uses[0].operand_number
             if user.name == "linalg.yield" and operand == position and len(kinds) == 1:

@@ -6,14 +6,14 @@ share their loads, broadcasts and address arithmetic.
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from mlir import ir
 
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
 
-Index = int | ir.Value  # A size, position or stride: known now, or an i64 at run time.
+Index: TypeAlias = int | ir.Value  # A size, position or stride: known now, or an i64 at run time.
 
 # The values of arith.cmpi's predicate attribute.
 _PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "sgt": 4, "sge": 5}

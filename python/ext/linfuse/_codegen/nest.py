@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import permutations
 from math import prod
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from mlir import ir
 
@@ -16,7 +16,7 @@ from linfuse._codegen.memory import Access
 from linfuse._ir.structure import Generic, Operand
 
 # Where a body's argument comes from: memory, one scalar for all iterations, or (unread) nowhere.
-Source = Access | ir.Value | None
+Source: TypeAlias = Access | ir.Value | None
 
 _Item = TypeVar("_Item")
 

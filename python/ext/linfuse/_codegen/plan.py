@@ -1,9 +1,9 @@
 """Chooses how to run a nest: which loop fills the lanes, and the block to keep in registers.
 
 One family of plans covers every kind of leaf. With the lanes along a parallel loop, each output
-element sees its terms in the original order: that is a map, a column reduction, or the outer-product
-kernel of a contraction or convolution. With the lanes along a reduction, it is a row reduction or a
-set of dot products.
+element sees its terms in the original order: that is a map, a column reduction, or the
+outer-product kernel of a contraction or convolution. With the lanes along a reduction, it is a row
+reduction or a set of dot products.
 """
 
 from collections.abc import Iterator
@@ -208,7 +208,7 @@ def _order(nest: Nest, plan: Plan) -> tuple[int, ...]:
     """Loops that read the streamed operand again go inside those that move through it."""
     streamed = _streamed(nest, plan)
 
-    def depth(loop: int) -> tuple[bool, bool, int, int]:
+    def depth(loop: int) -> tuple[int, ...]:
         strides = (-_distance(a.strides[loop]) for a in (streamed, nest.outputs[0]))
         return not streamed.depends_on(loop), loop == plan.lane_loop, *strides
 
@@ -251,7 +251,7 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
     across = {dense_loop(nest, access) for access in held}
     sizes = {lane_loop: width}
     # Room goes to the loops that transposing needs, and then to the reductions from the inside out.
-    for loop in sorted(loops[::-1], key=lambda loop: loop not in across):
+    for loop in sorted(loops, key=lambda loop: (loop not in across, -loops.index(loop))):
         if loop != lane_loop:
             wanted = nest.reduces[loop] or loop in across
             sizes[loop] = _even_part(nest, loop, room) if wanted else plan.blocks.get(loop, 1)
@@ -265,7 +265,7 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
 
 
 def _even_part(nest: Nest, loop: int, most: int) -> int:
-    """The size of equal parts of `loop`, about `most` at the most and in whole transposed blocks."""
+    """The size of equal parts of `loop`, of up to about `most` and in whole transposed blocks."""
     bound = nest.extents[loop].bound
     if bound is None:
         return most

@@ -50,7 +50,7 @@ def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Val
     element_bytes = storage_bytes(source.element)
     strides: list[Index] = [0] * len(nest.extents)
     size = 1
-    for loop in sorted(plan.order[::-1], key=lambda loop: loop != plan.lane_loop):
+    for loop in (plan.lane_loop, *(n for n in reversed(plan.order) if n != plan.lane_loop)):
         if source.depends_on(loop):
             strides[loop] = size
             size *= max(1, min(plan.chunks[loop], nest.extents[loop].bound or plan.chunks[loop]))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from mlir import ir
 
 from linfuse._codegen.target import Target
@@ -12,7 +13,6 @@ from linfuse._errors import PipelineError
 from linfuse._pipeline import Pipeline
 from linfuse._runtime.image import INITIALIZER, MAIN, Image, Program
 from linfuse._runtime.signature import Signature
-
 
 _logger = logging.getLogger("linfuse")
 
@@ -36,7 +36,7 @@ def build(
         weights = Weights(module)
         _logger.debug("generating machine code")
         image = Image.of_module(module, libraries)
-        computed = ()
+        computed: tuple[np.ndarray, ...] = ()
         if weights.computed:
             _logger.debug("computing constants")
             once = Signature(signature.name, (), weights.computed)

@@ -126,10 +126,8 @@ class Weights:
     """The arrays for the hidden arguments of a lowered module."""
 
     def __init__(self, module: ir.Module) -> None:
-        attributes = module.operation.attributes
-        record = attributes[marks.CONSTANTS] if marks.CONSTANTS in attributes else ()
-        self._record = {named.name: list(named.attr) for named in record}
-        self._arrays: dict[str | ir.Attribute, np.ndarray] = {}
+        self._record = {name: list(entries) for name, entries in _records(module).items()}
+        self._arrays: dict[str | ir.Attribute, np.ndarray | None] = {}
         computed = self._record.get("computed", [])
         self.computed = tuple(slot_of(of.value, "a constant") for of in computed)
 
@@ -188,10 +186,14 @@ def _pass_in(function: ir.OpView, held: dict[ir.Value, ir.Attribute]) -> None:
 
 
 def _record(module: ir.Module, name: str, entries: list[ir.Attribute]) -> None:
-    attributes = module.operation.attributes
-    earlier = attributes[marks.CONSTANTS] if marks.CONSTANTS in attributes else ()
-    record = {named.name: named.attr for named in earlier}
-    attributes[marks.CONSTANTS] = ir.DictAttr.get(record | {name: ir.ArrayAttr.get(entries)})
+    records = _records(module) | {name: ir.ArrayAttr.get(entries)}
+    module.operation.attributes[marks.CONSTANTS] = ir.DictAttr.get(records)
+
+
+def _records(module: ir.Module) -> dict[str, ir.Attribute]:
+    if marks.CONSTANTS not in module.operation.attributes:
+        return {}
+    return {named.name: named.attr for named in module.operation.attributes[marks.CONSTANTS]}
 
 
 def _top(op: ir.Operation) -> ir.Operation:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
+from linfuse._ir.ops import Op
+
 _ATTRIBUTE = "linfuse.decisions"
 _MISSED_FUSION = "not fused: "  # How emitMissedFusion starts a remark.
-
-Op = ir.Operation | ir.OpView
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from linfuse._errors import SourceError
 from linfuse._ir import ops
 from linfuse._ir.structure import shape_of
 from linfuse._pipeline import Pipeline
-from linfuse._runtime.signature import Signature, Slot
+from linfuse._runtime.signature import Signature, Slot, dtype_named
 
 _DTYPES = {
     "i1": "bool",
@@ -46,9 +46,9 @@ def select_entry(module: ir.Module, name: str | None) -> Signature:
         steps = [passes.symbol_dce()]
         if any(len(function.regions[0].blocks) > 1 for function in functions.values()):
             steps.append(passes.lift_cf_to_scf())
-        if len(functions) > 1 or entry != callee:
-            if _inlined_size(functions, name) <= _MOST_INLINED_OPS:
-                steps += [passes.Pass("inline", {"default-pipeline": ""}), passes.symbol_dce()]
+        has_calls = len(functions) > 1 or entry != callee
+        if has_calls and _inlined_size(functions, name) <= _MOST_INLINED_OPS:
+            steps += [passes.Pass("inline", {"default-pipeline": ""}), passes.symbol_dce()]
         Pipeline(steps).run(module, verify=False)
         return _describe(marks.entry_function(module), name)
 
@@ -66,7 +66,7 @@ def slot_of(of: ir.Type, label: str) -> Slot:
             "tensor or a ranked memref, of bool, whole-byte integers, floats or complex"
         )
     kind = "memref" if isinstance(of, ir.MemRefType) else "tensor" if is_array else "scalar"
-    return Slot(str(of), kind, np.dtype(dtype), tuple(shape_of(of)))  # type: ignore[arg-type]
+    return Slot(str(of), kind, dtype_named(dtype), tuple(shape_of(of)))  # type: ignore[arg-type]
 
 
 def _choose(functions: dict[str, ir.Operation], name: str | None) -> str:

@@ -30,7 +30,7 @@ def _run(make_pass: Callable[..., passes.Pass], module: ir.Module) -> None:
 
 
 def ready_for_tiling(module: ir.Module) -> None:
-    """Mark the ops that have to run in order, and free the others of maps that no tile can follow."""
+    """Mark the ops that have to run in order. Free the others of maps that no tile can follow."""
     for op in ops.find(module.operation, ["linalg.generic"]):
         if not op.results and (reason := _native.why_not_reorder(op)):
             op.attributes[SEQUENTIAL] = ir.StringAttr.get(reason)

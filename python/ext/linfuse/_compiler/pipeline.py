@@ -1,5 +1,7 @@
 """The stages from a Linalg program to the LLVM dialect, in order."""
 
+from functools import partial
+
 from mlir import ir
 
 from linfuse import passes
@@ -55,7 +57,7 @@ def default_pipeline() -> Pipeline:
         ],
         hoist_constants=[constants.hoist_constants, constants.lift_constants],
         schedule=[split_reductions, fusion.ready_for_tiling, privatize_inits, schedule],
-        # Canonicalization would dissolve a kernel of one tile, so none runs until they are outlined.
+        # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.
         tile_and_fuse=[fusion.tile_and_fuse, fusion.fuse_buffers],
         bufferize=[passes.linfuse_bufferize()],
         # Before the leaves, so that equal kernels are generated once.
@@ -72,7 +74,7 @@ def reference_pipeline() -> Pipeline:
         guard=[insert_guards],
         hoist_constants=[constants.lift_constants],
         bufferize=[passes.linfuse_bufferize(), to_llvm.guard_recursion],
-        lower=list(Pipeline(_lower()).replace("expand_math", passes.convert_math_to_libm())),
+        lower=list(Pipeline(_lower()).replace("expand_math", partial(expand_math, inline=False))),
     )
 
 
@@ -92,7 +94,7 @@ def _prepare() -> list[Step]:
 
 
 def lower_affine_loops(module: ir.Module) -> None:
-    """The pass also lowers `affine.min`, which hides the sizes of tiles, so it runs only if needed."""
+    """Only if needed, since the pass also lowers `affine.min`, which hides the sizes of tiles."""
     kept = ("affine.apply", "affine.min", "affine.max")
     if any(
         op.name.startswith("affine.") and op.name not in kept for op in ops.nested(module.operation)
@@ -109,9 +111,9 @@ def _lower() -> list[Step]:
         passes.linfuse_lower_transfers(),
         passes.convert_vector_to_scf(),
         passes.convert_complex_to_standard(),
+        take_frames,
         expand_math,
         to_llvm.booleans_as_bytes,
-        take_frames,
         call_runtime,
         passes.expand_strided_metadata(),
         passes.lower_affine(),

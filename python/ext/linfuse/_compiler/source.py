@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from mlir import ir
@@ -15,7 +16,7 @@ from mlir import ir
 from linfuse._errors import SourceError
 from linfuse._ir import ops
 
-Source = str | bytes | os.PathLike[str] | ir.Module
+Source: TypeAlias = str | bytes | os.PathLike[str] | ir.Module
 
 # MLIR's parser and passes recurse on nesting. Exported models nest less than 10 deep.
 MOST_NESTING = 200
@@ -93,6 +94,7 @@ def parse(content: Content) -> ir.Module:
     except ir.MLIRError as error:
         explain = _explain_bytecode_error if is_bytecode else _explain_text_error
         raise SourceError(explain(error, data)) from None
+    _drop_schedules(module)
     _check_ops(module)
     return module
 
@@ -123,6 +125,14 @@ def _check_text(data: bytes) -> None:
     changes = np.frombuffer(code.translate(_DEPTH_CHANGE, _NO_BRACKET), np.int8)
     if changes.cumsum(dtype=np.int32).max(initial=0) > MOST_NESTING:
         raise SourceError(f"{ops.UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
+
+
+def _drop_schedules(module: ir.Module) -> None:
+    """A Transform schedule stays in the file after it has been applied, but is no part of it."""
+    for op in list(module.body.operations):
+        holds_schedules = "transform.with_named_sequence" in op.attributes
+        if op.operation.name.startswith("transform.") or holds_schedules:
+            op.erase()
 
 
 def _check_ops(module: ir.Module) -> None:

@@ -1,10 +1,11 @@
 """Finding ops, and reading the parts of them that the bindings leave raw."""
 
 from collections.abc import Container, Iterable, Iterator
+from typing import TypeAlias
 
 from mlir import ir
 
-Op = ir.Operation | ir.OpView
+Op: TypeAlias = ir.Operation | ir.OpView
 
 # What a message calls a source that is no file.
 UNNAMED_SOURCE = "<source>"
@@ -65,6 +66,13 @@ def number(value: ir.Value) -> int | float | None:
         if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr):
             return attribute.value
     return None
+
+
+def is_splat(elements: ir.Attribute) -> bool:
+    """Whether a constant has one integer or float in every element."""
+    return (
+        isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr) and elements.is_splat
+    )
 
 
 def mixed(static: Iterable[int], dynamic: Iterator[ir.Value]) -> list[int | ir.Value]:

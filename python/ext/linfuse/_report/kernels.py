@@ -41,7 +41,10 @@ class Survey:
         for op in ops.find(module.operation, ["linalg.generic"]):
             if marks.GROUP not in op.attributes:
                 continue
-            generic, group = Generic(op), self._groups.setdefault(op.attributes[marks.GROUP], _Scheduled())
+            generic, group = (
+                Generic(op),
+                self._groups.setdefault(op.attributes[marks.GROUP], _Scheduled()),
+            )
             group.flops = _total([group.flops, _flops(generic)])
             if marks.TILE_SIZES in op.attributes:
                 group.loop_sizes = tuple(generic.extents)
@@ -108,7 +111,10 @@ def kernels_of(module: ir.Module) -> list[ir.OpView]:
         if function.attributes["sym_name"].value != INITIALIZER:
             outlined = {kernel.operation for kernel in outline.find_kernels(function)}
             for op in ops.find(function, ("linalg.generic", "scf.forall", "scf.parallel")):
-                is_inside = any(o in outlined or o.name == op.name == "linalg.generic" for o in ops.ancestors(op))
+                is_inside = any(
+                    o in outlined or o.name == op.name == "linalg.generic"
+                    for o in ops.ancestors(op)
+                )
                 if op in outlined or (op.name == "linalg.generic" and not is_inside):
                     found.append(op.opview)
     return found
@@ -116,7 +122,9 @@ def kernels_of(module: ir.Module) -> list[ir.OpView]:
 
 def _flops(generic: Generic) -> int | None:
     names = [op.name for op in ops.nested(generic.op)]
-    each = sum(n.startswith(("arith.", "math.")) and not n.startswith(_NO_ARITHMETIC) for n in names)
+    each = sum(
+        n.startswith(("arith.", "math.")) and not n.startswith(_NO_ARITHMETIC) for n in names
+    )
     return None if None in generic.extents else each * generic.points(list(generic.loops), 0)
 
 

@@ -57,7 +57,9 @@ def bytes_of(value: ir.Value) -> int | None:
     sizes = shape_of(value.type)
     if not isinstance(value.type, ir.RankedTensorType | ir.MemRefType):
         return 0
-    return None if None in sizes else prod(value.type.shape) * storage_bytes(value.type.element_type)
+    return (
+        None if None in sizes else prod(value.type.shape) * storage_bytes(value.type.element_type)
+    )
 
 
 def _outermost(root: ops.Op) -> Iterator[ir.Operation]:
@@ -92,7 +94,11 @@ def _describe(op: ir.Operation, ids: dict[ir.Operation, int], lines: "_Lines") -
     pending = [] if _is_view(op) else list(op.results)
     while pending:
         for use in pending.pop().uses:
-            user = next(o for o in (use.owner.operation, *ops.ancestors(use.owner)) if o in ids or not o.parent)
+            user = next(
+                o
+                for o in (use.owner.operation, *ops.ancestors(use.owner))
+                if o in ids or not o.parent
+            )
             if _is_view(user):
                 pending += user.results
             elif user in ids and user.name != "tensor.dim":

@@ -68,7 +68,9 @@ class _Writer:
                 f"{missed.consumer}: {missed.reason}."
             )
         for plain in facts.unvectorized:
-            self._reasons[homes[plain.op.id]].append(f"{plain.op} runs as plain loops: {plain.reason}.")
+            self._reasons[homes[plain.op.id]].append(
+                f"{plain.op} runs as plain loops: {plain.reason}."
+            )
 
     def card(self, kernels: list[Kernel]) -> str:
         first, heading = kernels[0], []
@@ -92,7 +94,8 @@ class _Writer:
         facts = [f"Kernel {kernel.id}"] if is_named else []
         facts += phrases.speed(kernel, self._facts.limits) if self._facts.limits else []
         reasons = "".join(_tag("li", reason, "why") for reason in self._reasons[kernel.id])
-        return f'<div class="copy">{_tag("div", ", ".join(facts), "facts")}{_ops(kernel.ops)}<ul>{reasons}</ul></div>'
+        heading = _tag("div", ", ".join(facts), "facts")
+        return f'<div class="copy">{heading}{_ops(kernel.ops)}<ul>{reasons}</ul></div>'
 
 
 def _gist(kernel: Kernel) -> str:

@@ -23,7 +23,9 @@ def machine(limits: Limits) -> str:
 def traits(kernel: Kernel) -> list[str]:
     loops = _sizes(kernel.loop_sizes)
     is_whole = kernel.tile_sizes == kernel.loop_sizes
-    found = [f"one tile of {loops}" if is_whole else f"tiles of {_sizes(kernel.tile_sizes)} in {loops}"]
+    found = [
+        f"one tile of {loops}" if is_whole else f"tiles of {_sizes(kernel.tile_sizes)} in {loops}"
+    ]
     found.append("vectorized" if kernel.vectorized else "not vectorized")
     found.append("threaded" if kernel.threaded else "not threaded")
     if kernel.bytes_saved is None:

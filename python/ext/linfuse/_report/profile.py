@@ -58,11 +58,14 @@ def measure_limits(target: Target) -> Limits:
     seconds = _best(peak, [np.zeros((tiles, lanes), np.float32)])
     values = np.ones(max(4 * target.l3_bytes, 128 << 20) // 4, np.float32)
     total = compile(_SUM.replace("SIZE", str(values.size)), threads=target.threads)
-    return Limits(2 * chains * lanes * rounds * tiles / seconds, values.nbytes / _best(total, [values]))
+    return Limits(
+        2 * chains * lanes * rounds * tiles / seconds, values.nbytes / _best(total, [values])
+    )
 
 
 def _repeat(sample: Callable[[], Any]) -> list[Any]:
-    samples, deadline = [], time.perf_counter() + _SECONDS
+    samples: list[Any] = []
+    deadline = time.perf_counter() + _SECONDS
     while len(samples) < _FEWEST_CALLS or time.perf_counter() < deadline:
         samples.append(sample())
     return samples

@@ -36,7 +36,9 @@ def find_unfused(
             if first and second and first.isdisjoint(second) and (producer, consumer) not in found:
                 culprits = [origins[number] for ids in in_the_way for number in ids[-1:]]
                 reason = _in_users_terms(decision.reason, origins[producer], culprits)
-                found[producer, consumer] = Unfused(origins[producer].op, origins[consumer].op, reason)
+                found[producer, consumer] = Unfused(
+                    origins[producer].op, origins[consumer].op, reason
+                )
     return [found[pair] for pair in sorted(found)]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from linfuse._errors import ArgumentError
-from linfuse._runtime.signature import Signature, Slot
+from linfuse._runtime.signature import Signature, Slot, dtype_named
 
 # How hard NumPy tries to show that two interleaved arrays are disjoint.
 _OVERLAP_EFFORT = 100_000
@@ -48,9 +48,8 @@ def prepared(signature: Signature, arguments: Sequence[Any]) -> Iterator[tuple[n
 def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> np.ndarray:
     """A view of `value`, if it is an array of the slot's dtype and shape."""
     array = _view(value, slot, label)
-    if array.dtype.kind == "u" and slot.dtype.kind == "i":
-        if array.itemsize == slot.dtype.itemsize:
-            array = array.view(slot.dtype.newbyteorder(array.dtype.byteorder))
+    if (array.dtype.kind, slot.dtype.kind, array.itemsize) == ("u", "i", slot.dtype.itemsize):
+        array = array.view(slot.dtype.newbyteorder(array.dtype.byteorder))
     if array.dtype != slot.dtype and array.dtype != slot.dtype.newbyteorder():
         raise ArgumentError(
             f"{label} has dtype {array.dtype}, but {slot.type} needs {slot.dtype}; "
@@ -98,7 +97,7 @@ def _from_dlpack(value: Any) -> np.ndarray:
         return np.asarray(value)
     import torch
 
-    return np.from_dlpack(value.view(torch.int16)).view("bfloat16")
+    return np.from_dlpack(value.view(torch.int16)).view(dtype_named("bfloat16"))
 
 
 def _as_scalar(value: Any, slot: Slot, label: str) -> np.ndarray:
@@ -107,7 +106,7 @@ def _as_scalar(value: Any, slot: Slot, label: str) -> np.ndarray:
     if isinstance(value, np.generic) and value.dtype.kind in "biufcV":
         value = value.item()
     kind = slot.dtype.kind
-    wanted = {"c": numbers.Complex, "f": numbers.Real, "V": numbers.Real}.get(kind, int)
+    wanted: Any = {"c": numbers.Complex, "f": numbers.Real, "V": numbers.Real}.get(kind, int)
     if not isinstance(value, wanted):
         name = {"b": "a bool", "i": "an int", "u": "an int"}.get(kind, "a number")
         raise ArgumentError(f"{label} has to be {name} for {slot.type}, not {_brief(value)}")

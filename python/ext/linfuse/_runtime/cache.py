@@ -22,7 +22,7 @@ import numpy as np
 
 from linfuse import _native
 from linfuse._runtime.image import Image, Program
-from linfuse._runtime.signature import Signature, Slot
+from linfuse._runtime.signature import Signature, Slot, dtype_named
 
 _MOST_BYTES = 4 << 30
 _MOST_ENTRIES = 2000
@@ -36,7 +36,7 @@ def key_of(*parts: object) -> str:
 
 
 def load(key: str, libraries: Sequence[Path]) -> Program | None:
-    # A damaged archive can raise nearly anything: a bad offset, name, flag or size each has its own.
+    # A damaged archive can raise nearly anything, depending on the field that is hit.
     try:
         path = _private_folder() / f"{key}.zip"
         with zipfile.ZipFile(path) as archive:
@@ -118,7 +118,7 @@ def _read_bytes(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 
 def _decode_slot(fields: dict[str, Any]) -> Slot:
     frozen = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
-    return Slot(**frozen | {"dtype": np.dtype(fields["dtype"])})  # type: ignore[arg-type]
+    return Slot(**frozen | {"dtype": dtype_named(fields["dtype"])})  # type: ignore[arg-type]
 
 
 @cache

@@ -3,8 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
 import numpy as np
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":  # Only then, since the import can take seconds.
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """The backend of `torch.compile(model, backend="linfuse")`. Only PyTorch imports this.
 
 AOTAutograd gives pure graphs of ATen ops for the forward and backward passes, with the weights as
-arguments. Each graph is compiled when it is called, for the sizes that it is called with: torch-mlir
-lowers some reshapes of dynamic sizes wrongly.
+arguments. Each graph is compiled when it is called, for the sizes that it is called with,
+since torch-mlir lowers some reshapes of dynamic sizes wrongly.
 """
 
 import threading
@@ -64,5 +64,7 @@ class _Specializer:
     def _warn(self, left: list[str]) -> None:
         if left and not self._has_warned:
             self._has_warned = True
-            message = f"linfuse leaves {', '.join(left)} to PyTorch: torch-mlir gives no Linalg for it"
+            message = (
+                f"linfuse leaves {', '.join(left)} to PyTorch: torch-mlir gives no Linalg for it"
+            )
             warnings.warn(message, stacklevel=1)

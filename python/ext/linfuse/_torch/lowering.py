@@ -18,7 +18,9 @@ def to_linalg(module: GraphModule) -> str:
         output.args = (output.args,)
     # Its importer and its passes raise anything from KeyError to a bare Exception.
     try:
-        lowered = fx.stateless_fx_import(GraphModule(module, graph), output_type="linalg-on-tensors")
+        lowered = fx.stateless_fx_import(
+            GraphModule(module, graph), output_type="linalg-on-tensors"
+        )
     except Exception as error:
         raise SourceError(f"torch-mlir cannot lower the graph: {error}") from error
     return str(lowered)

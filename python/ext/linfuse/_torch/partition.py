@@ -99,5 +99,7 @@ def _alone(node: Node) -> GraphModule:
         copies[operand].meta = operand.meta
     copies[node] = graph.node_copy(node, copies.__getitem__)
     parts = [user for user in node.users if user.target is operator.getitem]
-    graph.output(tuple(graph.node_copy(part, copies.__getitem__) for part in parts) or (copies[node],))
+    graph.output(
+        tuple(graph.node_copy(part, copies.__getitem__) for part in parts) or (copies[node],)
+    )
     return GraphModule({}, graph)

@@ -8,6 +8,7 @@ import torch
 from torch.fx import Node
 
 from linfuse._runtime.executable import Executable
+from linfuse._runtime.signature import dtype_named
 
 DTYPES = {
     *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -34,19 +35,26 @@ class TensorFunction:
 
 def _strides(value: torch.Tensor) -> tuple[int, ...] | None:
     """Those of a permuted tensor. PyTorch may view it in ways that only they allow."""
-    is_permuted = not value.is_contiguous() and torch._prims_common.is_non_overlapping_and_dense_or_false(value)
+    is_permuted = (
+        not value.is_contiguous()
+        and torch._prims_common.is_non_overlapping_and_dense_or_false(value)
+    )
     return value.stride() if is_permuted else None
 
 
 def _as_array(tensor: torch.Tensor) -> np.ndarray:
     if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy().view("bfloat16")
+        return tensor.detach().view(torch.int16).numpy().view(dtype_named("bfloat16"))
     return tensor.numpy(force=True)
 
 
-def _as_tensor(array: np.ndarray, dtype: torch.dtype, strides: tuple[int, ...] | None) -> torch.Tensor:
+def _as_tensor(
+    array: np.ndarray, dtype: torch.dtype, strides: tuple[int, ...] | None
+) -> torch.Tensor:
     tensor = torch.from_numpy(array.view(np.int16) if dtype == torch.bfloat16 else array)
-    tensor = tensor if tensor.dtype == dtype else tensor.view(dtype)  # MLIR's integers have no sign.
+    tensor = (
+        tensor if tensor.dtype == dtype else tensor.view(dtype)
+    )  # MLIR's integers have no sign.
     if strides is None:
         return tensor
     return torch.empty_strided(tensor.shape, strides, dtype=dtype).copy_(tensor)

@@ -27,7 +27,8 @@ class Match(Mapping[str, Any]):
     def __init__(self, op: ir.Operation, captures: Captures, failure: Failure | None) -> None:
         """Not for users: call `Pattern.match`."""
         self._op, self._captures = op, captures
-        self.predicate, self.reason = failure or (None, None)
+        self.predicate = failure[0] if failure else None
+        self.reason = failure[1] if failure else None
 
     @property
     def op(self) -> ir.Operation:

@@ -393,9 +393,7 @@ def convert_vector_to_llvm(
     enable_arm_bf16: bool = False,
     enable_x86vector: bool = False,
     vector_contract_lowering: Literal["dot", "llvmintr", "outerproduct", "parallelarith"] = "dot",
-    vector_transpose_lowering: Literal[
-        "eltwise", "llvmintr", "shuffle1d", "shuffle16x16"
-    ] = "eltwise",
+    vector_transpose_lowering: Literal["eltwise", "llvmintr", "shuffle1d", "shuffle16x16"] = "eltwise",
 ) -> Pass:
     """Lower the operations from the vector dialect into the LLVM dialect.
 
@@ -698,16 +696,12 @@ def one_shot_bufferize(
     dialect_filter: Sequence[str] = (),
     dump_alias_sets: bool = False,
     no_analysis_func_filter: Sequence[str] = (),
-    function_boundary_type_conversion: Literal[
-        "infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"
-    ] = "infer-layout-map",
+    function_boundary_type_conversion: Literal["infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"] = "infer-layout-map",
     must_infer_memory_space: bool = False,
     use_encoding_for_memory_space: bool = False,
     test_analysis_only: bool = False,
     print_conflicts: bool = False,
-    unknown_type_conversion: Literal[
-        "infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"
-    ] = "fully-dynamic-layout-map",
+    unknown_type_conversion: Literal["infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map"] = "fully-dynamic-layout-map",
     buffer_alignment: int = 64,
 ) -> Pass:
     """One-Shot Bufferize.

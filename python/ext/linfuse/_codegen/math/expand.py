@@ -7,40 +7,35 @@ padded or cut to registers, and so get the same bits as any other lane.
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 
 from mlir import ir
+from mlir.dialects import func, vector
 
 from linfuse._codegen.math import exponential, logarithm, power, sigmoids, trigonometric
 from linfuse._codegen.math.lanes import Floats
 from linfuse._codegen.target import Target
-from linfuse._ir import emit
+from linfuse._ir import emit, ops
 
 Routine = Callable[..., Floats]
 
 
-def expand_math(module: ir.Module) -> None:
-    """Expand the math ops that have a routine. The others are left for LLVM and libm."""
+def expand_math(module: ir.Module, inline: bool = True) -> None:
+    """Expand the math ops that have a routine. The others are left for LLVM and libm.
+
+    Without `inline`, the routines are only those calls of libm that MLIR would not make itself.
+    """
     target = Target.of(module)
     # The routines rely on a fused multiply-add, and libm is faster than emulating one.
-    if not (target.has("fma") or target.has("neon")):
-        return
-    library = _Library(module, target)
-    found: list[ir.Operation] = []
-
-    def collect(op: ir.Operation) -> ir.WalkResult:
-        if op.name in library.names and _has_lanes(op.result.type):
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(collect)
-    for op in found:
-        with ir.InsertionPoint(op), op.location:
-            op.result.replace_all_uses_with(library.evaluate(op.name, list(op.operands)))
-        op.erase()
+    library = _Library(module, target, inline and (target.has("fma") or target.has("neon")))
+    for op in ops.find(module.operation, {*library.names, "math.fpowi"}):
+        if _has_lanes(op.result.type):
+            with ir.InsertionPoint(op), op.location:
+                ops.replace(op, library.evaluate(op.name, list(op.operands)))
 
 
 def _has_lanes(of: ir.Type) -> bool:
-    if isinstance(of, ir.VectorType) and (of.rank != 1 or of.scalable):
+    if isinstance(of, ir.VectorType) and of.scalable:
         return False
     return isinstance(emit.element_type(of), ir.F16Type | ir.BF16Type | ir.F32Type | ir.F64Type)
 
@@ -48,12 +43,14 @@ def _has_lanes(of: ir.Type) -> bool:
 class _Library:
     """The routines for one target, each added to the module when it is first used."""
 
-    def __init__(self, module: ir.Module, target: Target) -> None:
+    def __init__(self, module: ir.Module, target: Target, inline: bool) -> None:
         self._module = module
         self._register_bits = 8 * target.vector_bytes
         self._has_avx512 = target.has("avx512f") and self._register_bits == 512
         self._defined: set[str] = set()
-        self._routines = {width: self._choose_routines(width) for width in (32, 64)}
+        # MLIR lowers these as exp(x) - 1 and log(1 + x), which lose every digit near zero.
+        calls = {f"math.{name}": partial(self._libm, name) for name in ("expm1", "log1p")}
+        self._routines = {w: self._choose_routines(w) if inline else calls for w in (32, 64)}
         self.names = self._routines[32].keys()
 
     def _choose_routines(self, width: int) -> dict[str, Routine]:
@@ -88,6 +85,12 @@ class _Library:
         """Build what the op called `name` computes from `operands`."""
         of = operands[0].type
         element = emit.element_type(of)
+        if name == "math.fpowi":
+            return self._integer_power(*operands)
+        if isinstance(of, ir.VectorType) and of.rank != 1:
+            flat = ir.VectorType.get([prod(of.shape)], element)
+            lanes = [emit.op("vector.shape_cast", flat, operand) for operand in operands]
+            return emit.op("vector.shape_cast", of, self.evaluate(name, lanes))
         if element.width < 32:
             single = emit.with_element(of, ir.F32Type.get())
             widened = [emit.op("arith.extf", single, operand) for operand in operands]
@@ -103,14 +106,39 @@ class _Library:
                 "vector.extract", of, result, static_position=ir.DenseI64ArrayAttr.get([0])
             )
 
-        length, lanes = of.shape[0], register.shape[0]
+        length, count = of.shape[0], register.shape[0]
         result = operands[0]
-        for start in range(0, length, lanes):
-            taken = [(start + lane) % length for lane in range(lanes)]
+        for start in range(0, length, count):
+            taken = [(start + lane) % length for lane in range(count)]
             piece = call([_shuffle(operand, operand, taken) for operand in operands])
-            placed = [length + i - start if 0 <= i - start < lanes else i for i in range(length)]
+            placed = [length + i - start if 0 <= i - start < count else i for i in range(length)]
             result = _shuffle(result, piece, placed)
         return result
+
+    def _integer_power(self, base: ir.Value, exponent: ir.Value) -> ir.Value:
+        """In f64, where repeated squaring would lose a unit in the last place at each step."""
+        wide = emit.with_element(base.type, ir.F64Type.get())
+        x = base if base.type == wide else emit.op("arith.extf", wide, base)
+        operands = emit.apply("math.absf", x), emit.op("arith.sitofp", wide, exponent)
+        has_routine = "math.powf" in self.names
+        size = (
+            self.evaluate("math.powf", operands)
+            if has_routine
+            else emit.apply("math.powf", *operands)
+        )
+        bit = emit.with_element(base.type, emit.integer_type(1))
+        is_odd = exponent if exponent.type == bit else emit.op("arith.trunci", bit, exponent)
+        power = emit.apply("arith.select", is_odd, emit.apply("math.copysign", size, x), size)
+        return power if base.type == wide else emit.op("arith.truncf", base.type, power)
+
+    def _libm(self, name: str, x: Floats) -> Floats:
+        element = x.value.type.element_type
+        symbol = f"{name}f" if element.width == 32 else name
+        if symbol not in ir.SymbolTable(self._module.operation):
+            with ir.InsertionPoint(self._module.body):
+                func.FuncOp(symbol, ([element], [element]), visibility="private")
+        lanes = [func.call([element], symbol, [lane]) for lane in vector.to_elements(x.value)]
+        return Floats(emit.op("vector.from_elements", x.value.type, *lanes))
 
     def _call(self, name: str, routine: Routine, hints: list[str], on: emit.Values) -> ir.Value:
         register = on[0].type

@@ -7,6 +7,7 @@ Kernels that differ only in their place in the source share one function.
 """
 
 from math import prod
+from typing import TypeAlias
 
 from mlir import ir
 from mlir.dialects import func
@@ -14,7 +15,7 @@ from mlir.dialects import func
 from linfuse._compiler.lowering import abi
 from linfuse._ir import emit, ops
 
-Index = int | ir.Value
+Index: TypeAlias = int | ir.Value
 
 # A tile that the program wrote itself, with no loop in it, takes about a nanosecond.
 _SCALAR_GRAIN = 4096

@@ -24,14 +24,13 @@ def call_runtime(module: ir.Module) -> None:
     stack_bytes: Counter[ir.Operation] = Counter()
     on_stack: set[ir.Value] = set()
     for op in (op.opview for op in found):
+        results: list[ir.Value] = []
         with ir.InsertionPoint(op), op.location:
             if op.operation.name == "cf.assert":
                 _lower_assertion(op, runtime)
-                results = []
             elif op.operation.name == "memref.dealloc":
                 if op.operands[0] not in on_stack:
                     runtime.call("linfuse_free", abi.base_address(op.operands[0]))
-                results = []
             else:
                 pointer = _place_on_stack(op, stack_bytes)
                 results = [_buffer_for(op, pointer or _allocate(op, runtime))]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from typing import TypeAlias
 
 from mlir import ir
 from mlir.dialects import arith
@@ -9,7 +10,7 @@ from mlir.dialects import arith
 from linfuse._ir import emit, ops
 from linfuse._ir.structure import Generic
 
-_Predicate = arith.CmpIPredicate
+_Predicate: TypeAlias = arith.CmpIPredicate
 _SIGNED_DIVISIONS = {
     *("arith.divsi", "arith.remsi", "arith.ceildivsi", "arith.floordivsi"),
     *("index.divs", "index.rems", "index.ceildivs", "index.floordivs"),

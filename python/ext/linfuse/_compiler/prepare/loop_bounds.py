@@ -4,6 +4,7 @@ MLIR's verifier checks static shapes only, and only at the first and the last it
 """
 
 from functools import reduce
+from typing import TypeAlias
 
 from mlir import ir
 from mlir.dialects import arith
@@ -12,7 +13,7 @@ from linfuse._errors import SourceError
 from linfuse._ir import emit, ops
 from linfuse._ir.structure import Generic, Operand, Subscript, load_in_body
 
-_Predicate = arith.CmpIPredicate
+_Predicate: TypeAlias = arith.CmpIPredicate
 
 
 def check_loop_bounds(module: ir.Module) -> None:
@@ -50,10 +51,10 @@ def _check(generic: Generic) -> None:
                     _check_each(generic, operand, dim, message)
 
     # Upstream replaces a copy between equal maps by its source, though it may skip elements.
-    if generic.op.results and len({operand.indexing for operand in generic.operands}) == 1:
-        if not generic.inits[0].is_projection:
-            for operand in generic.inputs:
-                load_in_body(generic, operand)
+    has_one_map = len({operand.indexing for operand in generic.operands}) == 1
+    if generic.op.results and has_one_map and not generic.inits[0].is_projection:
+        for operand in generic.inputs:
+            load_in_body(generic, operand)
 
 
 def _is_evident(generic: Generic, operand: Operand, dim: int) -> bool:

@@ -147,7 +147,7 @@ class _Scheduler:
             tuple(numbers.setdefault(array, len(numbers)) for array in node.arrays)
             for node in nodes
         )
-        internal = set()
+        internal: set[int] = set()
         for node, own in zip(nodes, arrays, strict=True):
             written = {n for use, n in zip(node.work.uses, own, strict=True) if use.is_written}
             needed_later = self._escapes(node, nodes) or not node.consumers

@@ -1,5 +1,7 @@
 """Splits a long reduction with few results into partial ones, which threads can share."""
 
+import functools
+
 from mlir import ir
 from mlir.dialects import arith, tensor
 
@@ -89,7 +91,7 @@ def _split(generic: Generic, terms: int) -> list[ir.Value]:
             [(values, loops)],
             (totals[number], loops[1:]),
             [n == 0 for n in loops],
-            lambda *pair, name=str(body.combiner(number)): emit.apply(name, *pair),
+            functools.partial(emit.apply, str(body.combiner(number))),
         )
     if isinstance(rest, int):
         return _finish(generic, totals, extent - rest, rest) if rest else totals

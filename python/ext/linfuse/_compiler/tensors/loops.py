@@ -10,7 +10,6 @@ Reshapes remain where a tensor comes from or goes to anything but a generic.
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import linalg
 
 from linfuse._compiler.tensors import reshapes, slices
 from linfuse._compiler.tensors.axes import Axis, Splitter
@@ -142,7 +141,7 @@ def _new_operand(
     if any(dimension.extent != dimension.axis.size for dimension in dimensions):
         value = slices.corner(sizes, value, tuple(dimension.extent for dimension in dimensions))
 
-    indices = []
+    indices: list[ir.AffineExpr] = []
     for dimension in dimensions:
         if dimension.loop is not None:
             indices += map(ir.AffineDimExpr.get, new_loops[dimension.loop])
@@ -163,6 +162,6 @@ def _renumber_indices(
             index = emit.constant(emit.index_type(), 0)
             for new_loop, size in zip(new_loops[loop], factors[loop], strict=True):
                 scaled = emit.apply("arith.muli", index, sizes.symbols.compute(size))
-                index = emit.apply("arith.addi", scaled, linalg.index(new_loop))
+                index = emit.apply("arith.addi", scaled, emit.loop_index(new_loop))
         op.result.replace_all_uses_with(index)
         op.erase()

@@ -150,6 +150,6 @@ def _scalar(value: ir.Value, sizes: Sizes) -> ir.Value | None:
     if constant is None:
         return fill_value(value)
     elements, element = constant.attributes["value"], value.type.element_type
-    if isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr) and elements.is_splat:
+    if ops.is_splat(elements):
         return emit.op("arith.constant", element, value=elements.get_splat_value())
     return None

@@ -5,6 +5,7 @@ Sizes are taken to fit in 64 bits, as those of any tensor that can be allocated 
 
 import math
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from mlir import ir
 from mlir.dialects import arith
@@ -14,7 +15,7 @@ from linfuse._compiler.tensors.polynomial import Size
 from linfuse._ir import emit
 
 Range = tuple[float, float]
-Predicate = arith.CmpIPredicate
+Predicate: TypeAlias = arith.CmpIPredicate
 
 _ANY: Range = (-math.inf, math.inf)
 _DIVISIONS = ("arith.divsi", "arith.floordivsi", "arith.ceildivsi")
