@@ -8,6 +8,7 @@
 #define NO_IMPORT_ARRAY
 #include "Arrays.h"
 
+#include "BFloat16.h"
 #include "Bindings.h"
 #include "Pool.h"
 #include "Runtime.h"
@@ -234,6 +235,8 @@ void linfuse::python::bindFunction(nb::module_ &module) {
            "Run it, or return NotImplemented if the arguments need preparing.");
 
   nb::dict symbols;
+  symbols["__truncdfbf2"] = uintptr_t(&runtime::roundDoubleToBFloat16);
+  symbols["__truncsfbf2"] = uintptr_t(&runtime::roundFloatToBFloat16);
   symbols["linfuse_allocate"] = uintptr_t(&runtime::allocate);
   symbols["linfuse_check_stack"] = uintptr_t(&runtime::checkStack);
   symbols["linfuse_fault"] = uintptr_t(&runtime::fault);

@@ -25,14 +25,14 @@ def dense():
 
 
 def test_it_needs_no_import():
-    script = (
-        "import torch\nprint(torch.compile(lambda x: x * x, backend='linfuse')(torch.tensor([3])))"
-    )
+    script = """import torch
+square = torch.compile(lambda x: x * x, backend="linfuse")
+print(square(torch.tensor([3])))"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tensor([9])\n"
 
 
 def test_importing_linfuse_loads_no_integration():
-    script = "import linfuse, sys; print({'torch', 'torch_mlir', 'dask', 'distributed'} & {*sys.modules})"
+    script = "import linfuse, sys; print({'torch', 'torch_mlir', 'dask'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

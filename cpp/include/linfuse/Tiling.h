@@ -14,7 +14,7 @@ struct Interval {
 };
 using Part = std::optional<Interval>;
 
-/// Returns the blocks under `root` that hold Linalg ops, inner ones first.
+/// Returns the blocks under `root` that hold Linalg ops at any depth.
 SmallVector<Block *> getBlocksOfLinalgOps(Operation *root);
 
 /// Emits an error and fails if `sizes`, or a schedule under `root`, is invalid.

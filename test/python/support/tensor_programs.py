@@ -404,10 +404,10 @@ class Program:
         filter_loops += channels if style != "pool" else []
         if style == "dense":
             kinds = ["R" if n in channels else kind for n, kind in enumerate(kinds)]
-            held = (
+            held = [
                 prod(sizes[n] for n in part)
                 for part in (filter_loops, [n for n, k in enumerate(kinds) if k == "P"])
-            )
+            ]
             filter_loops.append(len(sizes))
             sizes.append(self.size(2 * self.budget // max(*held, 1)))
             kinds.append("P")

@@ -3,7 +3,6 @@
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 
-import numpy as np
 from mlir import ir
 
 from linfuse import _native, passes

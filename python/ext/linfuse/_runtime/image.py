@@ -101,4 +101,5 @@ def _resolve(names: Iterable[str], paths: Sequence[Path]) -> dict[str, int]:
             "does, with libraries=[...] or --library"
         )
 
-    return {name: _native.RUNTIME_SYMBOLS.get(name) or find(name) for name in names}
+    own = _native.RUNTIME_SYMBOLS
+    return {name: find(name) for name in names if name not in own} | own
