@@ -7,7 +7,8 @@ from math import prod
 
 from mlir import ir
 
-from linfuse._codegen import memory
+import os
+from linfuse._codegen import memory, prefetch
 from linfuse._codegen.body import identity_of
 from linfuse._codegen.builder import Builder, Index
 from linfuse._codegen.extent import sweep
@@ -16,6 +17,7 @@ from linfuse._codegen.nest import Nest, Source
 from linfuse._codegen.plan import MOST_UNROLLED_OPS, Plan
 from linfuse._codegen.vectorize import evaluate
 from linfuse._ir.emit import Values
+from linfuse._ir.structure import storage_bytes
 
 # A reduction loop as short as a filter's side is unrolled, and its overlapping windows share loads.
 _LONGEST_UNROLLED = 7
@@ -34,6 +36,7 @@ class BlockEmitter:
 
     def __init__(self, b: Builder, plan: Plan, stream: bool) -> None:
         self.b, self.plan, self.stream = b, plan, stream
+        self._turn: Index = 0  # Which of the blocks that share a factor is being emitted.
 
     def emit(self, nest: Nest) -> None:
         self._parallel(nest, [loop for loop in self.plan.order if not nest.reduces[loop]], {})
@@ -42,13 +45,17 @@ class BlockEmitter:
         if not loops:
             return self._block(nest, self._points(counts))
         loop, *inner = loops
+        turn, turns = self._turn, prefetch.row_blocks(nest, self.plan, loop)
 
         def step(start: Index, count: Index, _: Values) -> Values:
+            b, size = self.b, self.plan.blocks.get(loop, 1)
+            self._turn = turn if turns == 1 else b.add(b.multiply(turn, turns), b.divide(start, size))
             self._parallel(nest.at(self.b, loop, start), inner, counts | {loop: count})
             return []
 
         lanes = self.plan.lanes if loop == self.plan.lane_loop else 1
         sweep(self.b, nest.extents[loop], self.plan.blocks.get(loop, 1), lanes, [], step)
+        self._turn = turn
         return None
 
     def _points(self, counts: dict[int, Index]) -> list[_Point]:
@@ -121,11 +128,22 @@ class BlockEmitter:
                 for start in range(nest.extents[loop].typical):
                     totals = self._reduce(nest.at(b, loop, start), inner, points, totals)
                 return totals
-        return b.loop(
-            (0, nest.extents[loop].value, 1),
-            totals,
-            lambda start, now: self._reduce(nest.at(b, loop, start), inner, points, now),
-        )
+        extent = nest.extents[loop]
+
+        def run(first: Index, end: Index, values: Values) -> Values:
+            return b.loop(
+                (first, end, 1),
+                values,
+                lambda at, now: self._reduce(nest.at(b, loop, at), inner, points, now),
+            )
+
+        def prefetch_and_run(first: Index, values: Values) -> Values:
+            prefetch.request(b, nest.at(b, loop, first), plan, self._turn)
+            return run(first, b.minimum(b.add(first, prefetch.STEPS), extent.value), values)
+
+        if plan.reused is None or inner or extent.typical < 2 * prefetch.STEPS or os.environ.get("NOPF"):
+            return run(0, extent.value, totals)
+        return b.loop((0, extent.value, prefetch.STEPS), totals, prefetch_and_run)
 
     def _reduce_lanes(self, nest: Nest, rows: list[_Point], totals: Values) -> Values:
         b, loop, size = self.b, self.plan.lane_loop, len(nest.combiners)
@@ -163,6 +181,10 @@ class BlockEmitter:
                 next(before) if n in nest.combiners else self._vector(init, lanes)
                 for n, init in enumerate(here.inits)
             ]
+            if plan.reused is None:
+                for access in here.upcoming:
+                    if access.offset * storage_bytes(access.element) % prefetch.LINE_BYTES == 0:
+                        memory.prefetch(b, access)
             results = evaluate(b, nest.body, plan.steps, lanes, here.positions, arguments)
             for n, (result, output) in enumerate(zip(results, here.outputs, strict=True)):
                 if n in nest.combiners:

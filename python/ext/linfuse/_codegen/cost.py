@@ -26,6 +26,7 @@ GATHERED_LANE = 1.0
 TRANSPOSED_VECTOR = 5.0
 COPIED_VECTOR = 2.0
 HORIZONTAL_REDUCTION = 8.0
+CROWDED_SETS = 1.5  # How much longer a block takes if its rows evict each other.
 BLOCK = 6.0  # Entering a register block's loop, and leaving it.
 
 # Memory, in bytes a cycle, by where the data is.
@@ -41,6 +42,7 @@ FACTOR_BYTE = 0.06  # Bringing a factor of a contraction to the registers, once 
 UNHIDDEN = 0.3  # The part of the lesser of computing and waiting that the greater does not hide.
 STRAGGLER = 0.2  # The part of a tile for which the other threads wait at the end.
 LEAF = 40.0  # Starting one op on one tile.
+KERNEL = 1000.0  # Starting a kernel, on data that another core may hold.
 FORK = 4000.0  # Handing tiles to other threads, and waiting for them.
 
 

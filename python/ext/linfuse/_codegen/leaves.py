@@ -12,17 +12,20 @@ from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
 from linfuse._codegen.plan import choose_plan, has_plan
+from linfuse._codegen.prefetch import with_next_tile
 from linfuse._codegen.staging import copy, for_each_chunk
 from linfuse._codegen.target import Target
 from linfuse._ir import emit
-from linfuse._ir.structure import Generic, load_in_body
+from linfuse._ir.structure import Generic, Operand, load_in_body
 
 # A string on an op whose iterations have to run in order, such as one whose buffers overlap: why.
 SEQUENTIAL = "linfuse.sequential"
 # A unit attribute on an op whose outputs are too large to be worth a place in the cache.
 STREAM = "linfuse.stream"
+# An array on an op in a tile: the inputs whose next tile it is to prefetch.
+READ_AHEAD = "linfuse.read_ahead"
 
-_NARROWEST_PANEL = 8  # Narrower ones are gathered.
+_NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
 _VIEWS = {"memref.alloc", "memref.alloca", "memref.subview", "memref.cast", "memref.dim"}
 
 
@@ -78,6 +81,8 @@ def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Val
             source, (output,) = nest.inputs[plan.staged[0]], nest.outputs
             if isinstance(source, Access) and equals(output.strides[plan.lane_loop], 1):
                 return copy(b, nest, plan, source, output)
+        if READ_AHEAD in generic.op.attributes and not plan.chunks:
+            nest = with_next_tile(b, nest, plan, list(generic.op.attributes[READ_AHEAD]))
         blocks = BlockEmitter(b, plan, STREAM in generic.op.attributes)
         return for_each_chunk(b, nest, plan, blocks.emit)
 
@@ -92,10 +97,17 @@ def load_awkward_inputs(generic: Generic) -> None:
         kinds = {(s.panel, *s.coefficients) for s in operand.subscripts if not s.is_linear}
         if any(min([s.offset, *s.coefficients.values()]) < 0 for s in operand.subscripts):
             load_in_body(generic, operand)
-        elif len(kinds) == 1 and min(kinds)[0] >= _NARROWEST_PANEL and panel in (None, kinds):
+        elif len(kinds) == 1 and _is_packed(operand) and panel in (None, kinds):
             panel = kinds
         elif kinds:
             load_in_body(generic, operand)
+
+
+def _is_packed(operand: Operand) -> bool:
+    *outer, last = operand.subscripts
+    if last.is_linear:
+        return sum(subscript.panel > 0 for subscript in outer) == 2
+    return last.panel >= _NARROWEST_PANEL
 
 
 def _absorb_inits(

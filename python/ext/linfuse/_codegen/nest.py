@@ -32,6 +32,7 @@ class Nest:
     outputs: tuple[Access, ...]
     # For each output that accumulates, the op that merges its partial results, if there is one.
     combiners: dict[int, str | None]
+    upcoming: tuple[Access, ...] = ()  # What to prefetch. It moves with the loops too.
 
     @classmethod
     def of(cls, b: Builder, generic: Generic, body: Body, dense_rows: bool) -> "Nest":
@@ -96,7 +97,7 @@ class Nest:
         if loop in self.body.indexed_loops:
             positions = with_item(positions, loop, b.add(positions[loop], start))
         moved = move(self.inputs), move(self.inits), move(self.outputs)
-        return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners)
+        return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners, move(self.upcoming))
 
     def coalesced(self, b: Builder) -> "Nest":
         """Merge each pair of loops that every operand walks as one. The outer one is left at 1."""

@@ -9,7 +9,8 @@ reduction or a set of dot products.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
-from math import prod
+import os
+from math import gcd, prod
 
 from linfuse._codegen import cost
 from linfuse._codegen.body import Steps
@@ -27,6 +28,9 @@ _PACKING_REUSE = 24
 _STREAMS = 8
 # The longest row that is transposed at a time. Both sides then move in runs of about 1 kB.
 _TRANSPOSED_ROW = 256
+# Addresses a multiple of this apart share a set of the first-level cache.
+_WAY_BYTES = 4096
+SLACK = 50
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Plan:
     staged: tuple[int, ...]  # The inputs to copy so that they are contiguous along the lanes.
     order: tuple[int, ...] = ()  # Every loop, outermost first.
     chunks: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.
+    reused: int | None = None  # The factor of which each cache block serves many register blocks.
 
 
 def choose_plan(nest: Nest, target: Target) -> Plan:
@@ -77,7 +82,7 @@ def _reuse(nest: Nest, access: Access) -> int:
     return nest.points([loop for loop in nest.loops if not access.depends_on(loop)])
 
 
-def _distance(stride: Index) -> int:
+def distance(stride: Index) -> int:
     """An unknown stride belongs to an outer dimension."""
     return abs(stride) if isinstance(stride, int) else 1 << 40
 
@@ -89,13 +94,13 @@ def _should_stage(nest: Nest, position: int, lane_loop: int, target: Target) -> 
     if not equals(stride, 1):
         across = dense_loop(nest, access)
         can_transpose = across is not None and nest.extents[across].typical >= 8
-        return (can_transpose and _distance(stride) > 2) or _reuse(nest, access) >= _PACKING_REUSE
+        return (can_transpose and distance(stride) > 2) or _reuse(nest, access) >= _PACKING_REUSE
     reductions = [loop for loop in _loops_of(nest, access) if nest.reduces[loop]]
     if nest.reduces[lane_loop] or _reuse(nest, access) < _PACKING_REUSE:
         return False
     # Rows that lie far apart compete for a few cache sets, and cross a page each.
     size = storage_bytes(access.element)
-    span = sum(_distance(access.strides[n]) * nest.extents[n].typical for n in reductions) * size
+    span = sum(distance(access.strides[n]) * nest.extents[n].typical for n in reductions) * size
     used = nest.points(reductions) * 4 * target.vector_bytes
     return nest.points(reductions) > _STREAMS and span > max(used, target.l1_bytes // 2)
 
@@ -114,7 +119,7 @@ def _blocks(nest: Nest, lane_loop: int, lanes: int, target: Target) -> Iterator[
     spare = target.vector_registers - min(size - 1, target.vector_registers // 2)
     most = max(1, MOST_UNROLLED_OPS // size)
     rows = [loop for loop in nest.loops if loop != lane_loop and not nest.reduces[loop]]
-    for vectors in sorted({max(1, min(count, needed, most)) for count in (1, 2, 3, 4, 8)}):
+    for vectors in sorted({max(1, min(count, needed, most)) for count in eval(os.environ.get('VEC','(1, 2, 3, 4, 8)'))}):
         block = {lane_loop: vectors * lanes}
         if vectors == 1 or vectors * each <= spare:
             yield block
@@ -161,7 +166,8 @@ def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
             vectors * target.vector_bytes / cost.L2_RATE,
             cost.LATENCY if nest.combiners else 0,
         ]
-        return max(limits) + sum(limits) / 50  # Among equals, the one with the most slack.
+        crowding = max((_crowding(a, shape, target) for a, _, _ in moved), default=1)
+        return (max(limits) + sum(limits) / SLACK) * crowding  # Among equals, the one with the most slack.
 
     def parts(loop: int) -> list[tuple[int, int]]:
         """(Unrolled points, blocks) for the whole blocks of a loop, and for its remainder."""
@@ -183,6 +189,16 @@ def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
     # Code that is twice as long has to be worth compiling.
     total *= 1 + prod(plan.blocks.values()) / lanes / 2000
     return total + sum(_staging_cycles(nest, plan, position) for position in plan.staged)
+
+
+def _crowding(access: Access, shape: dict[int, int], target: Target) -> float:
+    """The slowdown if a block's rows of `access` fall into the same sets of the first cache."""
+    for loop, rows in shape.items():
+        stride = access.strides[loop]
+        apart = stride * storage_bytes(access.element) if isinstance(stride, int) else _WAY_BYTES
+        if apart and rows * gcd(apart, _WAY_BYTES) > target.l1_bytes * 3 // 4:
+            return cost.CROWDED_SETS
+    return 1
 
 
 def _staging_cycles(nest: Nest, plan: Plan, position: int) -> float:
@@ -209,7 +225,7 @@ def _order(nest: Nest, plan: Plan) -> tuple[int, ...]:
     streamed = _streamed(nest, plan)
 
     def depth(loop: int) -> tuple[int, ...]:
-        strides = (-_distance(a.strides[loop]) for a in (streamed, nest.outputs[0]))
+        strides = (-distance(a.strides[loop]) for a in (streamed, nest.outputs[0]))
         return not streamed.depends_on(loop), loop == plan.lane_loop, *strides
 
     parallel = sorted((n for n in nest.loops if not nest.reduces[n]), key=depth)
@@ -232,7 +248,7 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
             and not nest.reduces[lane_loop]
             and nest.extents[lane_loop].typical > plan.blocks[lane_loop]
             and nest.extents[reductions[-1]].typical > 4 * _STREAMS
-            and _distance(streamed.strides[reductions[-1]]) > plan.blocks[lane_loop]
+            and distance(streamed.strides[reductions[-1]]) > plan.blocks[lane_loop]
         )
         if not walks_columns:
             return plan
@@ -261,7 +277,9 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
         cut = [n for n in reductions if sizes.get(n, 1 << 62) < (nest.extents[n].bound or 1 << 62)]
         sizes |= dict.fromkeys(reductions[: reductions.index(cut[-1])] if cut else [], 1)
     outside_in = sorted(plan.order, key=lambda loop: loop == lane_loop)
-    return replace(plan, chunks={loop: sizes[loop] for loop in outside_in if loop in sizes})
+    chunks = {loop: sizes[loop] for loop in outside_in if loop in sizes}
+    is_factor = is_reused and is_column_block and streamed in nest.inputs
+    return replace(plan, chunks=chunks, reused=nest.inputs.index(streamed) if is_factor else None)
 
 
 def _even_part(nest: Nest, loop: int, most: int) -> int:

@@ -11,6 +11,7 @@ from linfuse._codegen.extent import Extent, chunks, sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, with_item
 from linfuse._codegen.plan import Plan, dense_loop
+from linfuse._codegen.prefetch import with_next_chunk
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
 from linfuse._ir.structure import storage_bytes
@@ -32,6 +33,7 @@ def for_each_chunk(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], N
                 size,
                 lambda start, extent: descend(part.at(b, loop, start, extent), inner),
             )
+        part = with_next_chunk(b, part, plan)
         for position, (_, staged) in buffers.items():
             source = part.inputs[position]
             assert isinstance(source, Access)

@@ -8,6 +8,8 @@ from linfuse import passes
 from linfuse._codegen.math import expand_math
 from linfuse._compiler import constants, fusion
 from linfuse._compiler.inits import privatize_inits
+from linfuse._compiler.layouts.channels import put_channels_last
+from linfuse._compiler.layouts.packing import pack_weights
 from linfuse._compiler.lowering import to_llvm
 from linfuse._compiler.lowering.frames import take_frames
 from linfuse._compiler.lowering.leaves import generate_leaves
@@ -49,12 +51,14 @@ def default_pipeline() -> Pipeline:
             arithmetic.simplify_arithmetic,
             *clean,
         ],
+        put_channels_last=[put_channels_last],
         fuse_elementwise=[
             constants.keep_constant_results,
             fusion.fuse_elementwise,
             *clean,
             operands.simplify_operands,
         ],
+        pack_weights=[pack_weights],
         hoist_constants=[constants.hoist_constants, constants.lift_constants],
         schedule=[split_reductions, fusion.ready_for_tiling, privatize_inits, schedule],
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.

@@ -7,7 +7,8 @@ from itertools import count
 from mlir import ir
 
 from linfuse import _native
-from linfuse._codegen.leaves import STREAM
+from linfuse._codegen import cost
+from linfuse._codegen.leaves import READ_AHEAD, STREAM
 from linfuse._codegen.target import Target
 from linfuse._compiler import marks
 from linfuse._compiler.decisions import Log, recording
@@ -17,7 +18,9 @@ from linfuse._compiler.schedule.tiles import Kernel, Tiling, choose_tiling
 from linfuse._ir import emit, ops
 
 # Larger kernels gain little, and are less likely to repeat.
-_MOST_OPS = 24
+_MOST_OPS = 32
+# The prices are rough, and a tie goes to fusing, which also saves memory.
+_MARGIN = 1.01
 # Whatever is inside these already belongs to one thread.
 _ON_ONE_THREAD = {"linalg.generic", "scf.forall", "scf.parallel"}
 
@@ -94,15 +97,16 @@ class _Scheduler:
     def _grow(self, group: _Group, is_final: bool) -> None:
         tried = {group, None}
         while options := [
-            (other, producer, consumer)
-            for producer, consumer in self._candidates(group, is_final)
+            other
+            for producer, _ in self._candidates(group, is_final)
             if (other := self.groups.get(producer)) not in tried and other
         ]:
-            other, producer, consumer = max(options, key=lambda option: option[0].position)
+            other = max(options, key=lambda option: option.position)
             tried.add(other)
-            reason = self._merge(group, other)
-            if reason and consumer and is_final:
-                self.log.apart(producer.op, consumer.op, reason)
+            if (reason := self._merge(group, other)) and is_final:
+                for producer, consumer in self._candidates(group, is_final):
+                    if consumer and producer in other.nodes:
+                        self.log.apart(producer.op, consumer.op, reason)
 
     def _merge(self, group: _Group, other: _Group) -> str | None:
         """Move the ops of `other` into `group`, or say why not."""
@@ -116,7 +120,8 @@ class _Scheduler:
             if min(outside + node.other_users, default=float("inf")) <= nodes[-1].position:
                 return "another op needs the whole result earlier"
         tiling = self.price(nodes)
-        if tiling.cycles > group.tiling.cycles + other.tiling.cycles:
+        apart = group.tiling.cycles + other.tiling.cycles + cost.KERNEL
+        if tiling.cycles > apart * _MARGIN:
             cuts = zip(self._plan(nodes), group.tiling.sizes, strict=False)
             lost = [refusal for (refusal, _, _), size in cuts if refusal and size]
             return lost[0] if lost else "sharing tiles would repeat more work than it saves"
@@ -162,8 +167,27 @@ class _Scheduler:
             self.tilings[kernel] = choose_tiling(kernel, self.target)
         return self.tilings[kernel]
 
+    def _read_ahead(self, group: _Group) -> None:
+        """Where several passes go over a large input, the longest later one fetches the next tile."""
+        first_readers: dict[Hashable, Node] = {}
+        rereaders: dict[Hashable, list[Node]] = {}
+        for node in group.nodes:
+            for use, array in zip(node.work.uses, node.arrays, strict=True):
+                is_first = first_readers.setdefault(array, node) is node
+                is_input = array in list(first_readers[array].op.operands) and not use.is_factor
+                if is_input and not is_first and array_bytes(use) > 2 * self.target.l2_bytes:
+                    rereaders.setdefault(array, []).append(node)
+        chosen: dict[Node, list[int]] = {}
+        for array, nodes in rereaders.items():
+            node = max(nodes, key=lambda node: node.work.cycles)
+            chosen.setdefault(node, []).append(list(node.op.operands).index(array))
+        for node, positions in chosen.items() if not __import__("os").environ.get("NORA") else ():
+            inputs = [n for n in positions if n < node.op.attributes["operandSegmentSizes"][0]]
+            node.op.attributes[READ_AHEAD] = ir.DenseI64ArrayAttr.get(inputs)
+
     def write(self, group: _Group, number: int) -> None:
         i64 = emit.integer_type(64)
+        self._read_ahead(group)
         for node in group.nodes:
             attributes = node.op.attributes
             attributes[marks.GROUP] = ir.IntegerAttr.get(i64, number)
@@ -176,7 +200,7 @@ class _Scheduler:
             is_last_use = not any(user in group.nodes for user in node.consumers)
             if (
                 is_last_use
-                and written >= self.target.l3_bytes // 2
+                and written >= int(__import__('os').environ.get('STREAM', self.target.l3_bytes // 2))
                 and None not in node.work.extents
             ):
                 attributes[STREAM] = ir.UnitAttr.get()

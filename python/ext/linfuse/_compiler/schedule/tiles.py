@@ -1,7 +1,9 @@
 """Prices one kernel, and finds the tile sizes at which it is cheapest."""
 
+from collections import Counter
 from dataclasses import dataclass
 from math import ceil, prod
+from typing import NamedTuple
 
 from linfuse._codegen import cost
 from linfuse._codegen.target import Target
@@ -31,6 +33,14 @@ class Tiling:
     cycles: float
     sizes: tuple[int, ...]  # For each loop of the anchor, or 0.
     grain: int
+
+
+class _Footprint(NamedTuple):
+    """The bytes of an array that an op touches in all and in one tile, and the tile's runs."""
+
+    total: float
+    held: float
+    runs: float
 
 
 def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
@@ -127,8 +137,7 @@ def _price(
     """The cycles until the kernel is done, and those of one tile."""
     counts = [-(-extent // size) for extent, size in zip(extents, sizes, strict=True)]
     tiles = prod(counts)
-    compute = 0.0
-    arrays: dict[int, list[float]] = {}  # Bytes in all, bytes in a tile, runs in a tile, uses.
+    computing, footprints = [], []
     for number, work in enumerate(kernel.works):
         whole = [ASSUMED_SIZE if extent is None else extent for extent in work.extents]
         part: list[float] = list(whole)
@@ -137,34 +146,44 @@ def _price(
                 loop, scale, halo = window
                 whole[loop] = scale * (extent - 1) + 1 + halo
                 part[loop] = scale * (extent / count - 1) + 1 + halo
-        compute += cost.LEAF + prod(part) * work.cycles
-        for use, array in zip(work.uses, kernel.arrays[number], strict=True):
-            total, held, runs = _footprint(use, whole, part)
-            if use.is_factor:
-                compute += held * cost.FACTOR_BYTE
-            seen = arrays.setdefault(array, [total, held, runs, 0])
-            seen[1:] = max(seen[1], held), max(seen[2], runs), seen[3] + 1
-
-    working_set = sum(held for _, held, _, uses in arrays.values() if uses > 1)
-    streamed = sum(held for _, held, _, uses in arrays.values() if uses == 1)
-    again = cost.byte_cycles(working_set + min(streamed, working_set), target)
-    memory = 0.0
-    for array, (total, held, runs, uses) in arrays.items():
-        compute += held * (uses if array in kernel.internal else uses - 1) * again
-        if array not in kernel.internal:
-            # Its first use finds it further away than the uses of later tiles do.
-            first = min(held, total / tiles)
-            far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
-            jumps = 1 + runs * cost.RUN_BYTES / max(held, 1) * (total > target.l2_bytes // 4)
-            memory += jumps * (first * far + (held - first) * cost.byte_cycles(total, target))
-    tile = max(compute, memory) + min(compute, memory) * cost.UNHIDDEN
+        own = [_footprint(use, whole, part) for use in work.uses]
+        factors = sum(f.held for f, use in zip(own, work.uses, strict=True) if use.is_factor)
+        computing.append(cost.LEAF + prod(part) * work.cycles + factors * cost.FACTOR_BYTE)
+        footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
+    waiting = _waiting(kernel, footprints, tiles, target)
+    tile = sum(max(both) + min(both) * cost.UNHIDDEN for both in zip(computing, waiting, strict=True))
     threads = min(target.threads, tiles)
     shared = tile * (ceil(tiles / threads) + cost.STRAGGLER) + cost.FORK
     return min(tile * tiles, shared), tile
 
 
-def _footprint(use: Use, whole: list[int], part: list[float]) -> tuple[float, float, float]:
-    """The bytes that an op touches in all and in one tile, and the tile's contiguous runs."""
+def _waiting(
+    kernel: Kernel, footprints: list[list[tuple[int, _Footprint]]], tiles: int, target: Target
+) -> list[float]:
+    """The cycles that each op spends on moving its arrays, in one tile."""
+    uses = Counter(array for own in footprints for array, _ in own)
+    held = {array: footprint.held for own in footprints for array, footprint in own}
+    working_set = sum(size for array, size in held.items() if uses[array] > 1)
+    streamed = sum(held.values()) - working_set
+    again = cost.byte_cycles(working_set + min(streamed, working_set), target)
+    at_hand, waiting = set(kernel.internal), []
+    for own in footprints:
+        cycles = 0.0
+        for array, (total, size, runs) in own:
+            if array in at_hand:
+                cycles += size * again
+                continue
+            at_hand.add(array)
+            # Its first use finds it further away than the uses of later tiles do.
+            first = min(size, total / tiles)
+            far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
+            jumps = 1 + runs * cost.RUN_BYTES / max(size, 1) * (total > target.l2_bytes // 4)
+            cycles += jumps * (first * far + (size - first) * cost.byte_cycles(total, target))
+        waiting.append(cycles)
+    return waiting
+
+
+def _footprint(use: Use, whole: list[int], part: list[float]) -> _Footprint:
     total = held = float(use.element_bytes)
     runs, is_cut = 1.0, False
     for size, terms in reversed(use.dims):
@@ -177,4 +196,4 @@ def _footprint(use: Use, whole: list[int], part: list[float]) -> tuple[float, fl
         total, held = total * full, held * reach
         runs *= reach if is_cut else 1
         is_cut |= reach < full
-    return total, held, runs
+    return _Footprint(total, held, runs)

@@ -59,7 +59,7 @@ def _describe(generic: Draft, sizes: Sizes) -> _Nest | None:
     for position, operand in enumerate(generic.operands):
         dimensions = []
         for original, size in zip(operand.indices, sizes.shape(operand.value), strict=True):
-            index = original.compose(without_units)
+            index = original.compose(without_units).maybe_downcast()
             dimension = _Dimension(Axis(size, whole=True), index, size)
             if dimension.loop is not None and loops[dimension.loop].size == size:
                 dimension.axis = loops[dimension.loop]

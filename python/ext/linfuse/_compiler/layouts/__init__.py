@@ -1,0 +1,1 @@
+"""Arranges tensors in memory as the kernels that read them want."""
