@@ -7,7 +7,6 @@ from math import prod
 
 from mlir import ir
 
-import os
 from linfuse._codegen import memory, prefetch
 from linfuse._codegen.body import identity_of
 from linfuse._codegen.builder import Builder, Index
@@ -141,7 +140,7 @@ class BlockEmitter:
             prefetch.request(b, nest.at(b, loop, first), plan, self._turn)
             return run(first, b.minimum(b.add(first, prefetch.STEPS), extent.value), values)
 
-        if plan.reused is None or inner or extent.typical < 2 * prefetch.STEPS or os.environ.get("NOPF"):
+        if plan.reused is None or inner or extent.typical < 2 * prefetch.STEPS:
             return run(0, extent.value, totals)
         return b.loop((0, extent.value, prefetch.STEPS), totals, prefetch_and_run)
 

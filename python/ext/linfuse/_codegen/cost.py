@@ -15,6 +15,7 @@ VECTOR_OP = 0.5
 LOAD = 0.5
 STORE = 1.0
 INSTRUCTION = 0.25
+UNHIDDEN_LOAD = 0.3  # The part of a load's time that arithmetic does not hide.
 LATENCY = 4.0  # Until an accumulator can be used again.
 _OP_CYCLES = {"arith.divf": 11.0, "math.sqrt": 16.0, "math.rsqrt": 8.0, "arith.constant": 0.0}
 _SIMPLE_MATH = {"math.absf", "math.absi", "math.copysign", "math.fma", "math.floor", "math.ceil"}

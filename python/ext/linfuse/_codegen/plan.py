@@ -30,7 +30,6 @@ _STREAMS = 8
 _TRANSPOSED_ROW = 256
 # Addresses a multiple of this apart share a set of the first-level cache.
 _WAY_BYTES = 4096
-SLACK = 50
 
 
 @dataclass(frozen=True)
@@ -167,7 +166,8 @@ def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
             cost.LATENCY if nest.combiners else 0,
         ]
         crowding = max((_crowding(a, shape, target) for a, _, _ in moved), default=1)
-        return (max(limits) + sum(limits) / SLACK) * crowding  # Among equals, the one with the most slack.
+        # Among equals, the one with the fewest loads.
+        return (max(limits) + memory * cost.UNHIDDEN_LOAD + sum(limits) / 200) * crowding
 
     def parts(loop: int) -> list[tuple[int, int]]:
         """(Unrolled points, blocks) for the whole blocks of a loop, and for its remainder."""

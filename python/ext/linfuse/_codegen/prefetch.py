@@ -68,9 +68,3 @@ def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
         lines = [(row, start) for row in range(share) for start in range(0, length, line)]
         for row, start in lines[:_MOST_REQUESTS] if equals(factor.strides[run], 1) else []:
             memory.prefetch(b, first.along(b, across, row).moved(b, start))
-    # The other factor, in the next register block.
-    for rows in here.inputs:
-        if isinstance(rows, Access) and not rows.depends_on(lane) and equals(rows.strides[term], 1):
-            for loop, count in plan.blocks.items():
-                for row in range(count, 2 * count) if rows.depends_on(loop) else []:
-                    memory.prefetch(b, rows.along(b, loop, row))

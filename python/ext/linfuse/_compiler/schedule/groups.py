@@ -181,7 +181,7 @@ class _Scheduler:
         for array, nodes in rereaders.items():
             node = max(nodes, key=lambda node: node.work.cycles)
             chosen.setdefault(node, []).append(list(node.op.operands).index(array))
-        for node, positions in chosen.items() if not __import__("os").environ.get("NORA") else ():
+        for node, positions in chosen.items():
             inputs = [n for n in positions if n < node.op.attributes["operandSegmentSizes"][0]]
             node.op.attributes[READ_AHEAD] = ir.DenseI64ArrayAttr.get(inputs)
 
