@@ -9,7 +9,6 @@ reduction or a set of dot products.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
-import os
 from math import gcd, prod
 
 from linfuse._codegen import cost
@@ -42,6 +41,7 @@ class Plan:
     order: tuple[int, ...] = ()  # Every loop, outermost first.
     chunks: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.
     reused: int | None = None  # The factor of which each cache block serves many register blocks.
+    passing: tuple[int, ...] = ()  # The other factors, if they are too large for the cache.
 
 
 def choose_plan(nest: Nest, target: Target) -> Plan:
@@ -118,7 +118,7 @@ def _blocks(nest: Nest, lane_loop: int, lanes: int, target: Target) -> Iterator[
     spare = target.vector_registers - min(size - 1, target.vector_registers // 2)
     most = max(1, MOST_UNROLLED_OPS // size)
     rows = [loop for loop in nest.loops if loop != lane_loop and not nest.reduces[loop]]
-    for vectors in sorted({max(1, min(count, needed, most)) for count in eval(os.environ.get('VEC','(1, 2, 3, 4, 8)'))}):
+    for vectors in sorted({max(1, min(count, needed, most)) for count in (1, 2, 3, 4, 8)}):
         block = {lane_loop: vectors * lanes}
         if vectors == 1 or vectors * each <= spare:
             yield block
@@ -166,8 +166,9 @@ def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
             cost.LATENCY if nest.combiners else 0,
         ]
         crowding = max((_crowding(a, shape, target) for a, _, _ in moved), default=1)
-        # Among equals, the one with the fewest loads.
-        return (max(limits) + memory * cost.UNHIDDEN_LOAD + sum(limits) / 200) * crowding
+        # Among equals, the one with the fewest broadcasts, and then with the most slack.
+        broadcasts = (sum(copies) - vectors) * cost.UNHIDDEN_BROADCAST
+        return (max(limits) + broadcasts + sum(limits) / 100) * crowding
 
     def parts(loop: int) -> list[tuple[int, int]]:
         """(Unrolled points, blocks) for the whole blocks of a loop, and for its remainder."""
@@ -278,8 +279,16 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
         sizes |= dict.fromkeys(reductions[: reductions.index(cut[-1])] if cut else [], 1)
     outside_in = sorted(plan.order, key=lambda loop: loop == lane_loop)
     chunks = {loop: sizes[loop] for loop in outside_in if loop in sizes}
-    is_factor = is_reused and is_column_block and streamed in nest.inputs
-    return replace(plan, chunks=chunks, reused=nest.inputs.index(streamed) if is_factor else None)
+    if not (is_reused and is_column_block and streamed in nest.inputs):
+        return replace(plan, chunks=chunks)
+    passing = tuple(
+        n
+        for n, a in enumerate(nest.inputs)
+        if isinstance(a, Access)
+        and not a.depends_on(lane_loop)
+        and nest.points(_loops_of(nest, a)) * storage_bytes(a.element) > target.l2_bytes
+    )
+    return replace(plan, chunks=chunks, reused=nest.inputs.index(streamed), passing=passing)
 
 
 def _even_part(nest: Nest, loop: int, most: int) -> int:

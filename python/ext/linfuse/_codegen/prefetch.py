@@ -68,3 +68,9 @@ def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
         lines = [(row, start) for row in range(share) for start in range(0, length, line)]
         for row, start in lines[:_MOST_REQUESTS] if equals(factor.strides[run], 1) else []:
             memory.prefetch(b, first.along(b, across, row).moved(b, start))
+    # The rows of the next register block, if all rows together do not stay in the cache.
+    for rows in (here.inputs[position] for position in plan.passing):
+        for loop, count in plan.blocks.items():
+            if isinstance(rows, Access) and equals(rows.strides[term], 1) and rows.depends_on(loop):
+                for row in range(count, 2 * count):
+                    memory.prefetch(b, rows.along(b, loop, row))

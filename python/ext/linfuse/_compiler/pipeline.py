@@ -10,6 +10,7 @@ from linfuse._compiler import constants, fusion
 from linfuse._compiler.inits import privatize_inits
 from linfuse._compiler.layouts.channels import put_channels_last
 from linfuse._compiler.layouts.packing import pack_weights
+from linfuse._compiler.layouts.rows import store_factors_by_rows
 from linfuse._compiler.lowering import to_llvm
 from linfuse._compiler.lowering.frames import take_frames
 from linfuse._compiler.lowering.leaves import generate_leaves
@@ -58,7 +59,7 @@ def default_pipeline() -> Pipeline:
             *clean,
             operands.simplify_operands,
         ],
-        pack_weights=[pack_weights],
+        arrange_factors=[pack_weights, store_factors_by_rows],
         hoist_constants=[constants.hoist_constants, constants.lift_constants],
         schedule=[split_reductions, fusion.ready_for_tiling, privatize_inits, schedule],
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.

@@ -174,7 +174,16 @@ def load_in_body(generic: Generic, operand: Operand) -> None:
         result if subscript.loop is not None else ir.AffineConstantExpr.get(0)
         for result, subscript in zip(operand.indexing.results, operand.subscripts, strict=True)
     ]
-    operand.indexing = ir.AffineMap.get(len(generic.loops), 0, kept)
+    set_operand(generic, operand, operand.value, kept)
+
+
+def set_operand(
+    generic: Generic, operand: Operand, value: ir.Value, indices: list[ir.AffineExpr]
+) -> None:
+    """Have `operand` be `value` at `indices`, in the op and in its snapshot."""
+    operand.value, operand.shape = value, shape_of(value.type)
+    operand.indexing = ir.AffineMap.get(len(generic.loops), 0, indices)
     operand.subscripts = subscripts(operand.indexing)
+    generic.op.operands[operand.argument.arg_number] = value
     maps = [ir.AffineMapAttr.get(other.indexing) for other in generic.operands]
     generic.op.attributes["indexing_maps"] = ir.ArrayAttr.get(maps)

@@ -12,9 +12,10 @@ Elementwise fusion makes those copies into indexing maps.
 from mlir import ir
 
 from linfuse._codegen.target import Target
+from linfuse._compiler.layouts.transposes import transposed
 from linfuse._compiler.layouts.weights import PRODUCT, readings_of
 from linfuse._compiler.tensors.generic import Draft, Operand, generics
-from linfuse._ir import emit, ops
+from linfuse._ir import ops
 from linfuse._ir.structure import Generic
 
 # With fewer terms in each sum, turning the output back may cost more than is gained.
@@ -84,19 +85,12 @@ def _turn_results(
     for number, dim in dims.items():
         init = draft.inits[number]
         orders[number] = order = [n for n in range(len(init.indices)) if n != dim] + [dim]
-        draft.inits[number] = Operand(_transposed(init.value, order), [init.indices[n] for n in order])
+        draft.inits[number] = Operand(transposed(init.value, order), [init.indices[n] for n in order])
     results = list(draft.rebuild().results)
     for number, order in orders.items():
-        back = _transposed(results[number], [order.index(n) for n in range(len(order))])
+        back = transposed(results[number], [order.index(n) for n in range(len(order))])
         turned[back] = results[number], dims[number]
         results[number] = back
     ops.replace(draft.op, *results)
 
 
-def _transposed(value: ir.Value, order: list[int]) -> ir.Value:
-    sizes = emit.sizes_of(value)
-    blank = emit.blank(value, [sizes[dim] for dim in order], value.type.element_type)
-    if ops.producer(value, "tensor.empty"):
-        return blank
-    read = [order.index(dim) for dim in range(len(order))]
-    return emit.generic([(value, read)], (blank, range(len(order))), [False] * len(order), lambda x, _: x)

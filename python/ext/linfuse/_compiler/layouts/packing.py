@@ -13,7 +13,8 @@ from linfuse._codegen.target import Target
 from linfuse._compiler import marks
 from linfuse._compiler.constants import Constants
 from linfuse._compiler.layouts.weights import PRODUCT, Weighted, readings_of
-from linfuse._ir import emit, ops
+from linfuse._ir import emit
+from linfuse._ir.structure import set_operand
 
 
 
@@ -85,8 +86,4 @@ def _pack(reading: Weighted, within: list[int], width: int) -> None:
     indices = [ir.AffineDimExpr.get(n) for n in loops]
     indices[panel_dim] = ir.AffineExpr.get_floor_div(indices[panel_dim], width)
     indices[within_dim] %= width
-    maps = [operand.indexing for operand in generic.operands]
-    position = weights.argument.arg_number
-    maps[position] = ir.AffineMap.get(len(generic.loops), 0, indices)
-    generic.op.operands[position] = packed
-    generic.op.attributes["indexing_maps"] = ir.ArrayAttr.get([*map(ir.AffineMapAttr.get, maps)])
+    set_operand(generic, weights, packed, indices)

@@ -200,7 +200,7 @@ class _Scheduler:
             is_last_use = not any(user in group.nodes for user in node.consumers)
             if (
                 is_last_use
-                and written >= int(__import__('os').environ.get('STREAM', self.target.l3_bytes // 2))
+                and written >= self.target.l3_bytes // 2
                 and None not in node.work.extents
             ):
                 attributes[STREAM] = ir.UnitAttr.get()
