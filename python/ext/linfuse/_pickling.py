@@ -6,7 +6,6 @@ Format 1 is `restore(1, {"source": bytes, "entry": str | None, "threads": int | 
 "libraries": [str]})`, where the source is MLIR text or bytecode.
 """
 
-import hashlib
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -67,7 +66,7 @@ def restore(version: int, state: dict[str, Any]) -> Executable:
     if version != _FORMAT:
         raise SourceError(f"the pickle has format {version}, from a newer linfuse; upgrade it")
     options = {name: state[name] for name in ("entry", "threads", "libraries")}
-    key = hashlib.sha256(state["source"]).hexdigest() + repr(options)
+    key = Content(state["source"]).digest + repr(options)
     with _restoring:
         if key not in _restored:
             _restored[key] = linfuse.compile(state["source"], **options)

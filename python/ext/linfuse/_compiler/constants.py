@@ -113,7 +113,8 @@ def lift_constants(module: ir.Module) -> None:
         functions[INITIALIZER] = symbols[INITIALIZER]
     for name, function in functions.items():
         found = ops.find(function, ("arith.constant", "memref.get_global"))
-        lifted = {op.result: elements for op in found if (elements := _literal(op, symbols))}
+        literals = {op.result: _literal(op, symbols) for op in found}
+        lifted = {value: held for value, held in literals.items() if held is not None}
         _pass_in(function, lifted)
         ops.erase(value.owner for value in lifted)
         held = [
@@ -139,8 +140,7 @@ class Weights:
 
     def _take(self, elements: ir.Attribute) -> np.ndarray:
         # Reshaping a resource gives another attribute on the same bytes.
-        is_resource = isinstance(elements, ir.DenseResourceElementsAttr)
-        key = str(elements).rpartition(" : ")[0] if is_resource else elements
+        key = str(elements).rpartition(" : ")[0] if _is_resource(elements) else elements
         if key not in self._arrays:
             self._arrays[key] = _native.take_bytes(elements)
         array = self._arrays[key]
@@ -156,6 +156,8 @@ class Weights:
 
 def _literal(op: ir.Operation, symbols: ir.SymbolTable) -> ir.Attribute | None:
     """The elements of `op`, if they are better kept out of the code."""
+    if ops.has_complex_elements(op.result):
+        return None
     if op.name == "arith.constant":
         elements = op.attributes["value"]
     else:
@@ -166,13 +168,22 @@ def _literal(op: ir.Operation, symbols: ir.SymbolTable) -> ir.Attribute | None:
     of = op.result.type
     if not isinstance(of, ir.RankedTensorType | ir.MemRefType):
         return None
-    if isinstance(elements, ir.DenseResourceElementsAttr):
+    if _is_resource(elements):
         return elements
     if not isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
         return None
     # MLIR packs booleans into bits, and stores a splat once.
     is_plain = _has_dtypes(op) and str(of.element_type) != "i1" and not elements.is_splat
     return elements if is_plain and prod(of.shape) > _MOST_INLINE_ELEMENTS else None
+
+
+def _is_resource(elements: ir.Attribute) -> bool:
+    """The bindings leave such an attribute in the base class, so `isinstance` cannot tell."""
+    try:
+        ir.DenseResourceElementsAttr(elements)
+    except ValueError:
+        return False
+    return True
 
 
 def _pass_in(function: ir.OpView, held: dict[ir.Value, ir.Attribute]) -> None:

@@ -1,7 +1,6 @@
 """From what a user hands over to a verified module."""
 
 import codecs
-import hashlib
 import io
 import os
 import re
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
+import xxhash
 from mlir import ir
 
 from linfuse._errors import SourceError
@@ -73,7 +73,7 @@ class Content:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()
+        return xxhash.xxh3_128_hexdigest(self.data)  # SHA-256 takes longer than reading a model.
 
 
 def name_source(path: Path | None, message: str) -> str:

@@ -62,13 +62,22 @@ def is_plain_tensor(value: ir.Value) -> bool:
 def number(value: ir.Value) -> int | float | None:
     """The value of an integer or floating-point constant."""
     if constant := producer(value, "arith.constant"):
-        attribute = constant.attributes["value"]
+        attribute = literal(constant)
         if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr):
             return attribute.value
     return None
 
 
-def is_splat(elements: ir.Attribute) -> bool:
+def literal(constant: ir.Operation) -> ir.Attribute | None:
+    """The value of an `arith.constant`, unless it is complex: the bindings cannot show those."""
+    return None if has_complex_elements(constant.result) else constant.attributes["value"]
+
+
+def has_complex_elements(value: ir.Value) -> bool:
+    return isinstance(getattr(value.type, "element_type", None), ir.ComplexType)
+
+
+def is_splat(elements: ir.Attribute | None) -> bool:
     """Whether a constant has one integer or float in every element."""
     return (
         isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr) and elements.is_splat

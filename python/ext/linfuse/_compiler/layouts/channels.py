@@ -26,6 +26,9 @@ _LEAST_LANE_USE = 0.75
 def put_channels_last(module: ir.Module) -> None:
     vector_bytes = Target.of(module).vector_bytes
     for function in ops.functions(module):
+        products = PRODUCT.find_all(function)
+        if not any(reading.slides for found in products for reading in readings_of(found.op)):
+            continue
         # For each copy that turns a tensor back: that tensor, and the dimension that is its last.
         turned: dict[ir.Value, tuple[ir.Value, int]] = {}
         for draft in generics(function):

@@ -149,7 +149,7 @@ def _scalar(value: ir.Value, sizes: Sizes) -> ir.Value | None:
     constant = ops.producer(value, "arith.constant")
     if constant is None:
         return fill_value(value)
-    elements, element = constant.attributes["value"], value.type.element_type
-    if ops.is_splat(elements):
+    elements, element = ops.literal(constant), value.type.element_type
+    if elements is not None and ops.is_splat(elements):
         return emit.op("arith.constant", element, value=elements.get_splat_value())
     return None
