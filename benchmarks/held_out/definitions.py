@@ -2,9 +2,8 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
-
 from define import bias, gain, integers, normal, uniform, weight, workload
+from torch import Tensor
 
 
 @workload(
@@ -95,7 +94,10 @@ def embedding_mean(table: Tensor, ids: Tensor) -> Tensor:
 
 
 @workload(
-    "statistics", normal(4096, 384, mean=1, dtype="float64"), flops=2 * 4096 * 384**2, tolerance=1e-10
+    "statistics",
+    normal(4096, 384, mean=1, dtype="float64"),
+    flops=2 * 4096 * 384**2,
+    tolerance=1e-10,
 )
 def correlation(x: Tensor) -> Tensor:
     centred = x - x.mean(0)

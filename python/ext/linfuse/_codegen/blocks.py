@@ -48,7 +48,9 @@ class BlockEmitter:
 
         def step(start: Index, count: Index, _: Values) -> Values:
             b, size = self.b, self.plan.blocks.get(loop, 1)
-            self._turn = turn if turns == 1 else b.add(b.multiply(turn, turns), b.divide(start, size))
+            self._turn = (
+                turn if turns == 1 else b.add(b.multiply(turn, turns), b.divide(start, size))
+            )
             self._parallel(nest.at(self.b, loop, start), inner, counts | {loop: count})
             return []
 

@@ -97,7 +97,9 @@ class Nest:
         if loop in self.body.indexed_loops:
             positions = with_item(positions, loop, b.add(positions[loop], start))
         moved = move(self.inputs), move(self.inits), move(self.outputs)
-        return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners, move(self.upcoming))
+        return Nest(
+            self.body, extents, self.reduces, positions, *moved, self.combiners, move(self.upcoming)
+        )
 
     def coalesced(self, b: Builder) -> "Nest":
         """Merge each pair of loops that every operand walks as one. The outer one is left at 1."""

@@ -19,6 +19,7 @@ from linfuse._compiler.lowering.runtime_calls import call_runtime
 from linfuse._compiler.prepare.decompose import decompose
 from linfuse._compiler.prepare.guards import insert_guards
 from linfuse._compiler.prepare.loop_bounds import check_loop_bounds
+from linfuse._compiler.prepare.values import buffers_to_values
 from linfuse._compiler.schedule.groups import schedule
 from linfuse._compiler.schedule.split import split_reductions
 from linfuse._compiler.tensors import arithmetic, dynamic, loops, operands, pads, slices
@@ -33,7 +34,7 @@ def default_pipeline() -> Pipeline:
     """
     clean = [passes.canonicalize(), passes.cse()]
     return _stages(
-        prepare=_prepare(),
+        prepare=[*_to_generics(), buffers_to_values, check_loop_bounds],
         # Before the guards, which would hide a broadcast of dynamic size among gathers.
         simplify_shapes=[dynamic.resolve_sizes, *clean, dynamic.expose_inputs],
         # Before the guards too, so that the tiles that it adds are guarded like the program's own.
@@ -75,7 +76,7 @@ def default_pipeline() -> Pipeline:
 def reference_pipeline() -> Pipeline:
     """The same program as plain loops on one thread, with the C library's math."""
     return _stages(
-        prepare=_prepare(),
+        prepare=[*_to_generics(), check_loop_bounds],
         guard=[insert_guards],
         hoist_constants=[constants.lift_constants],
         bufferize=[passes.linfuse_bufferize(), to_llvm.guard_recursion],
@@ -87,14 +88,13 @@ def _stages(**stages: list[Step]) -> Pipeline:
     return Pipeline([Pipeline(steps, name) for name, steps in stages.items()], "default")
 
 
-def _prepare() -> list[Step]:
+def _to_generics() -> list[Step]:
     return [
         lower_affine_loops,
         passes.convert_elementwise_to_linalg(),
         decompose,
         passes.linalg_generalize_named_ops(),
         passes.expand_realloc(),
-        check_loop_bounds,
     ]
 
 

@@ -43,7 +43,10 @@ def _own_channels(op: ir.Operation, follows: bool, vector_bytes: int) -> list[in
     for reading in readings_of(op) if PRODUCT.match(op) else []:
         generic = reading.generic
         loop = max(reading.channels, key=lambda n: generic.extents[n] or 0)
-        count, lanes = generic.extents[loop] or 0, vector_bytes // max(generic.inits[0].element_bytes, 4)
+        count, lanes = (
+            generic.extents[loop] or 0,
+            vector_bytes // max(generic.inits[0].element_bytes, 4),
+        )
         fills_lanes = count >= _LEAST_LANE_USE * (count + -count % lanes)
         is_long = generic.points(generic.reductions, _LEAST_TERMS) >= _LEAST_TERMS
         is_weights = reading.slides or not ops.producer(reading.weights.value, "linalg.generic")
@@ -88,12 +91,12 @@ def _turn_results(
     for number, dim in dims.items():
         init = draft.inits[number]
         orders[number] = order = [n for n in range(len(init.indices)) if n != dim] + [dim]
-        draft.inits[number] = Operand(transposed(init.value, order), [init.indices[n] for n in order])
+        draft.inits[number] = Operand(
+            transposed(init.value, order), [init.indices[n] for n in order]
+        )
     results = list(draft.rebuild().results)
     for number, order in orders.items():
         back = transposed(results[number], [order.index(n) for n in range(len(order))])
         turned[back] = results[number], dims[number]
         results[number] = back
     ops.replace(draft.op, *results)
-
-

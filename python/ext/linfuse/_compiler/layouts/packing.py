@@ -17,7 +17,6 @@ from linfuse._ir import emit
 from linfuse._ir.structure import set_operand
 
 
-
 def pack_weights(module: ir.Module) -> None:
     target, entry = Target.of(module), marks.entry_function(module)
     products = [found.op for found in PRODUCT.find_all(entry)]
@@ -68,11 +67,16 @@ def _pack(reading: Weighted, within: list[int], width: int) -> None:
     shape[panel_dim], shape[within_dim] = -(-extents[cut] // width), width
 
     dims = [ir.AffineDimExpr.get(n) for n in range(len(loops))]
-    source = [dims[panel_dim] * width + dims[within_dim] if n == cut else dims[loops.index(n)] for n in read]
+    source = [
+        dims[panel_dim] * width + dims[within_dim] if n == cut else dims[loops.index(n)]
+        for n in read
+    ]
     blank = emit.blank(weights.value, shape, weights.argument.type)
     if extents[cut] % width == 0:
         everywhere = blank, range(len(loops))
-        packed = emit.generic([(weights.value, source)], everywhere, [False] * len(loops), lambda x, _: x)
+        packed = emit.generic(
+            [(weights.value, source)], everywhere, [False] * len(loops), lambda x, _: x
+        )
     else:
 
         def element_at(position: emit.Values) -> ir.Value:

@@ -38,6 +38,12 @@ def readings_of(op: ir.Operation) -> list[Weighted]:
         own = sorted(weights.loops - data.loops - set(generic.reductions))
         is_plain = weights.is_projection and None not in weights.shape and 0 not in weights.shape
         is_linear = all(subscript.is_linear for subscript in data.subscripts)
-        if own and is_plain and is_linear and weights.is_read and weights.loops & {*generic.reductions}:
+        if (
+            own
+            and is_plain
+            and is_linear
+            and weights.is_read
+            and weights.loops & {*generic.reductions}
+        ):
             found.append(Weighted(generic, weights, data, own))
     return found

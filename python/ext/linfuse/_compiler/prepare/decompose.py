@@ -181,7 +181,11 @@ def _splat_constant(op: ir.Operation) -> ir.Value | None:
     if not isinstance(of, ir.RankedTensorType) or math.prod(of.shape) < _LEAST_FILLED_SPLAT:
         return None
     # No scalar constant has a sign.
-    if elements is None or str(of.element_type).startswith(("ui", "si")) or not ops.is_splat(elements):
+    if (
+        elements is None
+        or str(of.element_type).startswith(("ui", "si"))
+        or not ops.is_splat(elements)
+    ):
         return None
     scalar = emit.op("arith.constant", of.element_type, value=elements.get_splat_value())
     return emit.fill(_empty_like(op.result, []), scalar)

@@ -11,11 +11,9 @@ from linfuse._codegen import cost
 from linfuse._codegen.body import Body
 from linfuse._codegen.leaves import SEQUENTIAL, why_plain
 from linfuse._codegen.target import Target
+from linfuse._compiler.schedule.guesses import Guesses
 from linfuse._ir import ops
 from linfuse._ir.structure import Generic, Operand, Subscript
-
-# What a dynamic size is taken for, where nothing cuts it into tiles.
-ASSUMED_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Use:
     # For each dimension, its size and the (loop, coefficient) pairs of its subscript.
     dims: tuple[tuple[int | None, tuple[tuple[int, float], ...]], ...]
     element_bytes: int
+    array_bytes: int
     is_written: bool
     is_factor: bool  # Whether each element is used many times, from registers.
 
@@ -34,6 +33,7 @@ class Work:
     """All that the price of an op depends on. Equal ops are priced once."""
 
     extents: tuple[int | None, ...]
+    guesses: tuple[int, ...]  # The same, with a number for each that is dynamic.
     cycles: float  # For one iteration.
     lanes: int
     reductions: tuple[int, ...]
@@ -56,7 +56,7 @@ class Node:
     is_pinned: bool = False
 
 
-def build_graph(block: ir.Block, target: Target) -> list[Node]:
+def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]:
     """The generics of `block` that can be cut into tiles, in order."""
     positions = {view.operation: number for number, view in enumerate(block.operations)}
     nodes: dict[ir.Operation, Node] = {}
@@ -64,7 +64,7 @@ def build_graph(block: ir.Block, target: Target) -> list[Node]:
     for op, position in positions.items():
         if op.name == "linalg.generic" and why_not_schedulable(op) is None:
             generic = Generic(op)
-            nodes[op] = _describe(generic, position, target)
+            nodes[op] = _describe(generic, position, target, guesses)
             factors.update((op, operand.argument.arg_number) for operand in generic.factors)
 
     def connect(producer: ir.Operation, init: int, consumer: ir.Operation, operand: int) -> None:
@@ -95,21 +95,24 @@ def why_not_schedulable(op: ir.Operation) -> str | None:
     return str(op.attributes[SEQUENTIAL].value) if SEQUENTIAL in op.attributes else None
 
 
-def _describe(generic: Generic, position: int, target: Target) -> Node:
+def _describe(generic: Generic, position: int, target: Target, guesses: Guesses) -> Node:
     body, op = Body(generic), generic.op.operation
     is_plain = why_plain(generic, body) is not None
     lanes = 1 if is_plain else target.vector_bytes // body.lane_bytes
     arrays: list[Hashable] = []
-    uses = []
+    uses, guessed = [], list(generic.extents)
     for number, operand in enumerate(generic.operands):
-        is_init = number >= len(generic.inputs)
+        is_init, shape = number >= len(generic.inputs), guesses.shape(operand.value)
+        for subscript, size in zip(operand.subscripts, shape, strict=True):
+            if subscript.loop is not None and guessed[subscript.loop] is None:
+                guessed[subscript.loop] = size
         if not operand.shape or not (operand.is_read or is_init):
             continue
         if operand.is_read and not ops.producer(operand.value, "tensor.empty"):
-            uses.append(_use(operand, False, not is_plain and operand in generic.factors))
+            uses.append(_use(operand, shape, False, not is_plain and operand in generic.factors))
             arrays.append(operand.value)
         if is_init:
-            uses.append(_use(operand, True, False))
+            uses.append(_use(operand, shape, True, False))
             arrays.append(op.results[number - len(generic.inputs)] if op.results else operand.value)
 
     last = generic.inits[0].subscripts[-1].loop if generic.inits[0].subscripts else None
@@ -120,6 +123,7 @@ def _describe(generic: Generic, position: int, target: Target) -> Node:
         cycles = max(cycles, moves)
     work = Work(
         tuple(generic.extents),
+        tuple(size or 1 for size in guessed),
         cycles / lanes * (cost.PLAIN_LOOPS if is_plain else 1),
         lanes,
         tuple(generic.reductions),
@@ -138,14 +142,12 @@ def _describe(generic: Generic, position: int, target: Target) -> Node:
     return node
 
 
-def _use(operand: Operand, is_written: bool, is_factor: bool) -> Use:
+def _use(operand: Operand, shape: list[int], is_written: bool, is_factor: bool) -> Use:
     def terms(subscript: Subscript) -> tuple[tuple[int, float], ...]:
         scale = 1 / subscript.panel if subscript.panel and not subscript.is_within_panel else 1
         return tuple((loop, abs(c) * scale) for loop, c in subscript.coefficients.items())
 
     dims = tuple(zip(operand.shape, map(terms, operand.subscripts), strict=True))
-    return Use(dims, operand.element_bytes, is_written, is_factor)
-
-
-def array_bytes(use: Use) -> int:
-    return use.element_bytes * prod(ASSUMED_SIZE if size is None else size for size, _ in use.dims)
+    return Use(
+        dims, operand.element_bytes, operand.element_bytes * prod(shape), is_written, is_factor
+    )

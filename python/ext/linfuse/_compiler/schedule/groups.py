@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 
 from mlir import ir
@@ -13,7 +14,8 @@ from linfuse._codegen.target import Target
 from linfuse._compiler import marks
 from linfuse._compiler.decisions import Log, recording
 from linfuse._compiler.schedule.barriers import log_barriers
-from linfuse._compiler.schedule.graph import Node, array_bytes, build_graph
+from linfuse._compiler.schedule.graph import Node, build_graph
+from linfuse._compiler.schedule.guesses import Guesses
 from linfuse._compiler.schedule.tiles import Kernel, Tiling, choose_tiling
 from linfuse._ir import emit, ops
 
@@ -41,12 +43,14 @@ def schedule(module: ir.Module) -> None:
     found = ops.find(module.operation, ["linalg.generic"])
     taken = [op.attributes[marks.GROUP].value for op in found if marks.GROUP in op.attributes]
     numbers = count(max(taken, default=-1) + 1)
+    guesses_of = cache(Guesses)
     with recording(module) as log:
         log_barriers(found, log)
         for block in dict.fromkeys(op.block for op in found):
             owner = block.owner.operation
             if not any(op.name in _ON_ONE_THREAD for op in (owner, *ops.ancestors(owner))):
-                scheduler = _Scheduler(build_graph(block, target), target, tilings, log)
+                guesses = guesses_of(ops.enclosing_function(ops.terminator_of(block)))
+                scheduler = _Scheduler(build_graph(block, target, guesses), target, tilings, log)
                 for group in scheduler.run():
                     scheduler.write(group, next(numbers))
 
@@ -79,7 +83,7 @@ class _Scheduler:
         readers: dict[Hashable, Node] = {}
         for node in self.nodes:
             for use, array in zip(node.work.uses, node.arrays, strict=True):
-                is_large = array_bytes(use) > self.target.l2_bytes // 2
+                is_large = use.array_bytes > self.target.l2_bytes // 2
                 if node.op.results and is_large and not (use.is_written or use.is_factor):
                     if readers.setdefault(array, node) is not node:
                         siblings[node].append(readers[array])
@@ -175,7 +179,7 @@ class _Scheduler:
             for use, array in zip(node.work.uses, node.arrays, strict=True):
                 is_first = first_readers.setdefault(array, node) is node
                 is_input = array in list(first_readers[array].op.operands) and not use.is_factor
-                if is_input and not is_first and array_bytes(use) > 2 * self.target.l2_bytes:
+                if is_input and not is_first and use.array_bytes > 2 * self.target.l2_bytes:
                     rereaders.setdefault(array, []).append(node)
         chosen: dict[Node, list[int]] = {}
         for array, nodes in rereaders.items():
@@ -196,7 +200,7 @@ class _Scheduler:
                 tiling = group.tiling if node is group.nodes[-1] else self.price([node])
                 attributes[marks.TILE_SIZES] = ir.DenseI64ArrayAttr.get(tiling.sizes)
                 attributes[marks.GRAIN] = ir.IntegerAttr.get(i64, tiling.grain)
-            written = sum(array_bytes(use) for use in node.work.uses if use.is_written)
+            written = sum(use.array_bytes for use in node.work.uses if use.is_written)
             is_last_use = not any(user in group.nodes for user in node.consumers)
             if (
                 is_last_use

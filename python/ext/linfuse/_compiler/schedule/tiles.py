@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from linfuse._codegen import cost
 from linfuse._codegen.target import Target
-from linfuse._compiler.schedule.graph import ASSUMED_SIZE, Use, Work
+from linfuse._compiler.schedule.graph import Use, Work
 
 # A loop, its scale and its halo: see TilePlan.h.
 Window = tuple[int, int, int] | None
 
-# Dynamic sizes are priced twice: small, and with about this many iterations in all.
+# Dynamic sizes are priced twice: as guessed, and with about this many iterations in all.
 _LARGE_PROBLEM = 1 << 24
-_SMALL_SIZE = 128
+_LEAST_GROWTH = 8
 
 
 @dataclass(frozen=True)
@@ -95,16 +95,13 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
 def _cases(kernel: Kernel) -> list[list[int]]:
     """The extents of the loops that can be cut, to price the kernel at. The largest come first."""
     anchor = kernel.works[-1]
-    extents = [anchor.extents[loop] for loop, _, _ in kernel.cuts]
-    dynamic = [number for number, extent in enumerate(extents) if extent is None]
-    if not dynamic:
-        return [[max(extent or 1, 1) for extent in extents]]
-    rest = prod(ASSUMED_SIZE if n is None else n or 1 for n in anchor.extents)
-    rest //= ASSUMED_SIZE ** len(dynamic)
-    large = max(4 * _SMALL_SIZE, 1 << round((_LARGE_PROBLEM // rest).bit_length() / len(dynamic)))
-    # Of several dynamic sizes, the outer ones are often batches of one.
-    small = [n or (_SMALL_SIZE if at == dynamic[-1] else 1) for at, n in enumerate(extents)]
-    return [[extent or large for extent in extents], small]
+    usual = [anchor.guesses[loop] for loop, _, _ in kernel.cuts]
+    is_dynamic = [anchor.extents[loop] is None for loop, _, _ in kernel.cuts]
+    if not any(is_dynamic):
+        return [usual]
+    room = _LARGE_PROBLEM // max(prod(work.guesses) for work in kernel.works)
+    growth = max(_LEAST_GROWTH, 1 << round(room.bit_length() / sum(is_dynamic)))
+    return [[n * growth if grows else n for n, grows in zip(usual, is_dynamic, strict=True)], usual]
 
 
 def _options(kernel: Kernel, number: int, extent: int) -> list[int]:
@@ -139,7 +136,7 @@ def _price(
     tiles = prod(counts)
     computing, footprints = [], []
     for number, work in enumerate(kernel.works):
-        whole = [ASSUMED_SIZE if extent is None else extent for extent in work.extents]
+        whole = list(work.guesses)
         part: list[float] = list(whole)
         for (_, _, windows), extent, count in zip(kernel.cuts, extents, counts, strict=True):
             if window := windows[number]:
@@ -151,7 +148,9 @@ def _price(
         computing.append(cost.LEAF + prod(part) * work.cycles + factors * cost.FACTOR_BYTE)
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
     waiting = _waiting(kernel, footprints, tiles, target)
-    tile = sum(max(both) + min(both) * cost.UNHIDDEN for both in zip(computing, waiting, strict=True))
+    tile = sum(
+        max(both) + min(both) * cost.UNHIDDEN for both in zip(computing, waiting, strict=True)
+    )
     threads = min(target.threads, tiles)
     shared = tile * (ceil(tiles / threads) + cost.STRAGGLER) + cost.FORK
     return min(tile * tiles, shared), tile
