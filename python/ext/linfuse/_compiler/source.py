@@ -87,7 +87,7 @@ def parse(content: Content) -> ir.Module:
     is_bytecode = data.startswith(_BYTECODE_MAGIC)
     if not is_bytecode:
         _check_text(data)
-    context = ir.Context()
+    context = ir.Context(load_on_create_dialects=sorted(_DIALECTS))  # Loading all takes 20 ms.
     context.enable_multithreading(False)  # MLIR's threads would not survive a fork.
     try:
         module = ir.Module.parse(data, context)

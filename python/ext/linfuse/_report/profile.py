@@ -55,7 +55,8 @@ def measure_limits(target: Target) -> Limits:
     chains, rounds = target.vector_registers * 3 // 4, 100_000
     lanes, tiles = target.vector_bytes // 4, 4 * target.threads
     peak = compile(_multiply_adds(chains, lanes, rounds, tiles), threads=target.threads)
-    seconds = _best(peak, [np.zeros((tiles, lanes), np.float32)])
+    factors = np.random.default_rng(0).random((tiles, lanes), np.float32)
+    seconds = _best(peak, [factors, factors.copy()])
     values = np.ones(max(4 * target.l3_bytes, 128 << 20) // 4, np.float32)
     total = compile(_SUM.replace("SIZE", str(values.size)), threads=target.threads)
     return Limits(
@@ -87,7 +88,7 @@ def _multiply_adds(chains: int, lanes: int, rounds: int, tiles: int) -> str:
     return f"""
     !v = vector<{lanes}xf32>
     !m = memref<{tiles}x{lanes}xf32>
-    func.func @main(%m: !m) {{
+    func.func @main(%m: !m, %out: !m) {{
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %rounds = arith.constant {rounds} : index
@@ -100,7 +101,7 @@ def _multiply_adds(chains: int, lanes: int, rounds: int, tiles: int) -> str:
           scf.yield {each("%next{n}", ", ")} : {each("!v", ", ")}
         }}
         {each("%sum{next} = arith.mulf %sum{n}, %last#{n} : !v")}
-        vector.store %sum{chains}, %m[%tile, %c0] : !m, !v
+        vector.store %sum{chains}, %out[%tile, %c0] : !m, !v
       }}
       return
     }}"""
