@@ -90,3 +90,15 @@ def test_names_stay_text():
     assert tags.isdisjoint({"script", "img", "link"})
     assert "<script>alert(1)</script>" in "".join(texts)
     assert "\x1b" not in str(report)
+
+
+def test_a_reshape_does_not_keep_ops_apart():
+    report = linfuse.explain("""!cube = tensor<2x8x4xf32>
+    !flat = tensor<16x4xf32>
+    func.func @main(%a: !cube, %b: !flat) -> !flat {
+      %exp = linalg.exp ins(%a : !cube) outs(%a : !cube) -> !cube
+      %flat = tensor.collapse_shape %exp [[0, 1], [2]] : !cube into !flat
+      %sum = linalg.add ins(%flat, %b : !flat, !flat) outs(%b : !flat) -> !flat
+      return %sum : !flat
+    }""")
+    assert (len(report.kernels), report.unfused) == (1, ())

@@ -1,0 +1,74 @@
+"""What is public has to keep working, so each release's surface is on file.
+
+A new name or option goes into test/stored/surface.txt. No line of that file is ever removed.
+"""
+
+import ast
+import dataclasses
+import inspect
+from pathlib import Path
+
+import linfuse
+from linfuse import _cli
+from linfuse._report import records
+
+PACKAGE = Path(linfuse.__file__).parent
+# A part of the package may import those after it.
+LAYERS = [
+    *("_cli", "_torch", "_explain", "_report", "_compile", "_pickling", "_compiler", "_codegen"),
+    *(
+        "_pipeline",
+        "rewrite",
+        "match",
+        "passes",
+        "_runtime",
+        "_ir",
+        "_plugin",
+        "_errors",
+        "_native",
+    ),
+]
+
+
+def describe(name, item):
+    if inspect.isfunction(item):
+        yield name
+        for position, each in enumerate(inspect.signature(item).parameters.values()):
+            place = "" if each.kind == each.KEYWORD_ONLY else f" #{position}"
+            yield f"{name}{place} {each.replace(annotation=each.empty)}"
+    elif inspect.ismodule(item):
+        for member in item.__all__:
+            yield from describe(f"{name}.{member}", getattr(item, member))
+    elif inspect.isclass(item):
+        yield name
+        fields = (
+            [f.name for f in dataclasses.fields(item)] if dataclasses.is_dataclass(item) else []
+        )
+        for member in {*vars(item), *fields}:
+            if not member.startswith("_"):
+                yield from describe(f"{name}.{member}", getattr(item, member, None))
+    else:
+        yield name
+
+
+def surface():
+    yield from describe("linfuse", linfuse)
+    for name in ("Facts", "Kernel", "Limits", "SourceOp", "Unfused", "Unvectorized"):
+        yield from (f"json {name}.{f.name}" for f in dataclasses.fields(getattr(records, name)))
+    yield from (f"stage {name}" for name in linfuse.default_pipeline().names)
+    for name, parser in _cli._parsers()[1].items():
+        yield from (f"command {name} {flag}" for flag in parser._option_string_actions)
+
+
+def test_the_surface_is_on_file():
+    stored = (Path(__file__).parents[1] / "stored" / "surface.txt").read_text().splitlines()
+    assert sorted(surface()) == stored
+
+
+def test_imports_go_one_way():
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())) if own in LAYERS else ():
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("linfuse"):
+                for part in node.module.split(".")[1:2] or [name.name for name in node.names]:
+                    assert LAYERS.index(part) >= LAYERS.index(own), f"{path} imports {part}"

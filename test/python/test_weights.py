@@ -1,0 +1,67 @@
+"""Constants stay out of the code, and are read rightly however they are stored."""
+
+from pathlib import Path
+
+import linfuse
+import numpy as np
+import pytest
+from support.checks import data, equal, parse, raises
+
+MODELS = sorted((Path(__file__).parents[1] / "cases" / "models").glob("*.mlir"))
+
+
+def product(terms, columns, weights, ending=""):
+    a, b, c = (
+        f"tensor<{shape}xf32>" for shape in (f"?x{terms}", f"{terms}x{columns}", f"?x{columns}")
+    )
+    return f"""func.func @main(%x: {a}, %start: {c}) -> {c} {{
+      %w = arith.constant {weights} : {b}
+      %result = linalg.matmul ins(%x, %w : {a}, {b}) outs(%start : {c}) -> {c}
+      return %result : {c}
+    }}\n{ending}"""
+
+
+@pytest.mark.parametrize("columns", [1, 24, 64, 200, 1024])
+def test_resources_are_lifted_and_packed(columns):
+    w, x, start = data(300, columns), data(13, 300), data(13, columns)
+    blob = f'{{-# dialect_resources: {{builtin: {{w: "0x04000000{w.tobytes().hex()}"}}}} #-}}'
+    exe = linfuse.compile(product(300, columns, "dense_resource<w>", blob), cache=False)
+    equal(exe(x, start), start + x @ w)
+    assert w[:8].tobytes() not in exe._program.image.object_code()
+    assert sum(array.nbytes for array in exe._program.constants) < 1.5 * w.nbytes
+
+
+def test_elided_weights_are_refused():
+    with raises("with its weights"):
+        linfuse.compile(product(8, 8, "dense_resource<__elided__>"))
+
+
+def test_complex_constants():
+    exe = linfuse.compile("""!t = tensor<2xcomplex<f32>>
+    func.func @main(%x: !t) -> !t {
+      %c = arith.constant dense<[(1.0, 2.0), (3.0, 4.0)]> : !t
+      %sum = linalg.add ins(%x, %c : !t, !t) outs(%x : !t) -> !t
+      return %sum : !t
+    }""")
+    equal(exe(np.ones(2, np.complex64)), [2 + 2j, 4 + 4j])
+
+
+@pytest.mark.parametrize("source", MODELS, ids=lambda path: path.stem)
+def test_models_stay_on_the_fast_path(source):
+    report = linfuse.explain(source)
+    assert report.kernels
+    assert report.unvectorized == ()
+
+
+@pytest.mark.parametrize(
+    "source", [m for m in MODELS if "dynamic" not in m.stem], ids=lambda path: path.stem
+)
+def test_bufferized_models(source):
+    layout = {"function_boundary_type_conversion": "identity-layout-map"}
+    bufferize = linfuse.passes.one_shot_bufferize(bufferize_function_boundaries=True, **layout)
+    linfuse.Pipeline([bufferize]).run(module := parse(source.read_text()))
+    stored = np.load(source.with_suffix(".npz"))
+    arguments = [stored[name] for name in sorted(stored) if name.startswith("arg")]
+    for pipeline in (None, linfuse.default_pipeline().drop("buffers_to_values")):
+        found = linfuse.compile(module, pipeline=pipeline)(*arguments)
+        np.testing.assert_allclose(found, stored["res0"], atol=stored["atol"])
