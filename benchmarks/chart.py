@@ -15,10 +15,11 @@ def main() -> None:
     for path in parser.parse_args().results:
         for name, row in json.loads(path.read_text())["results"].items():
             ratio = row["linfuse"]["ratio"]
+            length = round(ratio * SCALE)
             colour = "#3b82f6" if ratio <= 1 else "#f59e0b"
             parts += [
                 f'<text x="{LEFT - 6}" y="{y + 11}" text-anchor="end">{escape(name)}</text>',
-                f'<rect x="{LEFT}" y="{y}" width="{ratio * SCALE:.0f}" height="13" fill="{colour}"/>',
+                f'<rect x="{LEFT}" y="{y}" width="{length}" height="13" fill="{colour}"/>',
                 f'<text x="{LEFT + 4}" y="{y + 11}" fill="white">{ratio:.2f}</text>',
             ]
             y += ROW

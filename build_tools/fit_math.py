@@ -149,13 +149,19 @@ def fit_erfc(degree: int, bits: int) -> list[float]:
 
 
 def fit_pieces(function: Function, start_of: Function) -> list[list[float]]:
-    """Polynomials for a function that rises from 0 to 1. `start_of` inverts the piece number."""
+    """For a function that rises from 0 to 1: where each piece starts, and a polynomial from there.
+
+    `start_of` inverts the piece number.
+    """
+
+    def piece(number: int) -> list[float]:
+        start = rounded(start_of(number - 0.5), SINGLE)
+        span = 0, start_of(number + 0.5) - start
+        return [start, *fit(lambda t: function(start + t), span, range(PIECE_TERMS), SINGLE)]
+
     first = fit(function, (0, start_of(0.5)), range(1, PIECE_TERMS), SINGLE)
-    middle = [
-        fit(function, (start_of(i - 0.5), start_of(i + 0.5)), range(PIECE_TERMS), SINGLE)
-        for i in range(1, PIECES - 1)
-    ]
-    return [[0.0, *first], *middle, [1.0] + [0.0] * (PIECE_TERMS - 1)]
+    last = [0.0, 1.0] + [0.0] * (PIECE_TERMS - 1)
+    return [[0.0, 0.0, *first], *map(piece, range(1, PIECES - 1)), last]
 
 
 def tanh_piece_start(number: mpf) -> mpf:
@@ -208,7 +214,7 @@ def definitions() -> Iterator[tuple[str, str, Any]]:
     yield "ATANH", "(2 atanh(s) - 2 s - 2/3 s**3) / s**5, in s**2.", both(fit_atanh, [3], [8])
     yield "SIN", "(sin(r) - r) / r**3, in r**2.", both(fit_sin, [4], [8])
     yield "ERF_LIMIT", "Where erf has rounded to 1.", both(ERF_LIMIT.get)
-    yield "ERF", "log(erfc(a)) / a + 1.", both(fit_erf, [9], [21])
+    yield "ERF", "log(erfc(a)) / a + 1.", both(fit_erf, [9], [23])
     yield "ERFC_LIMIT", "Where exp(-a**2) has vanished.", both(ERFC_LIMIT.get)
     yield "ERFC_CENTER", "The c in q = (a - c) / (a + c).", ERFC_CENTER
     yield "ERFC", "erfc(a) * exp(a**2) * (1 + 2 a) - 1, in q.", both(fit_erfc, [10], [22])

@@ -123,8 +123,11 @@ def compare(function):
     # Upstream classifies the loops of any op with two inputs. Only a contraction has such dims.
     for place, question in set(theirs) - set(ours):
         has_body = any(at == place and "contraction =" in asked for at, asked in theirs)
+        is_projected = any(
+            at == place and asked.startswith("input %op[all] {projected") for at, asked in theirs
+        )
         if question.startswith("classify_contraction") and not (
-            has_body and theirs[place, question][3]
+            has_body and is_projected and theirs[place, question][3]
         ):
             del theirs[place, question]
     assert ours

@@ -23,7 +23,8 @@ def test_without_a_fused_multiply_add(name, monkeypatch):
 
 
 def test_integer_power():
-    exe = linfuse.compile("""func.func @main(%x: tensor<4xf32>, %n: tensor<4xi32>) -> tensor<4xf32> {
+    exe = linfuse.compile("""
+    func.func @main(%x: tensor<4xf32>, %n: tensor<4xi32>) -> tensor<4xf32> {
       %power = math.fpowi %x, %n : tensor<4xf32>, tensor<4xi32>
       return %power : tensor<4xf32>
     }""")

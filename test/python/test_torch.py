@@ -61,7 +61,7 @@ def test_attention():
     assert_close(compiled(attend)(*arguments), attend(*arguments))
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64, torch.int32, torch.uint8])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64, torch.int32, torch.int8])
 def test_types_and_updates_in_place(dtype):
     def step(x, y):
         x.add_(y)
@@ -82,6 +82,12 @@ def test_gradients():
         each(x).sin().sum().backward()
     for ours, theirs in zip(model.parameters(), twin.parameters(), strict=True):
         assert_close(ours.grad, theirs.grad, rtol=1e-4, atol=1e-5)
+
+
+def test_unsigned_bytes_stay_with_pytorch():
+    x = torch.arange(250, 256, dtype=torch.uint8)
+    with pytest.warns(UserWarning, match="aten.add"):
+        assert_close(compiled(lambda x: (x + x).float().sqrt())(x), (x + x).float().sqrt())
 
 
 def test_what_cannot_be_lowered_stays_with_one_warning():

@@ -15,6 +15,7 @@ from linfuse._report.origins import Origin, bytes_of, ids_in
 from linfuse._report.records import Kernel, SourceOp, Unvectorized
 from linfuse._runtime.image import INITIALIZER
 
+_FILLS = ("linalg.fill", "tensor.splat", "arith.constant")
 _NO_ARITHMETIC = ("arith.constant", "arith.index_cast", "arith.select", "arith.ext", "arith.trunc")
 
 
@@ -71,6 +72,9 @@ class Survey:
                 found = self._source_ops([generic.op])
                 self.unvectorized += [Unvectorized(op, reason) for op in found[-1:]]
         members = self._source_ops([generic.op for generic in generics] or [kernel])
+        # A fill that several ops share bears the label of whichever had it first.
+        computing = self._source_ops([g.op for g in generics if g.inputs or Body(g).instructions])
+        members = [op for op in members if op in computing or op.name in _FILLS] or members
         attributes = kernel.attributes
         group = self._groups.get(attributes[marks.GROUP]) if marks.GROUP in attributes else None
         if group is None:

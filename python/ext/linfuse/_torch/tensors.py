@@ -10,8 +10,9 @@ from torch.fx import Node
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.signature import dtype_named
 
+# Not uint8, on which torch-mlir can crash.
 DTYPES = {
-    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.bool, torch.int8, torch.int16, torch.int32, torch.int64),
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.complex64, torch.complex128),
 }
@@ -52,9 +53,7 @@ def _as_tensor(
     array: np.ndarray, dtype: torch.dtype, strides: tuple[int, ...] | None
 ) -> torch.Tensor:
     tensor = torch.from_numpy(array.view(np.int16) if dtype == torch.bfloat16 else array)
-    tensor = (
-        tensor if tensor.dtype == dtype else tensor.view(dtype)
-    )  # MLIR's integers have no sign.
+    tensor = tensor.view(dtype)
     if strides is None:
         return tensor
     return torch.empty_strided(tensor.shape, strides, dtype=dtype).copy_(tensor)

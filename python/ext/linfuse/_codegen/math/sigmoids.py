@@ -43,5 +43,5 @@ def tanh_by_table(x: Floats) -> Floats:
 
 
 def _piecewise(a: Floats, piece: Floats, polynomials: Sequence[Sequence[float]]) -> Floats:
-    columns = zip(*polynomials, strict=True)
-    return polynomial(a, [avx512.lookup(column, piece) for column in columns])
+    start, *coefficients = (avx512.lookup(c, piece) for c in zip(*polynomials, strict=True))
+    return polynomial(a - start, coefficients)

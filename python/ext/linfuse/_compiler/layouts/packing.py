@@ -1,6 +1,6 @@
 """Packs weights into panels, each as wide as a register block and contiguous in memory.
 
-    %w: tensor<384x1536>, read as (n, k)  =>  tensor<6x1536x64>, read as (n floordiv 64, k, n mod 64)
+    tensor<384x1536>, read as (n, k)  =>  tensor<6x1536x64>, read as (n floordiv 64, k, n mod 64)
 
 Constant weights are then packed once, at compile time. Those of a convolution are small beside its
 work, so they are packed in each call if need be.
@@ -39,7 +39,7 @@ def pack_weights(module: ir.Module) -> None:
 def _choose_panels(reading: Weighted, target: Target) -> tuple[list[int], int] | None:
     """The loops that a panel holds, outermost first, and how many steps of the first."""
     generic = reading.generic
-    written = [subscript.loop for subscript in generic.inits[0].subscripts]
+    written = [subscript.loop or 0 for subscript in generic.inits[0].subscripts]
     lanes = target.vector_bytes // max(generic.inits[0].element_bytes, 4)
     width = lanes * target.vector_registers // 8
     if written[-1] not in reading.channels:
@@ -50,7 +50,7 @@ def _choose_panels(reading: Weighted, target: Target) -> tuple[list[int], int] |
         loops, width = written[-2:], width // count
     elif count < lanes:
         return None
-    return loops, min(width, generic.extents[loops[0]] or 1)  # type: ignore[return-value]
+    return loops, min(width, generic.extents[loops[0]] or 1)
 
 
 def _pack(reading: Weighted, within: list[int], width: int) -> None:

@@ -172,7 +172,7 @@ class _Scheduler:
         return self.tilings[kernel]
 
     def _read_ahead(self, group: _Group) -> None:
-        """Where several passes go over a large input, the longest later one fetches the next tile."""
+        """Of several passes over a large input, the longest later one fetches the next tile."""
         first_readers: dict[Hashable, Node] = {}
         rereaders: dict[Hashable, list[Node]] = {}
         for node in group.nodes:
