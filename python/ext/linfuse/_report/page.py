@@ -9,7 +9,7 @@ from html import escape
 from linfuse._report import phrases
 from linfuse._report.records import Facts, Kernel
 
-# Up to this many cards start open.
+# With up to this many kernels, the cards start open.
 _MOST_OPEN = 12
 
 # Every rule is scoped, since a notebook puts the fragment into a page of its own.
@@ -46,7 +46,7 @@ def as_fragment(facts: Facts) -> str:
     for kernel in facts.kernels:
         key = tuple(op.name for op in kernel.ops), kernel.flops, *phrases.traits(kernel)
         cards.setdefault(key, []).append(kernel)
-    writer = _Writer(facts, is_open=len(cards) <= _MOST_OPEN)
+    writer = _Writer(facts, is_open=len(facts.kernels) <= _MOST_OPEN)
     parts = [_tag("h1", facts.signature), _tag("p", f"{phrases.summary(facts)}.")]
     parts += [_tag("p", phrases.machine(facts.limits))] if facts.limits else []
     parts += map(writer.card, cards.values())

@@ -1,4 +1,4 @@
-"""Rewrites the ops that are not structured ones, but could be, as generics."""
+"""Rewrites the ops that later stages do not know, as generics wherever they can be."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,8 @@ from functools import reduce
 from mlir import ir
 from mlir.dialects import arith, tensor
 
+from linfuse import match, rewrite
+from linfuse._errors import SourceError
 from linfuse._ir import emit, ops
 from linfuse._ir.emit import Values
 
@@ -15,11 +17,11 @@ _LEAST_FILLED_SPLAT = 65
 
 
 def decompose(module: ir.Module) -> None:
-    for op in ops.find(module.operation, _RULES):
-        with ir.InsertionPoint(op), op.location:
-            result = _RULES[op.name](op)
-            if result is not None:
-                ops.replace(op, *[_cast(result, old.type) for old in op.results])
+    def apply(found: match.Match, _: rewrite.Rewriter) -> list[ir.Value] | None:
+        result = _RULES[found.op.name](found.op)
+        return None if result is None else [_cast(result, old.type) for old in found.op.results]
+
+    rewrite.sweep(module, [rewrite.Rule(match.op_named(*_RULES), apply)])
 
 
 def _cast(value: ir.Value, to: ir.Type) -> ir.Value:
@@ -152,23 +154,79 @@ def _generate(op: ir.Operation) -> ir.Value:
     return emit.tabulate(_empty_like(op.result, list(op.operands)), element_at)
 
 
-def _gather(op: ir.Operation) -> ir.Value:
-    source, coordinates = op.operands
-    gathered, leading = list(op.attributes["gather_dims"]), coordinates.type.rank - 1
-    keeps_rank = op.result.type.rank == leading + source.type.rank
-    others = [d for d in range(source.type.rank) if keeps_rank or d not in gathered]
-    sizes = emit.sizes_of(coordinates)[:leading]
-    sizes += [1 if dim in gathered else emit.sizes_of(source)[dim] for dim in others]
+class _Coordinates:
+    """How `tensor.gather` and `tensor.scatter` relate the parts that they move to the whole."""
 
-    def element_at(position: Values) -> ir.Value:
-        indices = dict(zip(others, position[leading:], strict=True))
-        for number, dim in enumerate(gathered):
-            index = emit.element(coordinates, [*position[:leading], emit.index(number)])
+    def __init__(
+        self, whole: ir.Value, coordinates: ir.Value, dims: ir.Attribute, rank: int
+    ) -> None:
+        self._coordinates, self._dims = coordinates, list(dims)
+        self._leading = coordinates.type.rank - 1
+        keeps_rank = rank == self._leading + whole.type.rank
+        self._others = [d for d in range(whole.type.rank) if keeps_rank or d not in self._dims]
+        self.sizes = emit.sizes_of(coordinates)[: self._leading]
+        self.sizes += [1 if d in self._dims else emit.sizes_of(whole)[d] for d in self._others]
+
+    def in_whole(self, position: Values) -> Values:
+        indices = dict(zip(self._others, position[self._leading :], strict=True))
+        for number, dim in enumerate(self._dims):
+            index = emit.element(
+                self._coordinates, [*position[: self._leading], emit.index(number)]
+            )
             is_index = isinstance(index.type, ir.IndexType)
             indices[dim] = index if is_index else arith.index_cast(emit.index_type(), index)
-        return emit.element(source, [indices[dim] for dim in sorted(indices)])
+        return [indices[dim] for dim in sorted(indices)]
 
-    return emit.tabulate(emit.blank(source, sizes, source.type.element_type), element_at)
+
+def _gather(op: ir.Operation) -> ir.Value:
+    source, coordinates = op.operands
+    parts = _Coordinates(source, coordinates, op.attributes["gather_dims"], op.result.type.rank)
+    blank = emit.blank(source, parts.sizes, source.type.element_type)
+    return emit.tabulate(blank, lambda at: emit.element(source, parts.in_whole(at)))
+
+
+def _scatter(op: ir.Operation) -> ir.Value:
+    source, start, coordinates = op.operands
+    parts = _Coordinates(start, coordinates, op.attributes["scatter_dims"], source.type.rank)
+
+    def insert(at: Values, whole: ir.Value) -> Values:
+        if len(at) == len(parts.sizes):
+            return [tensor.insert(emit.element(source, at), whole, parts.in_whole(at))]
+        bounds = emit.index(0), _value(parts.sizes[len(at)]), emit.index(1)
+        return emit.loop(*bounds, [whole], lambda n, now: insert([*at, n], *now))
+
+    return insert([], start)[0]
+
+
+def _bitcast(op: ir.Operation) -> ir.Value:
+    source, to = op.operands[0], op.result.type.element_type
+    blank, loops = emit.blank(source, emit.sizes_of(source), to), range(source.type.rank)
+    parallel = [False] * len(loops)
+    return emit.generic(
+        [(source, loops)], (blank, loops), parallel, lambda x, _: arith.bitcast(to, x)
+    )
+
+
+def _clamp(op: ir.Operation) -> ir.Value:
+    value, least, most = op.operands
+    return arith.maximumf(arith.minimumf(value, most), least)
+
+
+def _is_normal(op: ir.Operation) -> ir.Value:
+    """The exponent is neither all zeros nor all ones."""
+    value = op.operands[0]
+    integers = emit.with_element(value.type, emit.integer_type(emit.element_type(value.type).width))
+    ones = arith.bitcast(integers, emit.constant(value.type, math.inf))
+    exponent = arith.andi(arith.bitcast(integers, value), ones)
+    ends = emit.constant(integers, 0), ones
+    return arith.andi(*(arith.cmpi(arith.CmpIPredicate.ne, exponent, end) for end in ends))
+
+
+def _winograd(op: ir.Operation) -> None:
+    raise SourceError(
+        f"{ops.place_of(op.location)}: cannot run {op.name}; keep the convolution, or apply "
+        "transform.structured.decompose_winograd_op first"
+    )
 
 
 def _splat(op: ir.Operation) -> ir.Value:
@@ -196,8 +254,13 @@ _RULES: dict[str, Callable[[ir.Operation], ir.Value | None]] = {
     "linalg.pack": _pack,
     "linalg.softmax": _softmax,
     "linalg.unpack": _unpack,
+    **{f"linalg.winograd_{part}_transform": _winograd for part in ("filter", "input", "output")},
+    "math.clampf": _clamp,
+    "math.isnormal": _is_normal,
+    "tensor.bitcast": _bitcast,
     "tensor.concat": _concat,
     "tensor.gather": _gather,
     "tensor.generate": _generate,
+    "tensor.scatter": _scatter,
     "tensor.splat": _splat,
 }

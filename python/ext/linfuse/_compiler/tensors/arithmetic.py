@@ -5,6 +5,7 @@ import math
 from mlir import ir
 from mlir.dialects import arith
 
+from linfuse import match, rewrite
 from linfuse._ir import emit, ops
 
 # Each product adds up to one unit in the last place, and math functions are allowed four.
@@ -14,12 +15,17 @@ _MIN_NORMAL_EXPONENT = {"f16": -14, "bf16": -126, "f32": -126, "f64": -1022}
 
 
 def simplify_arithmetic(module: ir.Module) -> None:
-    for op in ops.find(module.operation, _RULES):
-        value, constant = op.operands[0], ops.number(op.operands[1])
-        if constant is not None and str(value.type) in _MIN_NORMAL_EXPONENT:
-            with ir.InsertionPoint(op), op.location:
-                if replacement := _RULES[op.name](op, value, constant):
-                    op.result.replace_all_uses_with(replacement)
+    rewrite.sweep(module, [_simplify])
+
+
+@rewrite.rule(
+    match.op_named("math.fpowi", "math.powf", "arith.divf", "arith.cmpf")
+    & match.where(lambda op: str(op.operands[0].type) in _MIN_NORMAL_EXPONENT)
+)
+def _simplify(found: match.Match, _: rewrite.Rewriter) -> ir.Value | None:
+    op = found.op
+    constant = ops.number(op.operands[1])
+    return None if constant is None else _RULES[op.name](op, op.operands[0], constant)
 
 
 def _power(op: ir.Operation, base: ir.Value, exponent: float) -> ir.Value | None:
