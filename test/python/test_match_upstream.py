@@ -4,7 +4,7 @@ import re
 from itertools import product
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from linfuse import Pipeline, match, passes
 from mlir import ir
@@ -144,4 +144,6 @@ def test_named_op(name):
 def test_generated_generics(seed):
     program = Program(seed, 4)
     program.values += program.map(program.argument((3, 4), "f32"))
+    # Upstream aborts when it is asked about the loops of an op that has none.
+    assume(not match.rank(0).find_all(ir.Module.parse(program.text, ir.Context())))
     compare(program.text)
