@@ -61,7 +61,7 @@ def test_attention():
     assert_close(compiled(attend)(*arguments), attend(*arguments))
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64, torch.int32, torch.int8])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64, torch.int32])
 def test_types_and_updates_in_place(dtype):
     def step(x, y):
         x.add_(y)
@@ -82,6 +82,15 @@ def test_gradients():
         each(x).sin().sum().backward()
     for ours, theirs in zip(model.parameters(), twin.parameters(), strict=True):
         assert_close(ours.grad, theirs.grad, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:linfuse leaves")
+def test_a_crash_of_torch_mlir_is_survived():
+    def step(x):
+        return x.add_(x) * 2, x > 3
+
+    x = torch.arange(6, dtype=torch.int8)
+    assert_close(compiled(step)(x.clone()), step(x))
 
 
 def test_unsigned_bytes_stay_with_pytorch():

@@ -1,6 +1,8 @@
 """From a graph of ATen ops to Linalg, through torch-mlir."""
 
-import copy
+import faulthandler
+import os
+import tempfile
 
 from torch.fx import GraphModule
 from torch_mlir import fx
@@ -11,19 +13,30 @@ from linfuse._errors import SourceError
 
 
 def to_linalg(module: GraphModule) -> str:
-    """As text, since torch-mlir has an MLIR of its own, and a newer one."""
-    graph = copy.deepcopy(module.graph)
-    output = graph.output_node()
+    """As text, since torch-mlir has an MLIR of its own, and a newer one.
+
+    It runs in a child process, because it crashes on some ops that it cannot lower.
+    """
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
+        if not (child := os.fork()):
+            try:
+                faulthandler.disable()
+                file.write(_lower(module))
+                file.flush()
+                os._exit(0)
+            finally:
+                os._exit(1)
+        if os.waitpid(child, 0)[1]:
+            raise SourceError("torch-mlir cannot lower the graph")
+        file.seek(0)
+        return file.read()
+
+
+def _lower(module: GraphModule) -> str:
+    output = module.graph.output_node()
     if not isinstance(output.args[0], tuple | list):
         output.args = (output.args,)
-    # Its importer and its passes raise anything from KeyError to a bare Exception.
-    try:
-        lowered = fx.stateless_fx_import(
-            GraphModule(module, graph), output_type="linalg-on-tensors"
-        )
-    except Exception as error:
-        raise SourceError(f"torch-mlir cannot lower the graph: {error}") from error
-    return str(lowered)
+    return str(fx.stateless_fx_import(module, output_type="linalg-on-tensors"))
 
 
 def can_lower(module: GraphModule) -> bool:

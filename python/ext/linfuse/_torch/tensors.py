@@ -10,7 +10,7 @@ from torch.fx import Node
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.signature import dtype_named
 
-# Not uint8, on which torch-mlir can crash.
+# Not uint8: MLIR's integers have no sign.
 DTYPES = {
     *(torch.bool, torch.int8, torch.int16, torch.int32, torch.int64),
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
