@@ -102,3 +102,7 @@ def test_a_reshape_does_not_keep_ops_apart():
       return %sum : !flat
     }""")
     assert (len(report.kernels), report.unfused) == (1, ())
+
+
+def test_an_op_without_loops_is_not_called_plain():
+    assert linfuse.explain(CHAIN.replace("1024x1024x", "")).unvectorized == ()

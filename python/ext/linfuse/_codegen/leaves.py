@@ -36,7 +36,8 @@ def why_plain(generic: Generic, body: Body) -> str | None:
     for operand in generic.operands:
         if isinstance(operand.value.type, ir.MemRefType) and not is_strided(operand.value.type):
             return "a buffer's layout has no strides"
-    if all(generic.reduces) and not all(map(body.combiner, range(len(generic.inits)))):
+    has_one_result = generic.reductions and all(generic.reduces)
+    if has_one_result and not all(map(body.combiner, range(len(generic.inits)))):
         return "it is one reduction whose terms have to be taken in order"
     return generic.why_sequential() or body.why_scalar()
 

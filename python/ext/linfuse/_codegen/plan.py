@@ -99,7 +99,9 @@ def _should_stage(nest: Nest, position: int, lane_loop: int, target: Target) -> 
         return False
     # Rows that lie far apart compete for a few cache sets, and cross a page each.
     size = storage_bytes(access.element)
-    span = sum(distance(access.strides[n]) * nest.extents[n].typical for n in reductions) * size
+    span = size * sum(
+        distance(access.strides[n]) * (nest.extents[n].typical - 1) for n in reductions
+    )
     used = nest.points(reductions) * 4 * target.vector_bytes
     return nest.points(reductions) > _STREAMS and span > max(used, target.l1_bytes // 2)
 
@@ -187,6 +189,8 @@ def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
     if nest.reduces[lane_loop]:
         results = nest.points([n for n in nest.loops if not nest.reduces[n]])
         total += results * (at_end + plan.blocks[lane_loop] // lanes)
+    if any(equals(s, 0) and _walks_a_column(nest, a, reductions) for a, s, _ in moved):
+        total *= cost.CROWDED_SETS
     # Code that is twice as long has to be worth compiling.
     total *= 1 + prod(plan.blocks.values()) / lanes / 2000
     return total + sum(_staging_cycles(nest, plan, position) for position in plan.staged)
@@ -200,6 +204,13 @@ def _crowding(access: Access, shape: dict[int, int], target: Target) -> float:
         if apart and rows * gcd(apart, _WAY_BYTES) > target.l1_bytes * 3 // 4:
             return cost.CROWDED_SETS
     return 1
+
+
+def _walks_a_column(nest: Nest, access: Access, reductions: list[int]) -> bool:
+    """Whether the terms of a long sum lie so far apart that few share a page."""
+    loops = [loop for loop in reductions if access.depends_on(loop)]
+    nearest = min((distance(access.strides[loop]) for loop in loops), default=0)
+    return nearest * storage_bytes(access.element) >= _WAY_BYTES // 4 and nest.points(loops) > 128
 
 
 def _staging_cycles(nest: Nest, plan: Plan, position: int) -> float:
