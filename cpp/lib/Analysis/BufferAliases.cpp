@@ -2,6 +2,8 @@
 
 #include "linfuse/BufferAliases.h"
 
+#include "linfuse/Traits.h"
+
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -190,7 +192,7 @@ static void forEachEffect(Operation *op,
 
   auto interface = dyn_cast<MemoryEffectOpInterface>(op);
   if (!interface) {
-    if (!op->hasTrait<OpTrait::HasRecursiveMemoryEffects>()) {
+    if (!hasTrait<OpTrait::HasRecursiveMemoryEffects>(op)) {
       found(Access::Read, nullptr);
       found(Access::Write, nullptr);
     }

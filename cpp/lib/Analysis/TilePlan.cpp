@@ -133,7 +133,9 @@ static Cut planCut(const Group &group, unsigned loop, ArrayRef<Cut> earlier) {
       Refusal overlap{"a result that is used afterwards would be computed by "
                       "several tiles, or only in part",
                       op};
-      return Cut{refusal.value_or(overlap), 1, {}};
+      Cut refused;
+      refused.refusal = refusal.value_or(overlap);
+      return refused;
     }
     if (window)
       cut.windows[op] = *window;

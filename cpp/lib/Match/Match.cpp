@@ -2,6 +2,8 @@
 
 #include "linfuse/Match.h"
 
+#include "linfuse/Traits.h"
+
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
@@ -85,7 +87,7 @@ bool isContraction(LinalgOp op) {
 Mismatch whyNotPure(LinalgOp op) {
   WalkResult walk = op.getBlock()->walk([](Operation *nested) {
     bool isHarmless = isa<cf::AssertOp>(nested) ||
-                      nested->hasTrait<OpTrait::HasRecursiveMemoryEffects>() ||
+                      hasTrait<OpTrait::HasRecursiveMemoryEffects>(nested) ||
                       isMemoryEffectFree(nested);
     return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
   });

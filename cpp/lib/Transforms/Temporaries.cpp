@@ -2,6 +2,8 @@
 
 #include "linfuse/Temporaries.h"
 
+#include "linfuse/Traits.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -37,7 +39,7 @@ static SmallVector<OpOperand *> collectUses(memref::AllocOp alloc) {
     for (OpOperand &use : aliases[i].getUses()) {
       uses.push_back(&use);
       Operation *user = use.getOwner();
-      if (user->hasTrait<OpTrait::IsTerminator>()) {
+      if (linfuse::hasTrait<OpTrait::IsTerminator>(user)) {
         if (user->getBlock() == alloc->getBlock())
           continue;
         user = user->getParentOp();
@@ -348,7 +350,7 @@ bool linfuse::freeTemporaries(Operation *root) {
   });
   bool allFreed = true;
   for (auto [alloc, last] : lastUsers) {
-    if (last->hasTrait<OpTrait::IsTerminator>()) {
+    if (linfuse::hasTrait<OpTrait::IsTerminator>(last)) {
       auto function = dyn_cast<func::FuncOp>(last->getParentOp());
       allFreed &= function && function.isPublic() && isa<func::ReturnOp>(last);
       continue;

@@ -18,7 +18,9 @@ using linalg::LinalgOp;
 //===----------------------------------------------------------------------===//
 
 static Group makeGroup(ArrayRef<LinalgOp> ops, LinalgOp anchor) {
-  Group group{SmallVector<LinalgOp>(ops), anchor, {}, {}};
+  Group group;
+  group.ops.assign(ops.begin(), ops.end());
+  group.anchor = anchor;
   llvm::sort(group.ops,
              [](LinalgOp a, LinalgOp b) { return a->isBeforeInBlock(b); });
   for (LinalgOp op : ops)

@@ -2,6 +2,8 @@
 
 #include "linfuse/Tiling.h"
 
+#include "linfuse/Traits.h"
+
 #include "linfuse/Match.h"
 #include "linfuse/Schedule.h"
 #include "linfuse/TilePlan.h"
@@ -187,7 +189,7 @@ static bool hasCommutativeCombiners(LinalgOp op) {
   return llvm::all_of(llvm::seq(op.getNumDpsInits()), [&](int64_t init) {
     Value next = op.getBlock()->getTerminator()->getOperand(init);
     return !whyNotReduction(op, init) &&
-           next.getDefiningOp()->hasTrait<OpTrait::IsCommutative>();
+           hasTrait<OpTrait::IsCommutative>(next.getDefiningOp());
   });
 }
 
