@@ -39,9 +39,9 @@ RUN_BYTES = 384  # Each jump in memory costs as much as this, while the prefetch
 
 # Tiles and threads.
 PLAIN_LOOPS = 3.0  # How much longer an op takes in scalar code than its arithmetic alone.
-FACTOR_BYTE = 0.06  # Bringing a factor of a contraction to the registers, once for each tile.
+FACTOR_BYTE = 0.06  # Staging a factor of a contraction, once for each tile.
 UNHIDDEN = 0.3  # The part of the lesser of computing and waiting that the greater does not hide.
-STRAGGLER = 0.2  # The part of a tile for which the other threads wait at the end.
+STRAGGLER = 0.5  # The part of a tile for which the other threads wait at the end.
 LEAF = 40.0  # Starting one op on one tile.
 KERNEL = 1000.0  # Starting a kernel, on data that another core may hold.
 FORK = 4000.0  # Handing tiles to other threads, and waiting for them.

@@ -144,7 +144,9 @@ def _price(
                 whole[loop] = scale * (extent - 1) + 1 + halo
                 part[loop] = scale * (extent / count - 1) + 1 + halo
         own = [_footprint(use, whole, part) for use in work.uses]
-        factors = sum(f.held for f, use in zip(own, work.uses, strict=True) if use.is_factor)
+        factors = sum(
+            f.held for f, use in zip(own, work.uses, strict=True) if _is_staged(use, work)
+        )
         computing.append(cost.LEAF + prod(part) * work.cycles + factors * cost.FACTOR_BYTE)
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
     waiting = _waiting(kernel, footprints, tiles, target)
@@ -154,6 +156,12 @@ def _price(
     threads = min(target.threads, tiles)
     shared = tile * (ceil(tiles / threads) + cost.STRAGGLER) + cost.FORK
     return min(tile * tiles, shared), tile
+
+
+def _is_staged(use: Use, work: Work) -> bool:
+    """Whether `use` is the factor that fills vectors. The other is read an element at a time."""
+    lanes = {loop for other in work.uses if other.is_written for loop, _ in other.dims[-1][1]}
+    return use.is_factor and any(loop in lanes for _, terms in use.dims for loop, _ in terms)
 
 
 def _waiting(
