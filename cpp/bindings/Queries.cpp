@@ -44,6 +44,7 @@ void linfuse::python::bindQueries(nb::module_ &module) {
   module.def("why_not_pure", whyNotPure);
   module.def("contraction_dims", getContractionDims);
   module.def("convolution_dims", getConvolutionDims);
+  module.def("is_shift", isShift);
   module.def("plan_cuts", planCuts);
   module.def("why_not_reorder", whyNotReorder);
   module.def("written_arguments", getWrittenArguments);

@@ -112,6 +112,8 @@ Dims getConvolutionDims(MlirOperation operation) {
 // Tiling
 //===----------------------------------------------------------------------===//
 
+bool isShift(MlirOperation op) { return asShift(unwrap(op)) != nullptr; }
+
 std::vector<Cut> planCuts(const std::vector<MlirOperation> &ops,
                           const std::vector<Edge<unsigned>> &edges,
                           const std::vector<unsigned> &escaping) {

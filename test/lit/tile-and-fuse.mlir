@@ -90,3 +90,17 @@ func.func @reversal_is_not_cut(%x: !v, %out: !v) -> !v {
   } -> !v
   return %reversed : !v
 }
+
+// CHECK-LABEL: @stencil_of_slices
+//       CHECK: scf.forall
+//       CHECK:   %[[HALO:.*]] = linalg.exp {{.*}} -> tensor<10xf32>
+//   CHECK-DAG:   %[[LEFT:.*]] = tensor.extract_slice %[[HALO]][0] [8] [1]
+//   CHECK-DAG:   %[[RIGHT:.*]] = tensor.extract_slice %[[HALO]][2] [8] [1]
+//       CHECK:   linalg.sub ins(%[[RIGHT]], %[[LEFT]] :
+func.func @stencil_of_slices(%x: tensor<66xf32>, %out: !v) -> !v {
+  %exp = linalg.exp ins(%x : tensor<66xf32>) outs(%x : tensor<66xf32>) -> tensor<66xf32>
+  %left = tensor.extract_slice %exp[0] [64] [1] : tensor<66xf32> to !v
+  %right = tensor.extract_slice %exp[2] [64] [1] : tensor<66xf32> to !v
+  %slope = linalg.sub ins(%right, %left : !v, !v) outs(%out : !v) -> !v
+  return %slope : !v
+}

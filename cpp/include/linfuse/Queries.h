@@ -58,6 +58,7 @@ using Window = std::optional<std::tuple<unsigned, int64_t, int64_t>>;
 /// Why a loop of the anchor cannot be cut, its granule, and each op's window.
 using Cut = std::tuple<Reason, int64_t, std::vector<Window>>;
 
+bool isShift(MlirOperation op);
 /// The last of `ops` is the anchor. The other arguments give ops by position.
 std::vector<Cut> planCuts(const std::vector<MlirOperation> &ops,
                           const std::vector<Edge<unsigned>> &edges,

@@ -6,6 +6,7 @@
 #include "linfuse/Refusal.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::linfuse {
 
@@ -15,7 +16,8 @@ struct Group {
   SmallVector<linalg::LinalgOp> ops;
   /// The op whose loops the tile loops stand for.
   linalg::LinalgOp anchor;
-  /// For each operand that the group computes, the init of its producer.
+  /// For each operand that the group computes, the init of its producer. A
+  /// shift may stand between them.
   DenseMap<OpOperand *, OpOperand *> producers;
   /// The ops whose results are needed afterwards, each element exactly once.
   DenseSet<Operation *> escaping;
@@ -38,6 +40,10 @@ struct Cut {
   /// An op that has none runs whole in every tile.
   DenseMap<Operation *, Window> windows;
 };
+
+/// Returns `op` if it is a slice that tiles see through: one that only shifts
+/// each index by a constant, for the inputs of Linalg ops. Stencils have these.
+tensor::ExtractSliceOp asShift(Operation *op);
 
 /// Returns a cut for each loop of the anchor. Any set of them can be made.
 SmallVector<Cut> planCuts(const Group &group);

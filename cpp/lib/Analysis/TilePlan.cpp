@@ -22,6 +22,18 @@ static int64_t getPanelWidth(AffineExpr subscript) {
   return width && isa<AffineDimExpr>(binary.getLHS()) ? width.getValue() : 0;
 }
 
+tensor::ExtractSliceOp asShift(Operation *op) {
+  auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(op);
+  auto isInput = [](OpOperand &use) {
+    auto user = dyn_cast<LinalgOp>(use.getOwner());
+    return user && user.isDpsInput(&use);
+  };
+  bool shifts = slice && slice.getOffsets().empty() && slice.hasUnitStride() &&
+                slice.getType().getRank() == slice.getSourceType().getRank() &&
+                !slice->use_empty() && llvm::all_of(slice->getUses(), isInput);
+  return shifts ? slice : nullptr;
+}
+
 std::optional<Refusal> whyNotCut(LinalgOp op, unsigned loop, int64_t &granule) {
   if (whyNotIterator(op, loop, utils::IteratorType::parallel))
     return Refusal{"the tiles would cut through a reduction", op};
@@ -77,21 +89,29 @@ static std::optional<Window> getDemand(OpOperand &use, const Window &window,
   auto consumer = cast<LinalgOp>(use.getOwner());
   auto producer = cast<LinalgOp>(init.getOwner());
   SmallVector<int64_t> sizes = consumer.getStaticLoopRanges();
-  for (auto [read, written] :
-       llvm::zip(consumer.getMatchingIndexingMap(&use).getResults(),
-                 producer.getMatchingIndexingMap(&init).getResults())) {
+  tensor::ExtractSliceOp shift = asShift(use.get().getDefiningOp());
+  for (auto [dim, read, written] :
+       llvm::enumerate(consumer.getMatchingIndexingMap(&use).getResults(),
+                       producer.getMatchingIndexingMap(&init).getResults())) {
     auto terms = getIncreasingTerms(read, sizes.size());
     auto loop = dyn_cast<AffineDimExpr>(written);
     if (!terms || !loop || (*terms)[window.loop] == 0)
       continue;
     double step = (*terms)[window.loop];
     double halo = step * window.halo + terms->back();
+    bool isAll = isa<AffineDimExpr>(read);
+    if (shift) {
+      halo += double(shift.getStaticOffsets()[dim]);
+      isAll &=
+          !shift.isDynamicSize(dim) && shift.getStaticOffsets()[dim] == 0 &&
+          shift.getStaticSize(dim) == shift.getSourceType().getDimSize(dim);
+    }
     for (auto [other, size] : llvm::enumerate(sizes))
       if (other != window.loop && (*terms)[other] != 0)
         halo += size > 0 ? double((*terms)[other]) * (size - 1) : INFINITY;
     if (halo + step * window.scale < kMaxReach)
       return Window{loop.getPosition(), int64_t(step) * window.scale,
-                    int64_t(halo), window.isExact && isa<AffineDimExpr>(read)};
+                    int64_t(halo), window.isExact && isAll};
   }
   return std::nullopt;
 }

@@ -15,6 +15,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -36,7 +37,7 @@ static int64_t getWork(LinalgOp op) {
   int64_t work = 0;
   op.getBlock()->walk([&](Operation *nested) {
     if (isa<linalg::YieldOp, linalg::IndexOp, arith::ConstantOp,
-            arith::IndexCastOp>(nested))
+            arith::IndexCastOp, scf::YieldOp>(nested))
       return;
     bool divides =
         isa<arith::DivFOp, arith::RemFOp, arith::DivSIOp, arith::DivUIOp,

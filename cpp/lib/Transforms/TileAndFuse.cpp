@@ -23,12 +23,22 @@ static Group makeGroup(ArrayRef<LinalgOp> ops, LinalgOp anchor) {
   group.anchor = anchor;
   llvm::sort(group.ops,
              [](LinalgOp a, LinalgOp b) { return a->isBeforeInBlock(b); });
+  auto isMember = [&](Operation *user) {
+    return llvm::is_contained(ops, dyn_cast<LinalgOp>(user));
+  };
   for (LinalgOp op : ops)
     for (OpOperand &use : op->getUses()) {
-      if (llvm::is_contained(ops, dyn_cast<LinalgOp>(use.getOwner())))
-        group.producers[&use] = op.getTiedOpOperand(cast<OpResult>(use.get()));
-      else
+      OpOperand *init = op.getTiedOpOperand(cast<OpResult>(use.get()));
+      tensor::ExtractSliceOp shift = asShift(use.getOwner());
+      if (shift ? !llvm::all_of(shift->getUsers(), isMember)
+                : !isMember(use.getOwner())) {
         group.escaping.insert(op);
+        continue;
+      }
+      group.producers[&use] = init;
+      if (shift)
+        for (OpOperand &shifted : shift->getUses())
+          group.producers[&shifted] = init;
     }
   return group;
 }
@@ -96,8 +106,11 @@ public:
       publish(result, shared);
 
     rewriter.replaceAllUsesWith(results, forall.getResults());
-    for (LinalgOp op : llvm::reverse(group.ops))
+    for (LinalgOp op : llvm::reverse(group.ops)) {
+      while (!op->use_empty()) // Only shifts are left.
+        rewriter.eraseOp(*op->user_begin());
       rewriter.eraseOp(op);
+    }
     return tiledAnchor;
   }
 
@@ -137,6 +150,8 @@ private:
 
   /// The results of the group are about to go, so this asks their inits.
   OpFoldResult findSize(Value tensor, unsigned dim) {
+    if (tensor::ExtractSliceOp shift = asShift(tensor.getDefiningOp()))
+      return shift.getMixedSizes()[dim];
     while (auto op = tensor.getDefiningOp<LinalgOp>()) {
       if (!llvm::is_contained(group.ops, op))
         break;
@@ -194,7 +209,13 @@ private:
       source = forall.getRegionOutArgs()[output->second];
       return tensor::ExtractSliceOp::create(rewriter, loc, source, ranges);
     }
+    tensor::ExtractSliceOp shift;
     if (group.producers.contains(&operand)) {
+      if ((shift = asShift(source.getDefiningOp()))) {
+        source = shift.getSource();
+        for (auto [range, by] : llvm::zip(ranges, shift.getStaticOffsets()))
+          range.offset = apply(rewriter.getAffineDimExpr(0) + by, range.offset);
+      }
       held = tiles.at(source).parts;
       source = tiles.at(source).value;
     } else if (source.getDefiningOp<tensor::EmptyOp>()) {
@@ -203,7 +224,7 @@ private:
           type.getElementType(), type.getEncoding());
     }
 
-    bool isAll = true;
+    bool isAll = !shift;
     for (auto [range, wanted, have] : llvm::zip(ranges, parts, held)) {
       isAll &= have ? have->offset == range.offset && have->size == range.size
                     : !wanted;
@@ -265,7 +286,9 @@ static SmallVector<LinalgOp> getFreeProducers(const Group &group) {
   SetVector<Operation *> found;
   for (LinalgOp op : group.ops)
     for (OpOperand &use : op->getOpOperands()) {
-      auto producer = use.get().getDefiningOp<LinalgOp>();
+      tensor::ExtractSliceOp shift = asShift(use.get().getDefiningOp());
+      Value source = shift ? shift.getSource() : use.get();
+      auto producer = source.getDefiningOp<LinalgOp>();
       if (isOnTensors(producer) && !group.producers.contains(&use) &&
           producer->getBlock() == op->getBlock() &&
           !producer->hasAttr(kGroupAttr) && !producer->hasAttr(kTileSizesAttr))

@@ -201,7 +201,8 @@ def linfuse_tile_and_fuse(
 
     The ops of a block that have the same `linfuse.group` form a group. One of
     them, the anchor, has `linfuse.tile_sizes`, with a size for each of its
-    loops. Each other op computes what the tile needs of it, once a tile.
+    loops. Each other op computes what the tile needs of it, once a tile, also
+    through a `tensor.extract_slice` with constant offsets and unit strides.
 
     ```mlir
     %z = linalg.fill {linfuse.group = 0} ...

@@ -31,7 +31,8 @@ def _follow(value: ir.Value, consumer: ir.Operation, log: Log) -> None:
         seen.add(op)
         if op.name != "linalg.generic":
             tensors = (v for v in op.operands if isinstance(v.type, ir.RankedTensorType))
-            pending += [(tensor, between or op) for tensor in tensors]
+            barrier = None if _native.is_shift(op) else op
+            pending += [(tensor, between or barrier) for tensor in tensors]
         elif between is not None:
             log.apart(op, consumer, f"the result goes through a {between.name} first")
         elif op.block != consumer.block:

@@ -52,6 +52,8 @@ class Node:
     # The generics that take its results as operands, and the positions of all other users.
     consumers: list["Node"] = field(default_factory=list)
     other_users: list[float] = field(default_factory=list)
+    # The position of each shift of its results, and the consumers that read through it.
+    shifts: list[tuple[int, set["Node"]]] = field(default_factory=list)
     # On buffers: whether its tiles have to be a partition, whoever reads them.
     is_pinned: bool = False
 
@@ -79,6 +81,12 @@ def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]
                 user = use.owner.operation
                 if user in nodes:
                     connect(op, first_init + number, user, use.operand_number)
+                elif user in positions and (readers := _readers_of_shift(user, nodes)):
+                    node.shifts.append((positions[user], {nodes[reader] for reader, _ in readers}))
+                    for reader, operand in readers:
+                        connect(op, first_init + number, reader, operand)
+                        arrays = nodes[reader].arrays
+                        arrays[:] = [result if a == user.result else a for a in arrays]
                 else:
                     outer = (positions.get(o) for o in (user, *ops.ancestors(user)))
                     node.other_users.append(next(filter(None, outer), float("inf")))
@@ -87,6 +95,15 @@ def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]
             if producer.operation in nodes and consumer.operation in nodes:
                 connect(producer.operation, init, consumer.operation, operand)
     return list(nodes.values())
+
+
+def _readers_of_shift(
+    op: ir.Operation, nodes: dict[ir.Operation, Node]
+) -> list[tuple[ir.Operation, int]]:
+    """The users of `op` and their operands' numbers, if it is a shift that only `nodes` read."""
+    uses = op.result.uses if _native.is_shift(op) else []
+    readers = [(use.owner.operation, use.operand_number) for use in uses]
+    return readers if all(reader in nodes for reader, _ in readers) else []
 
 
 def why_not_schedulable(op: ir.Operation) -> str | None:

@@ -121,6 +121,7 @@ class _Scheduler:
             return "one works on tensors, and the other on buffers"
         for node in nodes:
             outside = [self._runs_at(user) for user in node.consumers if user not in nodes]
+            outside += [position for position, users in node.shifts if not users <= {*nodes}]
             if min(outside + node.other_users, default=float("inf")) <= nodes[-1].position:
                 return "another op needs the whole result earlier"
         tiling = self.price(nodes)
