@@ -123,7 +123,8 @@ class BlockEmitter:
         if loop == plan.lane_loop:
             return self._reduce_lanes(nest, points, totals)
         sizes = [nest.extents[n].value for n in loops]
-        if all(isinstance(size, int) and size <= _LONGEST_UNROLLED for size in sizes):
+        is_short = all(isinstance(size, int) and size <= _LONGEST_UNROLLED for size in sizes)
+        if is_short and plan.has_spare_registers:
             steps = prod(size for size in sizes if isinstance(size, int))
             if steps * len(points) * max(1, len(nest.body.instructions)) <= MOST_UNROLLED_OPS:
                 for start in range(nest.extents[loop].typical):
@@ -131,19 +132,22 @@ class BlockEmitter:
                 return totals
         extent = nest.extents[loop]
 
-        def run(first: Index, end: Index, values: Values) -> Values:
+        def run(rest: Nest, count: Index, values: Values) -> Values:
             return b.loop(
-                (first, end, 1),
+                (0, count, 1),
                 values,
-                lambda at, now: self._reduce(nest.at(b, loop, at), inner, points, now),
+                lambda at, now: self._reduce(rest.at(b, loop, at), inner, points, now),
             )
 
         def prefetch_and_run(first: Index, values: Values) -> Values:
-            prefetch.request(b, nest.at(b, loop, first), plan, self._turn)
-            return run(first, b.minimum(b.add(first, prefetch.STEPS), extent.value), values)
+            rest = nest.at(b, loop, first)
+            prefetch.request(b, rest, plan, self._turn)
+            if extent.remainders(prefetch.STEPS) == []:
+                return run(rest, prefetch.STEPS, values)
+            return run(rest, b.minimum(b.subtract(extent.value, first), prefetch.STEPS), values)
 
         if plan.reused is None or inner or extent.typical < 2 * prefetch.STEPS:
-            return run(0, extent.value, totals)
+            return run(nest, extent.value, totals)
         return b.loop((0, extent.value, prefetch.STEPS), totals, prefetch_and_run)
 
     def _reduce_lanes(self, nest: Nest, rows: list[_Point], totals: Values) -> Values:

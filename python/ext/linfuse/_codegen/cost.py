@@ -7,6 +7,7 @@ width, the registers and the caches, comes from the `Target`.
 
 from linfuse._codegen.body import Body, Instruction, Steps
 from linfuse._codegen.builder import Index
+from linfuse._codegen.memory import LONGEST_SHUFFLED_STRIDE
 from linfuse._codegen.target import Target
 from linfuse._ir.structure import storage_bytes
 
@@ -23,6 +24,7 @@ _MATH_FUNCTION = 10.0
 _SCALAR_DIVISION = 8.0  # No target divides a vector of integers.
 
 # Moving lanes.
+SHUFFLE = 1.0
 GATHERED_LANE = 1.0
 TRANSPOSED_VECTOR = 5.0
 COPIED_VECTOR = 2.0
@@ -39,6 +41,7 @@ RUN_BYTES = 384  # Each jump in memory costs as much as this, while the prefetch
 
 # Tiles and threads.
 PLAIN_LOOPS = 3.0  # How much longer an op takes in scalar code than its arithmetic alone.
+PANEL_VECTORS = 4  # The width of the widest register block of a contraction.
 FACTOR_BYTE = 0.06  # Staging a factor of a contraction, once for each tile.
 UNHIDDEN = 0.3  # The part of the lesser of computing and waiting that the greater does not hide.
 STRAGGLER = 0.5  # The part of a tile for which the other threads wait at the end.
@@ -72,8 +75,8 @@ def arithmetic(body: Body, steps: Steps, lanes: int) -> float:
 
 def access(stride: Index, lanes: int, contiguous: float = LOAD) -> float:
     """Loading (or storing) a vector whose lanes are `stride` elements apart."""
-    if isinstance(stride, int) and -1 <= stride <= 2:
-        return contiguous if stride in (0, 1) else 2 * contiguous + 1
+    if isinstance(stride, int) and -1 <= stride <= LONGEST_SHUFFLED_STRIDE:
+        return contiguous if stride in (0, 1) else abs(stride) * (contiguous + SHUFFLE)
     return lanes * GATHERED_LANE * (1 + contiguous)
 
 

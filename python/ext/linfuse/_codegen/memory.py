@@ -11,6 +11,8 @@ from linfuse._ir.structure import shape_of, storage_bytes
 # How llvm.getelementptr says that its index is an operand, and the most that it holds itself.
 _OPERAND_INDEX = -(2**31)
 _LARGEST_INLINE_INDEX = 2**27
+# Lanes up to this far apart move in whole vectors, which are shuffled.
+LONGEST_SHUFFLED_STRIDE = 4
 
 
 @dataclass(frozen=True)
@@ -101,17 +103,15 @@ def load(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
     if equals(stride, -1):
         backwards = Lanes(lanes.count, lanes.mask and _reverse(b, lanes.mask))
         return _reverse(b, load(b, at.moved(b, 1 - lanes.count), 1, backwards))
-    if equals(stride, 2):
-        # Two vectors that overlap by one element, so that neither passes the last lane.
-        count = lanes.count
-        low, high = Lanes(count), Lanes(count)
-        if lanes.mask is not None:
-            none = b.constant(lanes.mask.type, 0)
-            spread = [count if n % 2 else n // 2 for n in range(2 * count - 1)]
-            low = Lanes(count, b.shuffle(lanes.mask, none, spread[:count]))
-            high = Lanes(count, b.shuffle(lanes.mask, none, spread[count - 1 :]))
-        halves = load(b, at, 1, low), load(b, at.moved(b, count - 1), 1, high)
-        return b.shuffle(*halves, [2 * n + (2 * n >= count) for n in range(count)])
+    if isinstance(stride, int) and 1 < stride <= LONGEST_SHUFFLED_STRIDE:
+        vector = None
+        for start, places in _spans(stride, lanes.count):
+            span = Lanes(lanes.count, lanes.mask and _spread(b, lanes.mask, places))
+            loaded = load(b, at.moved(b, start), 1, span)
+            picks = [lanes.count + places[n] if n in places else n for n in range(lanes.count)]
+            vector = b.shuffle(vector or loaded, loaded, picks)
+        assert vector is not None
+        return vector
     if not equals(stride, 1):
         return gather(b, at, _offsets(b, stride, lanes.count), lanes)
     of = ir.VectorType.get([lanes.count], _stored(at.element))
@@ -135,6 +135,11 @@ def store(
     b: Builder, vector: ir.Value, at: Access, stride: Index, lanes: Lanes, stream: bool = False
 ) -> None:
     """With `stream`, a whole and aligned vector goes to memory past the caches."""
+    if isinstance(stride, int) and 1 < stride <= LONGEST_SHUFFLED_STRIDE:
+        for start, places in _spans(stride, lanes.count):
+            span = Lanes(lanes.count, _spread(b, lanes.full_mask(b), places))
+            store(b, _spread(b, vector, places), at.moved(b, start), 1, span)
+        return None
     vector, address = _to_stored(b, vector), at.address(b)
     if not equals(stride, 1):
         pointers = _advance(b, address, _offsets(b, stride, lanes.count), at.element)
@@ -197,6 +202,27 @@ def _offsets(b: Builder, stride: Index, count: int) -> ir.Value:
             emit.integer_type(32 if narrow else 64), [n * stride for n in range(count)]
         )
     return b.apply("arith.muli", b.integers(b.i64, list(range(count))), b.broadcast(stride, count))
+
+
+def _spans(stride: int, count: int) -> list[tuple[int, dict[int, int]]]:
+    """Contiguous vectors that hold a strided one, of which none passes its last lane.
+
+    For each, where it starts, and where in it some of the lanes are.
+    """
+    spans: dict[int, dict[int, int]] = {}
+    for lane in range(count):
+        start = min(lane * stride // count * count, (count - 1) * (stride - 1))
+        spans.setdefault(start, {})[lane] = lane * stride - start
+    return list(spans.items())
+
+
+def _spread(b: Builder, vector: ir.Value, places: dict[int, int]) -> ir.Value:
+    """Move some lanes to these places, with zeros between them."""
+    lanes = {place: lane for lane, place in places.items()}
+    count = vector.type.shape[0]
+    return b.shuffle(
+        vector, b.constant(vector.type, 0), [lanes.get(n, count) for n in range(count)]
+    )
 
 
 def _reverse(b: Builder, vector: ir.Value) -> ir.Value:

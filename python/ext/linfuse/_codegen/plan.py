@@ -38,6 +38,7 @@ class Plan:
     steps: Steps
     blocks: dict[int, int]  # The iterations of each unrolled loop in one register block.
     staged: tuple[int, ...]  # The inputs to copy so that they are contiguous along the lanes.
+    has_spare_registers: bool = False  # For what several steps of a reduction would share.
     order: tuple[int, ...] = ()  # Every loop, outermost first.
     chunks: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.
     reused: int | None = None  # The factor of which each cache block serves many register blocks.
@@ -60,7 +61,10 @@ def choose_plan(nest: Nest, target: Target) -> Plan:
             plan = Plan(loop, lanes, steps, blocks, staged)
             priced.append((_cycles(nest, plan, arithmetic, target), plan))
     _, best = min(priced, key=lambda pair: pair[0])
-    return _with_chunks(nest, replace(best, order=_order(nest, best)), target)
+    accumulators = prod(best.blocks.values()) // lanes * len(nest.combiners)
+    spare = accumulators <= target.vector_registers // 2
+    best = replace(best, has_spare_registers=spare, order=_order(nest, best))
+    return _with_chunks(nest, best, target)
 
 
 def has_plan(nest: Nest) -> bool:
@@ -254,7 +258,11 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
     row_loops = [n for n in plan.order if not nest.reduces[n] and not streamed.depends_on(n)]
     is_reused = any(nest.extents[n].typical > plan.blocks.get(n, 1) for n in row_loops)
     held = [a for n in plan.staged if isinstance(a := nest.inputs[n], Access)]
-    if not held and not is_reused:
+    is_large = nest.points(_loops_of(nest, streamed)) * storage_bytes(streamed.element) > (
+        target.l2_bytes // 2
+    )
+    # A few rows against a large factor wait for memory, which serves long runs best.
+    if not held and (not is_reused or (is_large and _reuse(nest, streamed) < _PACKING_REUSE)):
         walks_columns = (
             reductions
             and not nest.reduces[lane_loop]
@@ -262,13 +270,12 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
             and nest.extents[reductions[-1]].typical > 4 * _STREAMS
             and distance(streamed.strides[reductions[-1]]) > plan.blocks[lane_loop]
         )
-        if not walks_columns:
-            return plan
-        batches = [n for n in plan.order if not nest.reduces[n] and n not in plan.blocks]
-        streams = _STREAMS * (2 if len(plan.blocks) > 1 else 1)
-        chunks = dict.fromkeys(batches + reductions, 1) | {reductions[-1]: streams}
-        return replace(plan, chunks=chunks)
-    if not held and nest.reduces[lane_loop]:
+        if walks_columns:
+            batches = [n for n in plan.order if not nest.reduces[n] and n not in plan.blocks]
+            streams = _STREAMS * (2 if len(plan.blocks) > 1 else 1)
+            chunks = dict.fromkeys(batches + reductions, 1) | {reductions[-1]: streams}
+            return replace(plan, chunks=chunks)
+    if not held and (not is_reused or nest.reduces[lane_loop]):
         return plan
     held = held or [streamed]
     loops = [loop for loop in plan.order if any(access.depends_on(loop) for access in held)]

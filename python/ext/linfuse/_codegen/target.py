@@ -28,6 +28,15 @@ class Target:
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
 
+    @property
+    def has_slow_gathers(self) -> bool:
+        """Whether a load for each lane is faster than the instruction.
+
+        So it is on AMD's cores, and on Intel's that have the microcode against Downfall. The first
+        that need none are also the first to have `serialize`.
+        """
+        return self.has("avx2") and not self.has("serialize")
+
     def attach(self, module: ir.Module) -> None:
         with module.context:
             i64 = ir.IntegerType.get_signless(64)

@@ -43,10 +43,11 @@ def finish_module(module: ir.Module) -> None:
         if not op.name.startswith("llvm.") and op.name != "builtin.unrealized_conversion_cast":
             raise SourceError(f"{ops.place_of(op.location)}: MLIR cannot lower this {op.name}")
     target = Target.of(module)
+    features = target.features.split(",") + ["+prefer-no-gather"] * target.has_slow_gathers
+    listed = ", ".join(f'"{feature}"' for feature in features)
     for op in module.body.operations:
         if op.operation.name == "llvm.func" and op.regions[0].blocks:
             op.attributes["target_cpu"] = ir.StringAttr.get(target.cpu)
-            listed = ", ".join(f'"{feature}"' for feature in target.features.split(","))
             op.attributes["target_features"] = ir.Attribute.parse(
                 f"#llvm.target_features<[{listed}]>"
             )

@@ -112,8 +112,8 @@ def _options(kernel: Kernel, number: int, extent: int) -> list[int]:
         has_factors = any(use.is_factor for use in work.uses)
         for use in work.uses if window else ():
             if window and (window[0], 1) in use.dims[-1][1]:
-                # A register block is up to four vectors wide.
-                unit = max(unit, work.lanes * (4 if has_factors and use.is_written else 1))
+                vectors = cost.PANEL_VECTORS if has_factors and use.is_written else 1
+                unit = max(unit, work.lanes * vectors)
     unit = -(-unit // granule) * granule
     sizes = [
         -(-extent // granule) * granule
@@ -144,10 +144,8 @@ def _price(
                 whole[loop] = scale * (extent - 1) + 1 + halo
                 part[loop] = scale * (extent / count - 1) + 1 + halo
         own = [_footprint(use, whole, part) for use in work.uses]
-        factors = sum(
-            f.held for f, use in zip(own, work.uses, strict=True) if _is_staged(use, work)
-        )
-        computing.append(cost.LEAF + prod(part) * work.cycles + factors * cost.FACTOR_BYTE)
+        factors = _factor_cycles(work, own, part, target)
+        computing.append(cost.LEAF + prod(part) * work.cycles + factors)
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
     waiting = _waiting(kernel, footprints, tiles, target)
     tile = sum(
@@ -158,10 +156,22 @@ def _price(
     return min(tile * tiles, shared), tile
 
 
-def _is_staged(use: Use, work: Work) -> bool:
-    """Whether `use` is the factor that fills vectors. The other is read an element at a time."""
-    lanes = {loop for other in work.uses if other.is_written for loop, _ in other.dims[-1][1]}
-    return use.is_factor and any(loop in lanes for _, terms in use.dims for loop, _ in terms)
+def _factor_cycles(
+    work: Work, footprints: list[_Footprint], part: list[float], target: Target
+) -> float:
+    """The factor that fills vectors is staged. The other passes by each panel of it in turn."""
+    lanes = {loop for use in work.uses if use.is_written for loop, _ in use.dims[-1][1]}
+    panels = prod(part[loop] for loop in lanes) / (work.lanes * cost.PANEL_VECTORS)
+    cycles = 0.0
+    for use, footprint in zip(work.uses, footprints, strict=True):
+        if not use.is_factor:
+            continue
+        if any(loop in lanes for _, terms in use.dims for loop, _ in terms):
+            cycles += footprint.held * cost.FACTOR_BYTE
+        elif panels > 1 and footprint.held > cost.staging_bytes(target):
+            again = cost.byte_cycles(footprint.held + cost.staging_bytes(target), target)
+            cycles += (panels - 1) * footprint.held * again * cost.UNHIDDEN
+    return cycles
 
 
 def _waiting(
