@@ -34,6 +34,8 @@ IDENTITIES: dict[str, float | str] = {
     "arith.maxui": 0,
     "arith.minui": -1,
 }
+# A unit attribute on the sum of the products of the high and of the low halves of two i32.
+PAIR_PRODUCT = "linfuse.pair_product"
 _SUBTRACTIONS = {"arith.subf": "arith.addf", "arith.subi": "arith.addi"}
 
 
@@ -91,6 +93,7 @@ class Body:
         self.accumulators = self.region.arguments[len(generic.inputs) :]
         if generic.reductions:
             self._contract_products()
+            self._contract_pairs()
         self.instructions = list(self.region.walk())
         self.definitions = {r: i for i in self.instructions for r in i.results}
 
@@ -113,6 +116,20 @@ class Body:
                     addition.name = "llvm.intr.fmuladd"
                     addition.operands = [*products[term].operands, total]
                     self.region.instructions.remove(products[term])
+
+    def _contract_pairs(self) -> None:
+        """Make one step of a marked sum, and of the shifts and products that lead to it."""
+        made = {result: i for i in self.region.instructions for result in i.results}
+        for total in [i for i in self.region.instructions if PAIR_PRODUCT in i.op.attributes]:
+            steps, pending = set(), list(total.operands)
+            while pending:
+                if step := made.get(pending.pop()):
+                    steps.add(step)
+                    pending += step.operands
+            pairs = [pair for pair in self.inputs if any(pair in i.operands for i in steps)]
+            if len(pairs) == 2:
+                total.name, total.operands = PAIR_PRODUCT, pairs
+                self.region.instructions = [i for i in self.region.instructions if i not in steps]
 
     @cached_property
     def indexed_loops(self) -> set[int]:

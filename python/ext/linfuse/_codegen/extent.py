@@ -7,10 +7,7 @@ from mlir import ir
 
 from linfuse._codegen.builder import Builder, Index
 from linfuse._ir.emit import Values
-from linfuse._ir.structure import shape_of, subscripts
-
-# What planning assumes of a size about which nothing is known: large enough to block.
-_ASSUMED_SIZE = 256
+from linfuse._ir.structure import ASSUMED_SIZE, shape_of, subscripts
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Extent:
 
     @property
     def typical(self) -> int:
-        return _ASSUMED_SIZE if self.bound is None else self.bound
+        return ASSUMED_SIZE if self.bound is None else self.bound
 
     def remainders(self, block: int) -> list[int] | None:
         """What can be left after whole blocks, apart from nothing. None if anything can."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from linfuse._codegen import memory
-from linfuse._codegen.body import Body, Instruction, Region, Steps
+from linfuse._codegen.body import PAIR_PRODUCT, Body, Instruction, Region, Steps
 from linfuse._codegen.builder import Builder, Index
 from linfuse._codegen.memory import Lanes
 from linfuse._ir import emit
@@ -19,6 +19,7 @@ _DIVISIONS = {
     *("arith.divsi", "arith.divui", "arith.remsi", "arith.remui"),
     *("arith.ceildivsi", "arith.ceildivui", "arith.floordivsi"),
 }
+_PAIR_PRODUCTS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}  # By lanes.
 _INDEX_CASTS = {"arith.index_cast": "arith.extsi", "arith.index_castui": "arith.extui"}
 
 
@@ -71,6 +72,8 @@ class _Evaluation:
 
     def run(self, instruction: Instruction, lanes: Lanes) -> Values:
         b = self.b
+        if instruction.name == PAIR_PRODUCT:
+            return [self.pair_product(instruction)]
         match instruction.name:
             case "linalg.index":
                 return [b.value(self.positions[instruction.attributes["dim"].value])]
@@ -114,6 +117,13 @@ class _Evaluation:
         if len(types) > 1:
             return list(ir.Operation.create(name, types, operands, instruction.attributes).results)
         return [b.op(name, types[0], *operands, **instruction.attributes)]
+
+    def pair_product(self, instruction: Instruction) -> ir.Value:
+        b, pairs = self.b, [self.vector(pair) for pair in instruction.operands]
+        halves = ir.VectorType.get([2 * self.width], emit.integer_type(16))
+        operands = [b.op("vector.bitcast", halves, pair) for pair in pairs]
+        product = emit.intrinsic(_PAIR_PRODUCTS[self.width], pairs[0].type, *operands)
+        return b.lane(product, 0) if self.is_uniform(instruction.results[0]) else product
 
     def check(self, assertion: Instruction, lanes: Lanes) -> None:
         b, (condition,) = self.b, assertion.operands

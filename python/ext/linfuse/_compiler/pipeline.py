@@ -7,9 +7,11 @@ from mlir import ir
 from linfuse import passes
 from linfuse._codegen.math import expand_math
 from linfuse._compiler import constants, fusion
+from linfuse._compiler.copies import expose_copies
 from linfuse._compiler.inits import privatize_inits
 from linfuse._compiler.layouts.channels import put_channels_last
 from linfuse._compiler.layouts.packing import pack_weights
+from linfuse._compiler.layouts.pairs import pair_terms
 from linfuse._compiler.layouts.rows import store_factors_by_rows
 from linfuse._compiler.lowering import to_llvm
 from linfuse._compiler.lowering.frames import take_frames
@@ -22,7 +24,7 @@ from linfuse._compiler.prepare.loop_bounds import check_loop_bounds
 from linfuse._compiler.prepare.values import buffers_to_values
 from linfuse._compiler.schedule.groups import schedule
 from linfuse._compiler.schedule.split import split_reductions
-from linfuse._compiler.tensors import arithmetic, dynamic, loops, operands, pads, slices
+from linfuse._compiler.tensors import arithmetic, dynamic, inserts, loops, operands, pads, slices
 from linfuse._ir import ops
 from linfuse._pipeline import Pipeline, Step
 
@@ -46,6 +48,7 @@ def default_pipeline() -> Pipeline:
             operands.simplify_operands,
             *clean,
             slices.slice_early,
+            inserts.generalize_inserts,
             pads.generalize_pads,
             slices.squeeze_accesses,
             loops.absorb_reshapes,
@@ -60,9 +63,15 @@ def default_pipeline() -> Pipeline:
             *clean,
             operands.simplify_operands,
         ],
-        arrange_factors=[pack_weights, store_factors_by_rows],
+        arrange_factors=[pair_terms, pack_weights, store_factors_by_rows],
         hoist_constants=[constants.hoist_constants, constants.lift_constants],
-        schedule=[split_reductions, fusion.ready_for_tiling, privatize_inits, schedule],
+        schedule=[
+            expose_copies,
+            split_reductions,
+            fusion.ready_for_tiling,
+            privatize_inits,
+            schedule,
+        ],
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.
         tile_and_fuse=[fusion.tile_and_fuse, fusion.fuse_buffers],
         bufferize=[passes.linfuse_bufferize()],

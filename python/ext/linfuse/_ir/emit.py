@@ -44,6 +44,17 @@ def apply(name: str, *operands: ir.Value, **attributes: ir.Attribute) -> ir.Valu
     return op(name, operands[-1].type, *operands, **attributes)
 
 
+def intrinsic(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
+    return op(
+        "llvm.call_intrinsic",
+        result,
+        *operands,
+        intrin=ir.StringAttr.get(name),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([len(operands), 0]),
+        op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
+    )
+
+
 def constant(of: ir.Type, number: float) -> ir.Value:
     """A scalar constant, or a vector with `number` in every lane."""
     element = element_type(of)
@@ -187,6 +198,20 @@ def fill(init: ir.Value, scalar: ir.Value) -> ir.Value:
 
 def choose(condition: ir.Value, then: Callable[[], ir.Value], otherwise: ir.Value) -> ir.Value:
     return branch(condition, lambda: [then()], [otherwise])[0]
+
+
+def either(
+    condition: ir.Value,
+    of: ir.Type,
+    then: Callable[[], ir.Value],
+    otherwise: Callable[[], ir.Value],
+) -> ir.Value:
+    """Build an `scf.if` with one result, which each side computes for itself."""
+    built = ir.Operation.create("scf.if", [of], [condition], regions=2)
+    for region, side in zip(built.regions, (then, otherwise), strict=True):
+        with ir.InsertionPoint(region.blocks.append()):
+            effect("scf.yield", side())
+    return built.result
 
 
 def check(condition: ir.Value, message: str) -> None:

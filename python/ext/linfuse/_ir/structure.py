@@ -8,6 +8,9 @@ from mlir import ir
 
 from linfuse._ir import emit
 
+# What choices of layout and of blocks assume of a dynamic size: that it is large enough to matter.
+ASSUMED_SIZE = 256
+
 
 @dataclass(frozen=True)
 class Subscript:
@@ -135,7 +138,7 @@ class Generic:
             if operand.is_read and operand.loops - parallel and parallel - operand.loops
         ]
 
-    def points(self, loops: set[int] | list[int], unknown: int) -> int:
+    def points(self, loops: set[int] | list[int], unknown: int = ASSUMED_SIZE) -> int:
         """The iterations of `loops`, if each dynamic one has `unknown`."""
         return prod(unknown if (n := self.extents[loop]) is None else n for loop in loops)
 

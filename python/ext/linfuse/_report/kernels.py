@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._codegen.body import Body
+from linfuse._codegen.body import PAIR_PRODUCT, Body
 from linfuse._codegen.leaves import why_plain
 from linfuse._codegen.target import Target
 from linfuse._compiler import marks
@@ -16,6 +16,7 @@ from linfuse._report.records import Kernel, SourceOp, Unvectorized
 from linfuse._runtime.image import INITIALIZER
 
 _FILLS = ("linalg.fill", "tensor.splat", "arith.constant")
+_FUSED_ARITHMETIC = {"llvm.intr.fmuladd": 2, PAIR_PRODUCT: 3}
 _NO_ARITHMETIC = ("arith.constant", "arith.index_cast", "arith.select", "arith.ext", "arith.trunc")
 
 
@@ -125,9 +126,11 @@ def kernels_of(module: ir.Module) -> list[ir.OpView]:
 
 
 def _flops(generic: Generic) -> int | None:
-    names = [op.name for op in ops.nested(generic.op)]
+    names = [instruction.name for instruction in Body(generic).instructions]
     each = sum(
-        n.startswith(("arith.", "math.")) and not n.startswith(_NO_ARITHMETIC) for n in names
+        _FUSED_ARITHMETIC.get(n, n.startswith(("arith.", "math.")))
+        for n in names
+        if not n.startswith(_NO_ARITHMETIC)
     )
     return None if None in generic.extents else each * generic.points(list(generic.loops), 0)
 

@@ -42,17 +42,8 @@ def estimate_rsqrt(x: Floats) -> Floats:
 
 def _call(name: str, first: Floats, *rest: ir.Value) -> Floats:
     suffix = "ps" if first.format is F32 else "pd"
-    return Floats(
-        emit.op(
-            "llvm.call_intrinsic",
-            first.value.type,
-            first.value,
-            *rest,
-            intrin=ir.StringAttr.get(f"llvm.x86.avx512.{name}.{suffix}.512"),
-            operandSegmentSizes=ir.DenseI32ArrayAttr.get([1 + len(rest), 0]),
-            op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
-        )
-    )
+    full_name = f"llvm.x86.avx512.{name}.{suffix}.512"
+    return Floats(emit.intrinsic(full_name, first.value.type, first.value, *rest))
 
 
 def _every_lane(x: Floats) -> tuple[ir.Value, ir.Value]:

@@ -15,7 +15,6 @@ from linfuse._ir.structure import Generic, Operand, set_operand
 _LEAST_REUSE = 96
 _LEAST_TERMS = 64
 _LEAST_STRIDE_BYTES = 256
-_ASSUMED_SIZE = 256
 
 
 def store_factors_by_rows(module: ir.Module) -> None:
@@ -38,7 +37,7 @@ def _is_by_columns(generic: Generic, factor: Operand) -> bool:
     last = factor.subscripts[-1].loop or 0
     return (
         not generic.reduces[last]
-        and generic.points([last], _ASSUMED_SIZE) * factor.element_bytes >= _LEAST_STRIDE_BYTES
-        and generic.points([lanes], _ASSUMED_SIZE) >= _LEAST_REUSE
-        and generic.points(generic.reductions, _ASSUMED_SIZE) >= _LEAST_TERMS
+        and generic.points([last]) * factor.element_bytes >= _LEAST_STRIDE_BYTES
+        and generic.points([lanes]) >= _LEAST_REUSE
+        and generic.points(generic.reductions) >= _LEAST_TERMS
     )

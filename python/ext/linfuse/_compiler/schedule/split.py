@@ -36,7 +36,7 @@ def _terms_of_a_part(generic: Generic) -> int | None:
     is_by_column = any(o.subscripts and o.subscripts[-1].loop in parallel for o in generic.inputs)
     if not 0 < results <= (_MOST_RESULTS if is_by_column else 4):
         return None
-    each = results * generic.points(inner, 256)
+    each = results * generic.points(inner)
     terms = max(_PART_ITERATIONS // max(each, 1), 1 if inner else _LEAST_TERMS)
     extent, body = generic.extents[loop], Body(generic)
     if extent is not None and extent < 4 * terms:

@@ -10,7 +10,7 @@ from linfuse._compiler.tensors.polynomial import Shape, Size, product
 from linfuse._compiler.tensors.sizes import Sizes
 from linfuse._ir import emit, ops
 
-_RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
+RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
 
 
 def tensor_type(shape: Sequence[Size], element: ir.Type) -> ir.Type:
@@ -45,7 +45,7 @@ def cast(sizes: Sizes, value: ir.Value, kind: ir.Type) -> ir.Value:
 
 def origin(sizes: Sizes, value: ir.Value) -> ir.Value:
     """The tensor that `value` is a reshape of, through any number of ops."""
-    while reshape_op := ops.producer(value, *_RESHAPES):
+    while reshape_op := ops.producer(value, *RESHAPES):
         source = reshape_op.operands[0]
         if not ops.is_plain_tensor(source):
             break

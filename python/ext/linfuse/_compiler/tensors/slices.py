@@ -23,7 +23,7 @@ class _Range:
     stride: int | ir.Value
 
 
-def _ranges(sizes: Sizes, op: ir.Operation) -> list[_Range]:
+def ranges_of(sizes: Sizes, op: ir.Operation) -> list[_Range]:
     view = op.opview
     offsets = ops.mixed(view.static_offsets, iter(view.offsets))
     extents = map(sizes.value, ops.mixed(view.static_sizes, iter(view.sizes)))
@@ -69,7 +69,7 @@ def squeeze_accesses(module: ir.Module) -> None:
 
 def _squeeze_slice(sizes: Sizes, op: ir.Operation) -> bool:
     inserts = op.name == "tensor.insert_slice"
-    whole, ranges = op.operands[int(inserts)], _ranges(sizes, op)
+    whole, ranges = op.operands[int(inserts)], ranges_of(sizes, op)
     if all(taken.size != 1 for taken in ranges):
         return False
     kept = [
@@ -150,7 +150,7 @@ def _is_live(user: ir.OpView) -> bool:
 
 def _slice_operands(sizes: Sizes, generic: Draft, slice_op: ir.Operation) -> list[ir.Operation]:
     """Replace a slice of `generic` with a generic on slices, and return those."""
-    taken = dict(zip(generic.inits[0].loops, _ranges(sizes, slice_op), strict=True))
+    taken = dict(zip(generic.inits[0].loops, ranges_of(sizes, slice_op), strict=True))
     new_slices = []
 
     def part_of(operand: Operand) -> Operand:
