@@ -16,7 +16,6 @@ from linfuse._codegen.nest import Nest, Source
 from linfuse._codegen.plan import MOST_UNROLLED_OPS, Plan
 from linfuse._codegen.vectorize import evaluate
 from linfuse._ir.emit import Values
-from linfuse._ir.structure import storage_bytes
 
 # A reduction loop as short as a filter's side is unrolled, and its overlapping windows share loads.
 _LONGEST_UNROLLED = 7
@@ -187,9 +186,7 @@ class BlockEmitter:
                 for n, init in enumerate(here.inits)
             ]
             if plan.reused is None:
-                for access in here.upcoming:
-                    if access.offset * storage_bytes(access.element) % prefetch.LINE_BYTES == 0:
-                        memory.prefetch(b, access)
+                prefetch.request_lines(b, here)
             results = evaluate(b, nest.body, plan.steps, lanes, here.positions, arguments)
             for n, (result, output) in enumerate(zip(results, here.outputs, strict=True)):
                 if n in nest.combiners:

@@ -9,10 +9,9 @@ from linfuse._codegen import memory
 from linfuse._codegen.blocks import BlockEmitter
 from linfuse._codegen.body import Body, is_strided
 from linfuse._codegen.builder import Builder, Index, equals
-from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
 from linfuse._codegen.plan import choose_plan, has_plan
-from linfuse._codegen.prefetch import with_next_tile
+from linfuse._codegen.prefetch import with_lead, with_next_tile
 from linfuse._codegen.staging import copy, for_each_chunk
 from linfuse._codegen.target import Target
 from linfuse._ir import emit
@@ -24,6 +23,8 @@ SEQUENTIAL = "linfuse.sequential"
 STREAM = "linfuse.stream"
 # An array on an op in a tile: the inputs whose next tile it is to prefetch.
 READ_AHEAD = "linfuse.read_ahead"
+# An array on an op: the inputs that no cache holds yet.
+UNCACHED = "linfuse.uncached"
 
 _NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
 _VIEWS = {"memref.alloc", "memref.alloca", "memref.subview", "memref.cast", "memref.dim"}
@@ -78,10 +79,12 @@ def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Val
     def emit_panel(panel: Nest) -> None:
         nest = panel.coalesced(b)
         plan = choose_plan(nest, target)
+        if UNCACHED in generic.op.attributes and plan.reused is None:
+            nest = with_lead(b, nest, plan, list(generic.op.attributes[UNCACHED]))
         if plan.staged and not any(nest.reduces) and nest.body.copies_an_input:
-            source, (output,) = nest.inputs[plan.staged[0]], nest.outputs
-            if isinstance(source, Access) and equals(output.strides[plan.lane_loop], 1):
-                return copy(b, nest, plan, source, output)
+            (output,) = nest.outputs
+            if equals(output.strides[plan.lane_loop], 1):
+                return copy(b, nest, plan, plan.staged[0], output)
         if READ_AHEAD in generic.op.attributes and not plan.chunks:
             nest = with_next_tile(b, nest, plan, list(generic.op.attributes[READ_AHEAD]))
         blocks = BlockEmitter(b, plan, STREAM in generic.op.attributes)

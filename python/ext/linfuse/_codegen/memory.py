@@ -164,10 +164,10 @@ def store(
     return None
 
 
-def prefetch(b: Builder, at: Access) -> None:
-    """Ask for the line of `at` in the second-level cache. Any address is safe."""
+def prefetch(b: Builder, at: Access, is_imminent: bool = False) -> None:
+    """Ask for the line of `at` in the second-level cache, or in the first. Any address is safe."""
     i32 = emit.integer_type(32)
-    read, level, data = (ir.IntegerAttr.get(i32, number) for number in (0, 2, 1))
+    read, level, data = (ir.IntegerAttr.get(i32, number) for number in (0, 2 + is_imminent, 1))
     emit.effect("llvm.intr.prefetch", at.address(b), rw=read, hint=level, cache=data)
 
 

@@ -32,7 +32,10 @@ class Nest:
     outputs: tuple[Access, ...]
     # For each output that accumulates, the op that merges its partial results, if there is one.
     combiners: dict[int, str | None]
-    upcoming: tuple[Access, ...] = ()  # What to prefetch. It moves with the loops too.
+    # What to prefetch, for later and for the next few steps. These move with the loops too.
+    upcoming: tuple[Access, ...] = ()
+    imminent: tuple[Access, ...] = ()
+    uncached: tuple[int, ...] = ()  # The inputs that come from memory.
 
     @classmethod
     def of(cls, b: Builder, generic: Generic, body: Body, dense_rows: bool) -> "Nest":
@@ -97,9 +100,8 @@ class Nest:
         if loop in self.body.indexed_loops:
             positions = with_item(positions, loop, b.add(positions[loop], start))
         moved = move(self.inputs), move(self.inits), move(self.outputs)
-        return Nest(
-            self.body, extents, self.reduces, positions, *moved, self.combiners, move(self.upcoming)
-        )
+        ahead = move(self.upcoming), move(self.imminent), self.uncached
+        return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners, *ahead)
 
     def coalesced(self, b: Builder) -> "Nest":
         """Merge each pair of loops that every operand walks as one. The outer one is left at 1."""

@@ -14,17 +14,45 @@ from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, distance
 from linfuse._ir.structure import storage_bytes
 
-LINE_BYTES = 64
+_LINE_BYTES = 64
+# About what a core reads while one line arrives from memory.
+_LEAD_BYTES = 768
+_LEAD_ROWS = 2
 # How many steps of a contraction's innermost loop pass between two rounds of requests.
 STEPS = 16
 _MOST_REQUESTS = 16
 
 
+def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
+    """Have `nest` ask for each line of these inputs shortly before it reads it."""
+
+    def ahead(access: Access) -> Access:
+        # Beside an operand that is transposed, rows are short, and the next ones lie elsewhere.
+        if plan.staged and not nest.combiners and len(plan.order) > 1:
+            return access.along(b, plan.order[-2], _LEAD_ROWS)
+        return access.moved(b, _LEAD_BYTES // storage_bytes(access.element))
+
+    imminent = tuple(map(ahead, _dense(nest, plan, positions)))
+    return replace(nest, imminent=imminent, uncached=tuple(positions))
+
+
 def with_next_tile(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
     """Have `nest` ask for what follows these inputs in memory, a line for each that it reads."""
-    inputs = (nest.inputs[position] for position in positions)
-    dense = (a for a in inputs if isinstance(a, Access) and equals(a.strides[plan.lane_loop], 1))
+    dense = _dense(nest, plan, positions)
     return replace(nest, upcoming=tuple(_following(b, nest, access) for access in dense))
+
+
+def _dense(nest: Nest, plan: Plan, positions: list[int]) -> list[Access]:
+    inputs = (nest.inputs[position] for position in positions)
+    return [a for a in inputs if isinstance(a, Access) and equals(a.strides[plan.lane_loop], 1)]
+
+
+def request_lines(b: Builder, here: Nest) -> None:
+    """Do one vector's share, in a nest that reuses no factor."""
+    for accesses, is_imminent in ((here.upcoming, False), (here.imminent, True)):
+        for access in accesses:
+            if access.offset * storage_bytes(access.element) % _LINE_BYTES == 0:
+                memory.prefetch(b, access, is_imminent)
 
 
 def with_next_chunk(b: Builder, chunk: Nest, plan: Plan) -> Nest:
@@ -59,7 +87,7 @@ def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
     term, lane = plan.order[-1], plan.lane_loop
     width = min(here.extents[lane].typical, plan.blocks[lane])
     for factor in here.upcoming:
-        line = max(1, LINE_BYTES // storage_bytes(factor.element))
+        line = max(1, _LINE_BYTES // storage_bytes(factor.element))
         (run, length), (across, count) = sorted(
             [(lane, width), (term, STEPS)], key=lambda pair: distance(factor.strides[pair[0]])
         )

@@ -17,6 +17,7 @@ from linfuse._ir.emit import Values
 from linfuse._ir.structure import storage_bytes
 
 _WIDEST_TRANSPOSE = 16  # A square of more lanes does not fit the registers.
+_LONG_RUN_BYTES = 4096  # The processor prefetches such a row by itself.
 _ALIASING_BYTES = 1024  # Rows a multiple of this apart fall into too few cache sets.
 
 
@@ -35,9 +36,7 @@ def for_each_chunk(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], N
             )
         part = with_next_chunk(b, part, plan)
         for position, (_, staged) in buffers.items():
-            source = part.inputs[position]
-            assert isinstance(source, Access)
-            copy(b, part, plan, source, staged)
+            copy(b, part, plan, position, staged)
             part = replace(part, inputs=with_item(part.inputs, position, staged))
         return visit(part)
 
@@ -69,8 +68,10 @@ def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Val
     return buffer, Access(memory.describe(b, buffer)[0].pointer, 0, tuple(strides), source.element)
 
 
-def copy(b: Builder, nest: Nest, plan: Plan, source: Access, destination: Access) -> None:
-    """Copy over the loops that move `destination`, which is contiguous along the lanes."""
+def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access) -> None:
+    """Copy an input over the loops that move `destination`, which is contiguous along the lanes."""
+    source = nest.inputs[position]
+    assert isinstance(source, Access)
     lane_loop, row = plan.lane_loop, nest.extents[plan.lane_loop]
     side = min(plan.lanes, _WIDEST_TRANSPOSE)
     across = None if equals(source.strides[lane_loop], 1) else dense_loop(nest, source)
@@ -89,7 +90,10 @@ def copy(b: Builder, nest: Nest, plan: Plan, source: Access, destination: Access
         def step(start: Index, count: Index, _: Values) -> Values:
             here, there = read.along(b, lane_loop, start), write.along(b, lane_loop, start)
             if across is not None:
-                _transpose(b, here, there, (lane_loop, across), nest.extents[across], count, side)
+                length = nest.extents[across]
+                is_short = length.typical * storage_bytes(source.element) < _LONG_RUN_BYTES
+                prefetches = is_short and position in nest.uncached
+                _transpose(b, here, there, (lane_loop, across), length, count, side, prefetches)
                 return []
             for first in range(0, count if isinstance(count, int) else 1, plan.lanes):
                 lanes = Lanes.first(b, b.subtract(count, first), plan.lanes)
@@ -114,6 +118,7 @@ def _transpose(
     length: Extent,
     rows: Index,
     side: int,
+    prefetches: bool,
 ) -> None:
     """Turn up to `side` rows of `source`, each `length` long, into columns of `destination`."""
     down, across = loops
@@ -123,6 +128,8 @@ def _transpose(
 
     def square(start: Index, _: Values) -> Values:
         vectors = [memory.load(b, row.moved(b, start), 1, Lanes(side)) for row in starts]
+        for row in starts if prefetches else []:
+            memory.prefetch(b, row.along(b, down, side).moved(b, start), is_imminent=True)
         half = side
         while half := half // 2:
             # Swap the off-diagonal blocks of each square of twice this size.

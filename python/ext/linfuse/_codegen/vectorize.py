@@ -174,7 +174,7 @@ class _Evaluation:
 
         def masked_side(number: int, taken: ir.Value) -> Values:
             active = lanes.where(b, taken)
-            if number < len(branch.regions) and not branch.regions[number].instructions:
+            if number < len(branch.regions) and self.is_harmless(branch.regions[number]):
                 return side(number, active)
             # What is uniform runs unmasked, which is safe only if some lane takes this side.
             return b.branch(
@@ -187,6 +187,13 @@ class _Evaluation:
         taken = self.vector(condition)
         pairs = zip(masked_side(0, taken), masked_side(1, b.negate(taken)), strict=True)
         return [b.apply("arith.select", taken, *pair) for pair in pairs]
+
+    def is_harmless(self, region: Region) -> bool:
+        """Whether `region` is safe with no lane active, and cheaper than asking if there is one."""
+        return len(region.instructions) <= 1 and all(
+            i.name == "memref.load" and not self.is_uniform(i.results[0])
+            for i in region.instructions
+        )
 
     def repeat(self, loop: Instruction, lanes: Lanes) -> Values:
         lower, upper, step = (self.scalar(value) for value in loop.operands[:3])

@@ -9,13 +9,13 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse._codegen import cost
-from linfuse._codegen.leaves import READ_AHEAD, STREAM
 from linfuse._codegen.target import Target
 from linfuse._compiler import marks
 from linfuse._compiler.decisions import Log, recording
 from linfuse._compiler.schedule.barriers import log_barriers
 from linfuse._compiler.schedule.graph import Node, build_graph
 from linfuse._compiler.schedule.guesses import Guesses
+from linfuse._compiler.schedule.hints import write_hints
 from linfuse._compiler.schedule.tiles import Kernel, Tiling, choose_tiling
 from linfuse._ir import emit, ops
 
@@ -172,27 +172,9 @@ class _Scheduler:
             self.tilings[kernel] = choose_tiling(kernel, self.target)
         return self.tilings[kernel]
 
-    def _read_ahead(self, group: _Group) -> None:
-        """Of several passes over a large input, the longest later one fetches the next tile."""
-        first_readers: dict[Hashable, Node] = {}
-        rereaders: dict[Hashable, list[Node]] = {}
-        for node in group.nodes:
-            for use, array in zip(node.work.uses, node.arrays, strict=True):
-                is_first = first_readers.setdefault(array, node) is node
-                is_input = array in list(first_readers[array].op.operands) and not use.is_factor
-                if is_input and not is_first and use.array_bytes > 2 * self.target.l2_bytes:
-                    rereaders.setdefault(array, []).append(node)
-        chosen: dict[Node, list[int]] = {}
-        for array, nodes in rereaders.items():
-            node = max(nodes, key=lambda node: node.work.cycles)
-            chosen.setdefault(node, []).append(list(node.op.operands).index(array))
-        for node, positions in chosen.items():
-            inputs = [n for n in positions if n < node.op.attributes["operandSegmentSizes"][0]]
-            node.op.attributes[READ_AHEAD] = ir.DenseI64ArrayAttr.get(inputs)
-
     def write(self, group: _Group, number: int) -> None:
         i64 = emit.integer_type(64)
-        self._read_ahead(group)
+        write_hints(group.nodes, self.target)
         for node in group.nodes:
             attributes = node.op.attributes
             attributes[marks.GROUP] = ir.IntegerAttr.get(i64, number)
@@ -201,11 +183,3 @@ class _Scheduler:
                 tiling = group.tiling if node is group.nodes[-1] else self.price([node])
                 attributes[marks.TILE_SIZES] = ir.DenseI64ArrayAttr.get(tiling.sizes)
                 attributes[marks.GRAIN] = ir.IntegerAttr.get(i64, tiling.grain)
-            written = sum(use.array_bytes for use in node.work.uses if use.is_written)
-            is_last_use = not any(user in group.nodes for user in node.consumers)
-            if (
-                is_last_use
-                and written >= self.target.l3_bytes // 2
-                and None not in node.work.extents
-            ):
-                attributes[STREAM] = ir.UnitAttr.get()

@@ -1,0 +1,41 @@
+"""Tells the leaves of a kernel what only its schedule knows: which arrays the caches will miss."""
+
+from collections.abc import Hashable
+
+from mlir import ir
+
+from linfuse._codegen.leaves import READ_AHEAD, STREAM, UNCACHED
+from linfuse._codegen.target import Target
+from linfuse._compiler.schedule.graph import Node
+
+
+def write_hints(nodes: list[Node], target: Target) -> None:
+    _mark_inputs(nodes, target)
+    for node in nodes:
+        written = sum(use.array_bytes for use in node.work.uses if use.is_written)
+        is_last_use = not any(user in nodes for user in node.consumers)
+        if is_last_use and written >= target.l3_bytes // 2 and None not in node.work.extents:
+            node.op.attributes[STREAM] = ir.UnitAttr.get()
+
+
+def _mark_inputs(nodes: list[Node], target: Target) -> None:
+    """The first pass over a large input waits for memory. The longest later one has time to spare."""
+    passes: dict[Hashable, list[Node]] = {}
+    made = {result for node in nodes for result in node.op.results}
+    for node in nodes:
+        for use, array in zip(node.work.uses, node.arrays, strict=True):
+            is_large = use.array_bytes > 2 * target.l2_bytes
+            if is_large and not use.is_factor and array not in made and array in _inputs(node):
+                readers = passes.setdefault(array, [])
+                readers += [] if node in readers else [node]
+    marked: dict[tuple[Node, str], list[int]] = {}
+    for array, (first, *later) in passes.items():
+        marked.setdefault((first, UNCACHED), []).append(_inputs(first).index(array))
+        if longest := max(later, key=lambda node: node.work.cycles, default=None):
+            marked.setdefault((longest, READ_AHEAD), []).append(_inputs(longest).index(array))
+    for (node, name), positions in marked.items():
+        node.op.attributes[name] = ir.DenseI64ArrayAttr.get(positions)
+
+
+def _inputs(node: Node) -> list[ir.Value]:
+    return list(node.op.operands)[: node.op.attributes["operandSegmentSizes"][0]]
