@@ -22,12 +22,17 @@ def black_scholes(spot: Tensor, strike: Tensor, years: Tensor) -> tuple[Tensor, 
     return call, call - spot + discounted
 
 
-@workload("pde", normal(2050, 2050), flops=2 * 7 * 2048**2)
-def heat_two_steps(u: Tensor) -> Tensor:
-    for _ in range(2):
-        centre = u[1:-1, 1:-1]
-        u = centre + 0.2 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - 4 * centre)
-    return u
+@workload("pde", *[uniform(1536, 1536, low=0, high=1)] * 2, flops=22 * 1536**2)
+def gray_scott(u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    def diffusion(field: Tensor) -> Tensor:
+        p = F.pad(field, (1, 1, 1, 1))
+        return p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 4 * field
+
+    reaction = u * v * v
+    return (
+        u + 0.16 * diffusion(u) - reaction + 0.035 * (1 - u),
+        v + 0.08 * diffusion(v) + reaction - 0.1 * v,
+    )
 
 
 @workload("physics", normal(2048, 3), gain(2048), flops=20 * 2048**2)
@@ -76,14 +81,14 @@ def layernorm_backward(x: Tensor, grad: Tensor, w: Tensor) -> tuple[Tensor, Tens
     return grad_x, (grad * unit).sum(0), grad.sum(0)
 
 
-@workload(
-    "backward",
-    *(normal(512, 768), weight(1024, 768), normal(512, 1024), normal(512, 1024)),
-    flops=4 * 512 * 768 * 1024,
-)
-def dense_backward(x: Tensor, w: Tensor, y: Tensor, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    grad = torch.where(y > 0, grad, 0)
-    return grad @ w, grad.T @ x, grad.sum(0)
+@workload("backward", *[normal(12, 256, 64)] * 4, flops=10 * 12 * 256**2 * 64)
+def attention_backward(
+    q: Tensor, k: Tensor, v: Tensor, grad: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    shares = (q @ k.mT / 8).softmax(-1)
+    inner = grad @ v.mT
+    scores = shares * (inner - (inner * shares).sum(-1, keepdim=True)) / 8
+    return scores @ k, scores.mT @ q, shares.mT @ grad
 
 
 @workload(
@@ -95,11 +100,9 @@ def embedding_mean(table: Tensor, ids: Tensor) -> Tensor:
 
 @workload(
     "statistics",
-    normal(4096, 384, mean=1, dtype="float64"),
-    flops=2 * 4096 * 384**2,
+    *(normal(*shape, dtype="float64") for shape in ((20_000, 96), (96,), (96, 96))),
+    flops=2 * 20_000 * 96 * 98,
     tolerance=1e-10,
 )
-def correlation(x: Tensor) -> Tensor:
-    centred = x - x.mean(0)
-    unit = centred / centred.square().sum(0).sqrt()
-    return unit.T @ unit
+def mahalanobis(x: Tensor, mean: Tensor, whitening: Tensor) -> Tensor:
+    return ((x - mean) @ whitening).square().sum(1).sqrt()

@@ -19,7 +19,7 @@ def write_hints(nodes: list[Node], target: Target) -> None:
 
 
 def _mark_inputs(nodes: list[Node], target: Target) -> None:
-    """The first pass over a large input waits for memory. The longest later one has time to spare."""
+    """The first pass over a large input waits for it. The longest later one has time to spare."""
     passes: dict[Hashable, list[Node]] = {}
     made = {result for node in nodes for result in node.op.results}
     for node in nodes:
