@@ -135,3 +135,9 @@ def test_overlapping_memrefs():
             exe(whole[:389], b, whole[shift : shift + 389])
             expected[shift : shift + 389] = 2 * expected[:389] + b
         equal(whole, expected, f"the buffer, with the output {shift} rows past the input,")
+
+
+def test_an_unknown_vector_width(monkeypatch):
+    monkeypatch.setenv("LINFUSE_VECTOR_BITS", "wide")
+    with raises("LINFUSE_VECTOR_BITS", "wide"):
+        build(add())

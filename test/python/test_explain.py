@@ -7,6 +7,7 @@ from pathlib import Path
 import linfuse
 import numpy as np
 import pytest
+from support.checks import raises
 from support.programs import BUFFERS, MATMULS
 
 CASES = sorted((Path(__file__).parents[1] / "cases").rglob("*.mlir"))
@@ -106,3 +107,8 @@ def test_a_reshape_does_not_keep_ops_apart():
 
 def test_an_op_without_loops_is_not_called_plain():
     assert linfuse.explain(CHAIN.replace("1024x1024x", "")).unvectorized == ()
+
+
+def test_inputs_are_only_for_profiling():
+    with raises("profile"):
+        linfuse.explain(CHAIN, inputs=[])

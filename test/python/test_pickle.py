@@ -5,6 +5,7 @@ from pathlib import Path
 
 import linfuse
 from linfuse import _pickling
+from linfuse._compiler import recipe
 from support.checks import adds, file, parse, raises
 from support.programs import add
 
@@ -35,7 +36,7 @@ def test_a_process_compiles_it_once():
 
 
 def test_a_large_file_has_to_be_unchanged(monkeypatch):
-    monkeypatch.setattr(_pickling, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(recipe, "_MOST_HELD_BYTES", 0)
     exe = linfuse.compile(path := file(add().encode()))
     adds(pickle.loads(pickle.dumps(exe)))
     path.write_text(add("tensor<3xf32>"))

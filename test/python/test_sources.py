@@ -113,9 +113,17 @@ def test_deeply_nested_regions():
 
 def test_byte_order_mark_and_crlf():
     text = "// Größe: 37 \N{MULTIPLICATION SIGN} 67\n" + add()
-    for variant in (text.replace("\n", "\r\n"), "\ufeff" + text):
+    for variant in (text.replace("\n", "\r\n"), text.replace("\n", "\r"), "\ufeff" + text):
         for source in (variant, file(variant.encode()), variant.encode()):
             adds(build(source))
+
+
+def test_every_line_end_ends_a_comment_and_is_counted():
+    for end in ("\r\n", "\r"):
+        with raises(r"\b3:1\b"):
+            build(f"// one{end}{end}]")
+        with raises("nests deeper than the limit"):
+            build("// a comment" + end + nested(10_000).replace("\n", end))
 
 
 def test_utf16_text():

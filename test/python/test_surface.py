@@ -11,22 +11,14 @@ from pathlib import Path
 import linfuse
 from linfuse import _cli
 from linfuse._report import records
+from linfuse._runtime import signature
 
 PACKAGE = Path(linfuse.__file__).parent
 # A part of the package may import those after it.
 LAYERS = [
-    *("_cli", "_torch", "_explain", "_report", "_compile", "_pickling", "_compiler", "_codegen"),
-    *(
-        "_pipeline",
-        "rewrite",
-        "match",
-        "passes",
-        "_runtime",
-        "_ir",
-        "_plugin",
-        "_errors",
-        "_native",
-    ),
+    *("_cli", "_torch", "_explain", "_report", "_pickling", "_compile", "_compiler", "_codegen"),
+    *("_pipeline", "rewrite", "match", "passes", "_runtime", "_ir", "_plugin", "_errors"),
+    "_native",
 ]
 
 
@@ -55,6 +47,8 @@ def surface():
     yield from describe("linfuse", linfuse)
     for name in ("Facts", "Kernel", "Limits", "SourceOp", "Unfused", "Unvectorized"):
         yield from (f"json {name}.{f.name}" for f in dataclasses.fields(getattr(records, name)))
+    for item in (signature.Signature, signature.Slot):
+        yield from describe(f"returned {item.__name__}", item)
     yield from (f"stage {name}" for name in linfuse.default_pipeline().names)
     for name, parser in _cli._parsers()[1].items():
         yield from (f"command {name} {flag}" for flag in parser._option_string_actions)
@@ -69,6 +63,8 @@ def test_imports_go_one_way():
     for path in PACKAGE.rglob("*.py"):
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())) if own in LAYERS else ():
+            if isinstance(node, ast.Import):
+                assert all(name.name.split(".")[0] != "linfuse" for name in node.names), path
             if isinstance(node, ast.ImportFrom) and node.module.startswith("linfuse"):
                 for part in node.module.split(".")[1:2] or [name.name for name in node.names]:
                     assert LAYERS.index(part) >= LAYERS.index(own), f"{path} imports {part}"

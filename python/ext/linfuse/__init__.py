@@ -1,6 +1,6 @@
 """Fuse a Linalg program and run it on the CPU as a Python function."""
 
-from linfuse import match, passes, rewrite
+from linfuse import _pickling, match, passes, rewrite
 from linfuse._compile import compile
 from linfuse._compiler.pipeline import default_pipeline
 from linfuse._errors import ArgumentError, Error, ExecutionError, PipelineError, SourceError
@@ -26,3 +26,5 @@ __all__ = [
     "plugin_path",
     "rewrite",
 ]
+
+_pickling.register()

@@ -1,19 +1,18 @@
 """`linfuse.compile`."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable
 from numbers import Integral
 from pathlib import Path
 
-from linfuse import _native, _pickling
+from linfuse import _native
 from linfuse._codegen.target import Target
 from linfuse._compiler.build import build
 from linfuse._compiler.entry import select_entry
 from linfuse._compiler.pipeline import default_pipeline
-from linfuse._compiler.source import Content, Source, name_source, parse
-from linfuse._errors import ArgumentError, Error
+from linfuse._compiler.recipe import Recipe
+from linfuse._compiler.source import Content, Source, parse
+from linfuse._errors import ArgumentError, naming
 from linfuse._pipeline import Pipeline
 from linfuse._runtime import cache as disk
 from linfuse._runtime.executable import Executable
@@ -61,8 +60,8 @@ def compile(
             program = build(module, signature, steps, target, paths, verify=pipeline is not None)
             if key:
                 disk.store(key, program)
-    recipe = _pickling.Recipe.of(content, entry, threads, paths, is_default=pipeline is None)
-    return Executable(program, target.threads, partial(name_source, content.path), recipe.reduce)
+    recipe = Recipe(content, entry, threads, paths).arguments if pipeline is None else None
+    return Executable(program, target.threads, content.path, recipe)
 
 
 def check_options(
@@ -80,13 +79,3 @@ def check_options(
     if not all(isinstance(path, str | os.PathLike) for path in given):
         raise ArgumentError(f"libraries has to be a list of paths, not {libraries!r}")
     return Target.host(threads and int(threads)), [Path(str(path)).absolute() for path in given]
-
-
-@contextmanager
-def naming(path: Path | None) -> Iterator[None]:
-    """Put the file's name in the errors about its program."""
-    try:
-        yield
-    except Error as error:
-        error.args = (name_source(path, str(error)),)
-        raise

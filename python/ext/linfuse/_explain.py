@@ -7,12 +7,13 @@ from typing import Any
 
 from mlir import ir
 
-from linfuse._compile import Libraries, check_options, naming
+from linfuse._compile import Libraries, check_options
 from linfuse._compiler import decisions
 from linfuse._compiler.build import build
 from linfuse._compiler.entry import select_entry
 from linfuse._compiler.pipeline import default_pipeline
 from linfuse._compiler.source import Content, Source, parse
+from linfuse._errors import ArgumentError, naming
 from linfuse._pipeline import Pipeline
 from linfuse._report import origins, page, text
 from linfuse._report.kernels import Survey
@@ -77,12 +78,14 @@ def explain(
         inputs: The arguments to profile it on. By default, seeded random ones.
     """
     target, paths = check_options(entry, threads, libraries)
+    if inputs is not None and not profile:
+        raise ArgumentError("explain takes inputs only with profile=True, or --profile")
     content = Content.of(source)
     with naming(content.path):
         module = parse(content)
         signature = select_entry(module, entry)
         with module.context, ir.Location.unknown():
-            labelled = origins.label(module, content.data)
+            labelled = origins.label(module, content.cleaned)
         decisions.start_recording(module)
         survey, stopwatch, apart = Survey(labelled), Stopwatch(), []
         pipeline = default_pipeline().insert_before("tile_and_fuse", survey.read_schedule)
@@ -91,7 +94,7 @@ def explain(
         if profile:
             pipeline = pipeline.insert_after("bufferize", *readers, stopwatch.time_kernels)
             program = build(module, signature, pipeline, target, paths)
-            executable = Executable(program, target.threads, str, tuple)
+            executable = Executable(program, target.threads)
             arguments = sample_arguments(signature) if inputs is None else inputs
             times = stopwatch.measure(lambda: executable(*arguments))
             timed = zip(survey.kernels, times, strict=True)

@@ -6,59 +6,34 @@ Format 1 is `restore(1, {"source": bytes, "entry": str | None, "threads": int | 
 "libraries": [str]})`, where the source is MLIR text or bytecode.
 """
 
+import copyreg
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import linfuse
+from linfuse._compile import compile
 from linfuse._compiler.source import Content
 from linfuse._errors import Error, SourceError
 from linfuse._runtime.executable import Executable
 
 _FORMAT = 1
-# A larger file is read again when it is pickled, so that a model's text does not stay in memory.
-_MOST_HELD_BYTES = 16 << 20
 _MOST_REMEMBERED = 16
 
 _restored: OrderedDict[str, Executable] = OrderedDict()
 _restoring = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Recipe:
-    source: bytes | Path
-    digest: str
-    options: dict[str, Any] | None  # None if it took a pipeline of the user's.
+def register() -> None:
+    copyreg.pickle(Executable, _reduce)
 
-    @classmethod
-    def of(
-        cls,
-        content: Content,
-        entry: str | None,
-        threads: int | None,
-        libraries: list[Path],
-        is_default: bool,
-    ) -> "Recipe":
-        if not is_default:
-            return cls(b"", "", None)
-        count = threads and int(threads)
-        options = {"entry": entry, "threads": count, "libraries": list(map(str, libraries))}
-        if content.path and content.path.is_file() and len(content.data) > _MOST_HELD_BYTES:
-            return cls(content.path.absolute(), content.digest, options)
-        return cls(content.data, "", options)
 
-    def reduce(self) -> tuple[Any, ...]:
-        if self.options is None:
-            raise Error(
-                "an executable with a custom pipeline cannot be pickled; apply your own steps to "
-                "the module first, and compile the result"
-            )
-        content = Content.of(self.source)
-        if self.digest and content.digest != self.digest:
-            raise SourceError(f"cannot pickle the executable: {content.path} has changed")
-        return restore, (_FORMAT, {"source": content.data, **self.options})
+def _reduce(executable: Executable) -> tuple[Any, ...]:
+    if executable._recipe is None:
+        raise Error(
+            "an executable with a custom pipeline cannot be pickled; apply your own steps to "
+            "the module first, and compile the result"
+        )
+    return restore, (_FORMAT, executable._recipe())
 
 
 def restore(version: int, state: dict[str, Any]) -> Executable:
@@ -69,7 +44,7 @@ def restore(version: int, state: dict[str, Any]) -> Executable:
     key = Content(state["source"]).digest + repr(options)
     with _restoring:
         if key not in _restored:
-            _restored[key] = linfuse.compile(state["source"], **options)
+            _restored[key] = compile(state["source"], **options)
         _restored.move_to_end(key)
         if len(_restored) > _MOST_REMEMBERED:
             _restored.popitem(last=False)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from linfuse._cli import files
 from linfuse._cli.progress import showing_progress
-from linfuse._errors import ArgumentError
 from linfuse._explain import explain
 
 SUMMARY = "say what is fused, what is not, and why"
@@ -18,8 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    if options.inputs and not options.profile:
-        raise ArgumentError("explain takes input files only with --profile")
     inputs = files.read_arrays(options.inputs) or None
     with showing_progress():
         report = explain(

@@ -8,6 +8,7 @@ from pathlib import Path
 from mlir import ir
 
 from linfuse import _native
+from linfuse._errors import ArgumentError
 
 _ATTRIBUTE = "linfuse.target"
 
@@ -58,9 +59,11 @@ class Target:
     def host(cls, threads: int | None = None) -> "Target":
         """This machine, less the vector extensions wider than `LINFUSE_VECTOR_BITS`."""
         cpu, features = _native.host_cpu()
-        widest = int(os.environ.get("LINFUSE_VECTOR_BITS") or 512)
+        widest = os.environ.get("LINFUSE_VECTOR_BITS") or "512"
+        if widest not in ("128", "256", "512"):
+            raise ArgumentError(f"LINFUSE_VECTOR_BITS has to be 128, 256 or 512, not {widest!r}")
         for bits, prefixes in ((512, ("avx512", "avx10", "amx")), (256, ("avx", "fma", "f16c"))):
-            if widest < bits:
+            if int(widest) < bits:
                 features = {f: on and not f.startswith(prefixes) for f, on in features.items()}
         if features.get("avx512bw") and features.get("avx512vl"):
             vector_bytes, registers = 64, 32

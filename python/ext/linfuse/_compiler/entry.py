@@ -7,7 +7,7 @@ from mlir import ir
 
 from linfuse import _native, passes
 from linfuse._compiler import marks
-from linfuse._errors import SourceError
+from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import ops
 from linfuse._ir.structure import shape_of
 from linfuse._pipeline import Pipeline
@@ -72,13 +72,13 @@ def _choose(functions: dict[str, ir.Operation], name: str | None) -> str:
     public = [n for n, op in functions.items() if "sym_visibility" not in op.attributes]
     listed = ", ".join(f"@{n}" for n in list(public or functions)[:20])
     if not functions:
-        raise SourceError(f"{ops.UNNAMED_SOURCE} defines no function")
+        raise SourceError(f"{UNNAMED_SOURCE} defines no function")
     if name is None and len(public) != 1 and "main" not in functions:
         raise SourceError(f"choose the entry function, with entry= or --entry, among {listed}")
     if name is None:
         return public[0] if len(public) == 1 else "main"
     if (name := name if name in functions else name.removeprefix("@")) not in functions:
-        raise SourceError(f"{ops.UNNAMED_SOURCE} has no function @{name}; it has {listed}")
+        raise SourceError(f"{UNNAMED_SOURCE} has no function @{name}; it has {listed}")
     return name
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 from mlir import ir
 
-from linfuse._errors import SourceError
+from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import ops
 
 Source: TypeAlias = str | bytes | os.PathLike[str] | ir.Module
@@ -75,24 +75,30 @@ class Content:
     def digest(self) -> str:
         return xxhash.xxh3_128_hexdigest(self.data)  # SHA-256 takes longer than reading a model.
 
+    @property
+    def is_bytecode(self) -> bool:
+        return self.data.startswith(_BYTECODE_MAGIC)
 
-def name_source(path: Path | None, message: str) -> str:
-    """Put the file's name in a message about its program."""
-    return message.replace(ops.UNNAMED_SOURCE, str(path)) if path else message
+    @property
+    def cleaned(self) -> bytes:
+        """Text without a byte-order mark, and with the only line end that MLIR counts."""
+        if self.is_bytecode:
+            return self.data
+        text = self.data.removeprefix(codecs.BOM_UTF8)
+        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def parse(content: Content) -> ir.Module:
     """Parse and verify the program, in a context of its own."""
-    data = content.data.removeprefix(codecs.BOM_UTF8)
-    is_bytecode = data.startswith(_BYTECODE_MAGIC)
-    if not is_bytecode:
+    data = content.cleaned
+    if not content.is_bytecode:
         _check_text(data)
     context = ir.Context(load_on_create_dialects=sorted(_DIALECTS))  # Loading all takes 20 ms.
     context.enable_multithreading(False)  # MLIR's threads would not survive a fork.
     try:
         module = ir.Module.parse(data, context)
     except ir.MLIRError as error:
-        explain = _explain_bytecode_error if is_bytecode else _explain_text_error
+        explain = _explain_bytecode_error if content.is_bytecode else _explain_text_error
         raise SourceError(explain(error, data)) from None
     _drop_schedules(module)
     _check_ops(module)
@@ -114,17 +120,17 @@ def _check_text(data: bytes) -> None:
         data.isascii() or data.decode()
     except UnicodeDecodeError as error:
         raise SourceError(
-            f"{ops.UNNAMED_SOURCE} is neither UTF-8 text nor MLIR bytecode (see byte "
+            f"{UNNAMED_SOURCE} is neither UTF-8 text nor MLIR bytecode (see byte "
             f"{error.start}); if it is text in another encoding, save it as UTF-8"
         ) from None
     if b"\0" in data[:1024]:
-        raise SourceError(f"{ops.UNNAMED_SOURCE} has zero bytes, so it is not UTF-8 text")
+        raise SourceError(f"{UNNAMED_SOURCE} has zero bytes, so it is not UTF-8 text")
     # Weights come last, in a section of their own that nests no further.
     end = data.rfind(b"\n{-#") if data[-64:].rstrip().endswith(b"#-}") else -1
     code = _STRING_OR_COMMENT.sub(b"", data if end < 0 else data[:end])
     changes = np.frombuffer(code.translate(_DEPTH_CHANGE, _NO_BRACKET), np.int8)
     if changes.cumsum(dtype=np.int32).max(initial=0) > MOST_NESTING:
-        raise SourceError(f"{ops.UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
+        raise SourceError(f"{UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
 
 
 def _drop_schedules(module: ir.Module) -> None:
@@ -146,14 +152,14 @@ def _check_ops(module: ir.Module) -> None:
             for inner in block.operations
         ]
         if (count := count + len(level)) > MOST_OPS:
-            raise SourceError(f"{ops.UNNAMED_SOURCE} has more than the limit of {MOST_OPS:,} ops")
+            raise SourceError(f"{UNNAMED_SOURCE} has more than the limit of {MOST_OPS:,} ops")
         for op in level:
             if (dialect := op.name.partition(".")[0]) not in _DIALECTS:
                 advice = _ADVICE.get(dialect, "lower it to Linalg first")
                 raise SourceError(f"{ops.place_of(op.location)}: cannot run {op.name}; {advice}")
         if not level:
             return
-    raise SourceError(f"{ops.UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
+    raise SourceError(f"{UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
 
 
 def _describe(error: ir.MLIRError) -> str:
@@ -178,7 +184,7 @@ def _explain_text_error(error: ir.MLIRError, data: bytes) -> str:
     if re.fullmatch(rb"[^\n{]{1,4096}\.mlir(bc)?", data):
         return f"{message}\nA str is taken for IR; to read a file, pass pathlib.Path(name)"
     name, line, column = ops.position_of(error.error_diagnostics[0].location) or ("", 0, 0)
-    if name != ops.UNNAMED_SOURCE or line < 1:
+    if name != UNNAMED_SOURCE or line < 1:
         return _advise(message)
     start = 0
     for _ in range(line - 1):

@@ -5,10 +5,9 @@ from typing import TypeAlias
 
 from mlir import ir
 
-Op: TypeAlias = ir.Operation | ir.OpView
+from linfuse._errors import UNNAMED_SOURCE
 
-# What a message calls a source that is no file.
-UNNAMED_SOURCE = "<source>"
+Op: TypeAlias = ir.Operation | ir.OpView
 
 # Dialects whose ops neither write memory nor stop the program. Stage `guard` has already put a
 # `cf.assert` before those that could.

@@ -8,6 +8,7 @@ from math import prod
 from mlir import ir
 
 from linfuse import _native
+from linfuse._errors import UNNAMED_SOURCE
 from linfuse._ir import ops
 from linfuse._ir.structure import shape_of, storage_bytes
 from linfuse._report.records import SourceOp
@@ -81,8 +82,8 @@ def _is_view(op: ir.Operation) -> bool:
 
 
 def _describe(op: ir.Operation, ids: dict[ir.Operation, int], lines: "_Lines") -> Origin:
-    file, line, _ = ops.position_of(op.location) or (ops.UNNAMED_SOURCE, None, 0)
-    origin = Origin(SourceOp(ids[op], op.name, None if file == ops.UNNAMED_SOURCE else file, line))
+    file, line, _ = ops.position_of(op.location) or (UNNAMED_SOURCE, None, 0)
+    origin = Origin(SourceOp(ids[op], op.name, None if file == UNNAMED_SOURCE else file, line))
     buffers = [value for value in op.operands if isinstance(value.type, ir.MemRefType)]
     outputs = list(op.results) or buffers[-1:]
     if buffers:
@@ -119,7 +120,7 @@ class _Lines:
     def name_of(self, value: ir.Value) -> str | None:
         file, line, column = ops.position_of(value.location) or ("", 0, 0)
         self._lines = self._lines or self._text.split(b"\n")
-        if file != ops.UNNAMED_SOURCE or not 0 < line <= len(self._lines):
+        if file != UNNAMED_SOURCE or not 0 < line <= len(self._lines):
             return None
         before, after = self._lines[line - 1][: column - 1], self._lines[line - 1][column - 1 :]
         found = re.match(rb"(%s)" % _NAME, after) or re.search(rb"(%s)\s*=\s*$" % _NAME, before)

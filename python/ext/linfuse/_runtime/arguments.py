@@ -55,7 +55,8 @@ def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> 
             f"{label} has dtype {array.dtype}, but {slot.type} needs {slot.dtype}; "
             f"convert it with .astype('{slot.dtype}')"
         )
-    if not slot.fits(array.shape):
+    sizes = zip(slot.shape, array.shape, strict=False)
+    if array.ndim != len(slot.shape) or any(wanted not in (None, size) for wanted, size in sizes):
         raise ArgumentError(f"{label} has shape {array.shape}, which does not fit {slot.type}")
     if slot.is_written or is_output:
         if not array.flags.writeable:

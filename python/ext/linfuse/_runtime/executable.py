@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Callable
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from linfuse._errors import ArgumentError, ExecutionError
+from linfuse._errors import ArgumentError, ExecutionError, name_source
 from linfuse._runtime.arguments import as_array, overlap, prepared
 from linfuse._runtime.image import MAIN, Program
 from linfuse._runtime.signature import Signature
@@ -20,12 +21,12 @@ class Executable:
         self,
         program: Program,
         threads: int,
-        name_source: Callable[[str], str],
-        reduce: Callable[[], tuple[Any, ...]],
+        path: Path | None = None,
+        recipe: Callable[[], dict[str, Any]] | None = None,
     ) -> None:
         """Not for users: call `linfuse.compile`."""
         self._program, self._threads = program, threads
-        self._name_source, self._reduce = name_source, reduce
+        self._path, self._recipe = path, recipe
         self._call = program.image.bind(MAIN, program.signature, program.constants, threads).call
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
@@ -49,7 +50,7 @@ class Executable:
             with prepared(self.signature, arguments) as arrays:
                 return self._call(arrays, (), True)
         except ExecutionError as fault:
-            raise ExecutionError(self._name_source(str(fault))) from None
+            raise ExecutionError(name_source(self._path, str(fault))) from None
 
     def _call_into(self, arguments: tuple[Any, ...], out: Any) -> Any:
         slots = self.signature.results
@@ -85,7 +86,7 @@ class Executable:
 
     @property
     def signature(self) -> Signature:
-        """Its `name`, `parameters` and `results`. Each of those has `type`, `dtype` and `shape`."""
+        """The function's name, and what it takes and gives."""
         return self._program.signature
 
     @property
@@ -108,9 +109,6 @@ class Executable:
 
     def __repr__(self) -> str:
         return f"<linfuse.Executable {self.signature}, threads={self._threads}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduce()
 
     def __deepcopy__(self, _: object = None) -> "Executable":
         return self

@@ -24,12 +24,7 @@ class Slot:
     shape: tuple[int | None, ...]  # None for a dynamic size.
     # In elements, with None for a dynamic one. Only a memref with a layout has them.
     strides: tuple[int | None, ...] | None = None
-    is_written: bool = False
-
-    def fits(self, shape: tuple[int, ...]) -> bool:
-        return len(shape) == len(self.shape) and all(
-            wanted in (None, size) for wanted, size in zip(self.shape, shape, strict=True)
-        )
+    is_written: bool = False  # Whether it is a memref that the program may write to.
 
 
 @dataclass(frozen=True)

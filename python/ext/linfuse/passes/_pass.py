@@ -27,13 +27,13 @@ class Pass:
         name: The pass's name in a textual pipeline.
         options: Values by the option's name in a textual pipeline.
         anchor: The op to nest the pass on, or None to run it on the module.
-        follower: A pass that completes this one, and runs right after it.
     """
 
     name: str
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     anchor: str | None = None
-    follower: "Pass | None" = None
+    # A pass that completes this one, and runs right after it.
+    _follower: "Pass | None" = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         for word in (self.name, *self.options, self.anchor or "any"):
@@ -47,7 +47,7 @@ class Pass:
         text = f"{self.name}{{{options}}}" if options else self.name
         if self.anchor:
             text = f"{self.anchor}({text})"
-        return f"{text},{self.follower}" if self.follower else text
+        return f"{text},{self._follower}" if self._follower else text
 
 
 def _spell(value: object) -> str:
@@ -102,7 +102,7 @@ def configure(
 
 def follow(first: Pass, second: Pass) -> Pass:
     """Return `first`, completed by `second`."""
-    return replace(first, follower=second)
+    return replace(first, _follower=second)
 
 
 def suggest(wrong: str, names: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """Concatenations and updates of slices as generics, which fuse into the ops that read them."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 from mlir import ir
 from mlir.dialects import arith
@@ -18,6 +18,8 @@ _INSERT = "tensor.insert_slice"
 _MOST_PARTS = 4
 # How many ops deep the parts are computed in place, rather than read.
 _DEEPEST = 8
+
+_Element = Callable[[emit.Values], ir.Value]  # Builds the element at some indices.
 
 
 def generalize_inserts(module: ir.Module) -> None:
@@ -75,20 +77,14 @@ class _Assembler:
         """Returns the ops that may no longer be needed, users first."""
         sizes, result = self.sizes, chain[0].result
         self.block, shape = chain[0].block, sizes.shape(result)
-        base = chain[-1].operands[1]
-
-        def element_at(position: emit.Values) -> ir.Value:
-            return self._element(base, position, 0)
-
+        element_at: _Element = partial(self._element, chain[-1].operands[1])
         for insert in reversed(chain):
             element_at = self._over(insert, element_at)
         whole = emit.tabulate(reshapes.empty(sizes, shape, result.type.element_type), element_at)
         reshapes.replace(sizes, result, sizes.record(whole, shape))
         return chain + self.absorbed
 
-    def _over(
-        self, insert: ir.Operation, beneath: Callable[[emit.Values], ir.Value]
-    ) -> Callable[[emit.Values], ir.Value]:
+    def _over(self, insert: ir.Operation, beneath: _Element) -> _Element:
         """How to compute an element after `insert`, given how to before it."""
         sizes, part, ranges = self.sizes, insert.operands[0], ranges_of(self.sizes, insert)
         if part.type.rank < len(ranges):
@@ -110,13 +106,13 @@ class _Assembler:
             return emit.either(
                 is_inside,
                 part.type.element_type,
-                lambda: self._element(part, indices, 0),
+                lambda: self._element(part, indices),
                 lambda: beneath(position),
             )
 
         return element_at
 
-    def _element(self, array: ir.Value, indices: emit.Values, depth: int) -> ir.Value:
+    def _element(self, array: ir.Value, indices: emit.Values, depth: int = 0) -> ir.Value:
         if ops.producer(array, "tensor.empty"):
             return emit.constant(array.type.element_type, 0)
         if (scalar := fill_value(array)) is not None:
