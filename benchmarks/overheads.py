@@ -9,6 +9,7 @@ import timeit
 
 import linfuse
 import numpy as np
+from mlir import ir
 
 CHAIN = [("mul", "%next", "%v, %y")]
 DIAMOND = [
@@ -34,6 +35,21 @@ def program(step: list[tuple[str, str, str]], count: int, shape: str = "37x67") 
     return "\n".join([*lines, f"return %next{count - 1} : !t", "}"])
 
 
+def chain_on_buffers(count: int) -> str:
+    """Each op writes a part of a buffer of its own, which the next one reads."""
+    whole, part = "memref<64x64xf32>", "memref<37x64xf32, strided<[64, 1]>>"
+    lines = [f"func.func @main(%v0: {part}, %out: {part}) {{"]
+    for n in range(1, count + 1):
+        lines += [
+            f"%b{n} = memref.alloc() : {whole}",
+            f"%v{n} = memref.subview %b{n}[0, 0] [37, 64] [1, 1] : {whole} to {part}",
+            f"linalg.add ins(%v{n - 1}, %v0 : {part}, {part}) outs(%v{n} : {part})",
+        ]
+    return "\n".join(
+        [*lines, f"linalg.copy ins(%v{count} : {part}) outs(%out : {part})", "return }"]
+    )
+
+
 def main() -> None:
     x = np.ones(8, np.float32)
     ours, theirs = (
@@ -53,6 +69,11 @@ def main() -> None:
             text, start = program(step, ops // len(step)), time.perf_counter()
             linfuse.compile(text, cache=False)
             print(f"a {name} of {ops:,} ops: {time.perf_counter() - start:.1f} s")
+    fusion = linfuse.Pipeline([linfuse.passes.linfuse_fuse_buffers(tile_sizes=[8])])
+    for ops in (1_000, 10_000):
+        module = ir.Module.parse(chain_on_buffers(ops), ir.Context())
+        (timing,) = fusion.run(module, timed=True, verify=False)
+        print(f"linfuse-fuse-buffers on a chain of {ops:,} ops: {timing.seconds:.2f} s")
 
 
 if __name__ == "__main__":
