@@ -10,7 +10,7 @@ from linfuse._compiler import marks
 from linfuse._compiler.entry import slot_of
 from linfuse._errors import SourceError
 from linfuse._ir import emit, ops
-from linfuse._ir.structure import storage_bytes
+from linfuse._ir.structure import bytes_of, storage_bytes
 from linfuse._runtime.image import INITIALIZER, MAIN
 
 # A literal of up to this many elements stays in the code.
@@ -42,7 +42,7 @@ class Constants:
             values = list(ops.outside_uses(op))
             if all(map(self.has, values)) and not ops.find(op, ("func.call", "memref.get_global")):
                 self.sources[op] = values
-                own = _bytes(op.results[0]) if op.name == "arith.constant" else 0
+                own = (op.name == "arith.constant" and bytes_of(op.result)) or 0
                 self._weight[op] = own + sum(self._weight[v.owner.operation] for v in values)
 
     def has(self, value: ir.Value) -> bool:
@@ -54,7 +54,7 @@ class Constants:
         for op in reversed(self.sources):
             users = (_top(use.owner.operation) for result in op.results for use in result.uses)
             if any(user not in self.sources or user in remaining for user in users):
-                size = sum(map(_bytes, op.results))
+                size = sum(bytes_of(result) or 0 for result in op.results)
                 computes = op.name in ("linalg.generic", "tensor.insert_slice")
                 if computes and 0 < size <= _MOST_GROWTH * self._weight[op] and _has_dtypes(op):
                     kept.append(op)
@@ -223,9 +223,3 @@ def _has_dtypes(op: ir.Operation) -> bool:
         return all(slot_of(result.type, "") for result in op.results)
     except SourceError:
         return False
-
-
-def _bytes(value: ir.Value) -> int:
-    if not isinstance(value.type, ir.RankedTensorType):
-        return 0
-    return int(prod(value.type.shape)) * storage_bytes(value.type.element_type)

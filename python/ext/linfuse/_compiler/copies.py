@@ -1,14 +1,12 @@
 """Makes ops of the large copies that bufferization would add, so that threads share them."""
 
-from math import prod
-
 from mlir import ir
 
 from linfuse._compiler import marks
 from linfuse._compiler.layouts.transposes import transposed
 from linfuse._compiler.tensors.reshapes import RESHAPES
 from linfuse._ir import ops
-from linfuse._ir.structure import shape_of, storage_bytes
+from linfuse._ir.structure import bytes_of
 
 # One thread copies less than this before another would have started.
 _LEAST_BYTES = 64 << 10
@@ -25,8 +23,7 @@ def expose_copies(module: ir.Module) -> None:
 
 
 def _is_large(value: ir.Value) -> bool:
-    elements = prod(_LEAST_BYTES if size is None else size for size in shape_of(value.type))
-    return elements * storage_bytes(value.type.element_type) >= _LEAST_BYTES
+    return (size := bytes_of(value)) is None or size >= _LEAST_BYTES
 
 
 def _is_borrowed(value: ir.Value) -> bool:

@@ -96,8 +96,9 @@ def branch(condition: ir.Value, then: Callable[[], Values], otherwise: Values = 
     return list(built.results)
 
 
-def index(number: int) -> ir.Value:
-    return constant(index_type(), number)
+def index(number: int | ir.Value) -> ir.Value:
+    """A constant for a number. A value is left as it is."""
+    return constant(index_type(), number) if isinstance(number, int) else number
 
 
 def loop_index(loop: int) -> ir.Value:

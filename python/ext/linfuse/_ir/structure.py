@@ -163,6 +163,15 @@ def shape_of(of: ir.Type) -> list[int | None]:
     return [None if size < 0 else size for size in of.shape]
 
 
+def bytes_of(value: ir.Value) -> int | None:
+    """The size of an array, or None if that is dynamic. Anything else has 0."""
+    if not isinstance(value.type, ir.RankedTensorType | ir.MemRefType):
+        return 0
+    if not value.type.has_static_shape:
+        return None
+    return int(prod(value.type.shape)) * storage_bytes(value.type.element_type)
+
+
 def load_in_body(generic: Generic, operand: Operand) -> None:
     """Have the body fetch the element of an input itself. The op then only takes its shape."""
     if not operand.is_read or not isinstance(operand.value.type, ir.ShapedType):

@@ -10,8 +10,8 @@ from linfuse._codegen.target import Target
 from linfuse._compiler import marks
 from linfuse._compiler.lowering import outline
 from linfuse._ir import ops
-from linfuse._ir.structure import Generic
-from linfuse._report.origins import Origin, bytes_of, ids_in
+from linfuse._ir.structure import Generic, bytes_of
+from linfuse._report.origins import Origin, ids_in
 from linfuse._report.records import Kernel, SourceOp, Unvectorized
 from linfuse._runtime.image import INITIALIZER
 

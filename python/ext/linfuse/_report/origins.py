@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import prod
 
 from mlir import ir
 
 from linfuse import _native
 from linfuse._errors import UNNAMED_SOURCE
 from linfuse._ir import ops
-from linfuse._ir.structure import shape_of, storage_bytes
+from linfuse._ir.structure import bytes_of
 from linfuse._report.records import SourceOp
 
 _LABEL = "linfuse.op."
@@ -52,15 +51,6 @@ def ids_in(location: ir.Location) -> list[int]:
     if location.is_a_name() and location.name_str.startswith(_LABEL):
         return [int(location.name_str.removeprefix(_LABEL))]
     return []
-
-
-def bytes_of(value: ir.Value) -> int | None:
-    sizes = shape_of(value.type)
-    if not isinstance(value.type, ir.RankedTensorType | ir.MemRefType):
-        return 0
-    return (
-        None if None in sizes else prod(value.type.shape) * storage_bytes(value.type.element_type)
-    )
 
 
 def _outermost(root: ops.Op) -> Iterator[ir.Operation]:

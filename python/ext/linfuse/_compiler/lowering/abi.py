@@ -180,22 +180,20 @@ def buffer_at(pointer: ir.Value, of: ir.MemRefType, dynamic: list[ir.Value]) -> 
 def contiguous_buffer_at(pointer: ir.Value, of: ir.MemRefType, sizes: list[ir.Value]) -> ir.Value:
     """A buffer in row-major order, with the given dynamic `sizes`."""
     offset, *fields = static_fields(of)
-    index = emit.index_type()
     dynamic_strides: list[ir.Value] = []
     if None in fields[of.rank :]:
         remaining = iter(sizes)
         all_sizes = [
-            next(remaining) if size is None else emit.constant(index, size)
-            for size in fields[: of.rank]
+            next(remaining) if size is None else emit.index(size) for size in fields[: of.rank]
         ]
-        stride = emit.constant(index, 1)
+        stride = emit.index(1)
         for size, static_stride in reversed(list(zip(all_sizes, fields[of.rank :], strict=True))):
             if static_stride is None:
                 dynamic_strides.insert(0, stride)
             else:
-                stride = emit.constant(index, static_stride)
+                stride = emit.index(static_stride)
             stride = emit.apply("arith.muli", stride, size)
-    offsets = [emit.constant(index, 0)] if offset is None else []
+    offsets = [emit.index(0)] if offset is None else []
     return buffer_at(pointer, of, [*offsets, *sizes, *dynamic_strides])
 
 

@@ -82,8 +82,7 @@ def _read_argument(record: abi.Words, of: ir.Type, own: dict[str, ir.Attribute])
     if marks.TENSOR in own:
         return abi.contiguous_buffer_at(pointer, of, read_dynamic(fields[: of.rank]))
     if offset is None:
-        zero = emit.constant(emit.index_type(), 0)
-        return abi.buffer_at(pointer, of, [zero, *read_dynamic(fields)])
+        return abi.buffer_at(pointer, of, [emit.index(0), *read_dynamic(fields)])
     base = abi.advance(pointer, -offset * abi.element_bytes(of.element_type), emit.integer_type(8))
     return abi.buffer_at(base, of, read_dynamic(fields))
 

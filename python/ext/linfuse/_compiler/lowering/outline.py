@@ -12,6 +12,7 @@ from typing import TypeAlias
 from mlir import ir
 from mlir.dialects import func
 
+from linfuse._compiler import marks
 from linfuse._compiler.lowering import abi
 from linfuse._ir import emit, ops
 
@@ -77,7 +78,7 @@ class _Outliner:
             else:
                 signature = ir.FunctionType.get([closure.type, i64, i64], [])
                 address = func.ConstantOp(signature, name).result
-                tiles = abi.as_word(_value_of(count))
+                tiles = abi.as_word(emit.index(count))
                 self.runtime.call("linfuse_parallel", address, closure, tiles, call_site.result)
         return record.position
 
@@ -87,8 +88,8 @@ class _Outliner:
         for op in ops.nested(task):
             if op.name == "cf.assert":
                 assertions.append(op)
-            elif op.name == "linalg.generic" and "linfuse.group" in op.attributes:
-                del op.attributes["linfuse.group"]
+            elif op.name == "linalg.generic" and marks.GROUP in op.attributes:
+                del op.attributes[marks.GROUP]
         messages = [abi.fault_message(assertion) for assertion in assertions]
         for number, assertion in enumerate(assertions):
             assertion.attributes["msg"] = ir.StringAttr.get("")
@@ -143,20 +144,20 @@ def may_use_threads(kernel: ir.OpView) -> bool:
 
 
 def _grain_of(kernel: ir.OpView) -> int:
-    if "linfuse.grain" in kernel.attributes:
-        return max(kernel.attributes["linfuse.grain"].value, 1)
+    if marks.GRAIN in kernel.attributes:
+        return max(kernel.attributes[marks.GRAIN].value, 1)
     return 1 if any(op.name in _LOOPS for op in ops.nested(kernel)[1:]) else _SCALAR_GRAIN
 
 
 def _bounds_of(kernel: ir.OpView) -> list[tuple[Index, Index, Index]]:
     """The lower bound, upper bound and step of each loop."""
 
-    def known(value: ir.Value) -> Index:
-        return value if (number := ops.integer(value)) is None else number
+    def known(bound: Index) -> Index:
+        number = bound if isinstance(bound, int) else ops.integer(bound)
+        return bound if number is None else number
 
     def mixed(static: ir.DenseI64ArrayAttr, dynamic: ir.OpOperandList) -> list[Index]:
-        marker, remaining = ir.ShapedType.get_dynamic_size(), iter(dynamic)
-        return [known(next(remaining)) if number == marker else number for number in static]
+        return list(map(known, ops.mixed(static, iter(dynamic))))
 
     if kernel.operation.name == "scf.forall":
         lower = mixed(kernel.staticLowerBound, kernel.dynamicLowerBound)
@@ -170,23 +171,19 @@ def _bounds_of(kernel: ir.OpView) -> list[tuple[Index, Index, Index]]:
     return list(zip(lower, upper, steps, strict=True))
 
 
-def _value_of(index: Index) -> ir.Value:
-    return emit.constant(emit.index_type(), index) if isinstance(index, int) else index
-
-
 def _trip_count(lower: Index, upper: Index, step: Index) -> Index:
     if isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int):
         return len(range(lower, upper, step))
-    span = emit.apply("arith.subi", _value_of(upper), _value_of(lower))
-    span = emit.apply("arith.maxsi", span, _value_of(0))
-    return emit.apply("arith.ceildivui", span, _value_of(step))
+    span = emit.apply("arith.subi", emit.index(upper), emit.index(lower))
+    span = emit.apply("arith.maxsi", span, emit.index(0))
+    return emit.apply("arith.ceildivui", span, emit.index(step))
 
 
 def _product(factors: list[Index]) -> Index:
     total: Index = prod(factor for factor in factors if isinstance(factor, int))
     for factor in factors:
         if not isinstance(factor, int):
-            total = emit.apply("arith.muli", factor, _value_of(total))
+            total = emit.apply("arith.muli", factor, emit.index(total))
     return total
 
 
@@ -201,20 +198,20 @@ def _move_tiles(kernel: ir.OpView, trips: list[Index], begin: ir.Value, end: ir.
         loops = list(zip(body.arguments, _bounds_of(kernel), trips, strict=True))
         for position, (lower, _, step), count in reversed(loops):
             if isinstance(count, int) and count <= 1:
-                position.replace_all_uses_with(_value_of(lower))
+                position.replace_all_uses_with(emit.index(lower))
                 continue
-            trip = emit.apply("arith.remui", tile, _value_of(count))
-            tile = emit.apply("arith.divui", tile, _value_of(count))
+            trip = emit.apply("arith.remui", tile, emit.index(count))
+            tile = emit.apply("arith.divui", tile, emit.index(count))
             position.replace_all_uses_with(_position(trip, lower, step))
         for op in list(body.operations)[:-1]:
             ir.InsertionPoint.current.block.append(op)
         return []
 
     if all(isinstance(count, int) and count == 1 for count in trips):
-        run_tile(_value_of(0))
+        run_tile(emit.index(0))
     else:
         bounds = (emit.op("arith.index_cast", emit.index_type(), bound) for bound in (begin, end))
-        emit.loop(next(bounds), next(bounds), _value_of(1), [], run_tile)
+        emit.loop(next(bounds), next(bounds), emit.index(1), [], run_tile)
     kernel.erase()
 
 
@@ -223,8 +220,8 @@ def _position(trip: ir.Value, lower: Index, step: Index) -> ir.Value:
         # As an affine op, which folds into the tile's size and shows the values that it takes.
         scale = ir.AffineMap.get(1, 0, [ir.AffineDimExpr.get(0) * step + lower])
         return emit.apply("affine.apply", trip, map=ir.AffineMapAttr.get(scale))
-    offset = emit.apply("arith.muli", trip, _value_of(step))
-    return emit.apply("arith.addi", offset, _value_of(lower))
+    offset = emit.apply("arith.muli", trip, emit.index(step))
+    return emit.apply("arith.addi", offset, emit.index(lower))
 
 
 def _isolate(task: func.FuncOp) -> list[ir.Value]:

@@ -28,13 +28,9 @@ def _cast(value: ir.Value, to: ir.Type) -> ir.Value:
     return value if value.type == to else tensor.cast(to, value)
 
 
-def _value(size: int | ir.Value) -> ir.Value:
-    return emit.index(size) if isinstance(size, int) else size
-
-
 def _require_equal(found: int | ir.Value, wanted: int | ir.Value, op: ir.Operation) -> None:
     if not (isinstance(found, int) and isinstance(wanted, int)):
-        is_equal = arith.cmpi(arith.CmpIPredicate.eq, _value(found), _value(wanted))
+        is_equal = arith.cmpi(arith.CmpIPredicate.eq, emit.index(found), emit.index(wanted))
         emit.check(is_equal, f"the sizes of the operands of {op.name} disagree")
 
 
@@ -74,7 +70,7 @@ def _packing(op: ir.Operation) -> tuple[list[int], dict[int, ir.Value]]:
     order = list(op.attributes["outer_dims_perm"]) if "outer_dims_perm" in op.attributes else []
     order = order or list(range(plain.type.rank))
     sizes = ops.mixed(op.attributes["static_inner_tiles"], iter(op.opview.inner_tiles))
-    tiles = dict(zip(op.attributes["inner_dims_pos"], map(_value, sizes), strict=True))
+    tiles = dict(zip(op.attributes["inner_dims_pos"], map(emit.index, sizes), strict=True))
     if not (plain.type.has_static_shape and packed.type.has_static_shape):
         outer = [emit.size(plain, dim) for dim in range(plain.type.rank)]
         outer = [arith.ceildivsi(n, tiles[d]) if d in tiles else n for d, n in enumerate(outer)]
@@ -119,7 +115,7 @@ def _concat(op: ir.Operation) -> ir.Value:
     for shape in shapes:
         last, size = offsets[-1], shape[along]
         is_known = isinstance(last, int) and isinstance(size, int)
-        offsets.append(last + size if is_known else arith.addi(_value(last), _value(size)))  # type: ignore[operator]
+        offsets.append(last + size if is_known else arith.addi(emit.index(last), emit.index(size)))  # type: ignore[operator]
         for dim, (found, wanted) in enumerate(zip(shape, shapes[0], strict=True)):
             if dim != along and shape is not shapes[0]:
                 _require_equal(found, wanted, op)
@@ -192,7 +188,7 @@ def _scatter(op: ir.Operation) -> ir.Value:
     def insert(at: Values, whole: ir.Value) -> Values:
         if len(at) == len(parts.sizes):
             return [tensor.insert(emit.element(source, at), whole, parts.in_whole(at))]
-        bounds = emit.index(0), _value(parts.sizes[len(at)]), emit.index(1)
+        bounds = emit.index(0), emit.index(parts.sizes[len(at)]), emit.index(1)
         return emit.loop(*bounds, [whole], lambda n, now: insert([*at, n], *now))
 
     return insert([], start)[0]

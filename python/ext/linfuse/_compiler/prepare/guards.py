@@ -130,7 +130,7 @@ def _slice(op: ir.Operation) -> None:
     if whole.type.has_static_shape and not (view.offsets or view.sizes or view.strides):
         return
     offsets, sizes, strides = (
-        [emit.index(n) if isinstance(n, int) else n for n in ops.mixed(static, iter(dynamic))]
+        [emit.index(n) for n in ops.mixed(static, iter(dynamic))]
         for static, dynamic in (
             (view.static_offsets, view.offsets),
             (view.static_sizes, view.sizes),
@@ -161,7 +161,7 @@ def _is_ranked(*values: ir.Value) -> bool:
 
 
 def _count(sizes: list[int | ir.Value]) -> ir.Value:
-    values = (emit.index(size) if isinstance(size, int) else size for size in sizes)
+    values = (emit.index(size) for size in sizes)
     return reduce(arith.muli, values, emit.index(1))
 
 

@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import arith, tensor
 
 from linfuse._codegen.body import Body, identity_of
+from linfuse._compiler import marks
 from linfuse._ir import emit, ops
 from linfuse._ir.structure import Generic, Operand
 
@@ -18,7 +19,7 @@ _MOST_RESULTS = 1024
 
 def split_reductions(module: ir.Module) -> None:
     for op in ops.find(module.operation, ["linalg.generic"]):
-        if op.results and "linfuse.tile_sizes" not in op.attributes:
+        if op.results and marks.TILE_SIZES not in op.attributes:
             generic = Generic(op)
             if generic.reductions and (terms := _terms_of_a_part(generic)):
                 with ir.InsertionPoint(op), op.location:
@@ -138,7 +139,7 @@ def _finish(
                 of, value, offsets, sizes, [], static_offsets, shape, [1] * len(cut)
             )
         operands.append(value)
-    offset = emit.index(start) if isinstance(start, int) else start
+    offset = emit.index(start)
     last = generic.op.clone()
     for position, value in enumerate(operands + totals):
         last.operands[position] = value

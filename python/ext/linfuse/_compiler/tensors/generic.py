@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from linfuse._compiler import marks
 from linfuse._compiler.tensors.polynomial import Size
 from linfuse._compiler.tensors.sizes import Sizes
 from linfuse._ir import emit, ops
 from linfuse._ir.structure import reducing_loops
 
 # These refer to an op's loops or operands by position, so an op that has one is left as it is.
-_PINNING_ATTRIBUTES = ("library_call", "linfuse.tile_sizes")
+_PINNING_ATTRIBUTES = ("library_call", marks.TILE_SIZES)
 
 
 @dataclass

@@ -159,7 +159,7 @@ def _renumber_indices(
     for op in [view.operation for view in body.operations if view.name == "linalg.index"]:
         loop = op.attributes["dim"].value
         with ir.InsertionPoint(op), op.location:
-            index = emit.constant(emit.index_type(), 0)
+            index = emit.index(0)
             for new_loop, size in zip(new_loops[loop], factors[loop], strict=True):
                 scaled = emit.apply("arith.muli", index, sizes.symbols.compute(size))
                 index = emit.apply("arith.addi", scaled, emit.loop_index(new_loop))
