@@ -7,6 +7,7 @@ from mlir.dialects import arith, tensor
 
 from linfuse._codegen.body import Body, identity_of
 from linfuse._compiler import marks
+from linfuse._compiler.schedule.selections import Selection
 from linfuse._ir import emit, ops
 from linfuse._ir.structure import Generic, Operand
 
@@ -15,6 +16,8 @@ _PART_ITERATIONS = 1 << 16
 _LEAST_TERMS = 64
 # With more results than this, the tiles of the output are work enough for the threads.
 _MOST_RESULTS = 1024
+# An argmax fills its lanes with parts, so it wants many of them.
+_SELECTION_ITERATIONS = 256
 
 
 def split_reductions(module: ir.Module) -> None:
@@ -35,17 +38,19 @@ def _terms_of_a_part(generic: Generic) -> int | None:
     results = generic.points(parallel, 0)
     # Rows can be shared out as they are. Columns would be cut into short runs.
     is_by_column = any(o.subscripts and o.subscripts[-1].loop in parallel for o in generic.inputs)
-    if not 0 < results <= (_MOST_RESULTS if is_by_column else 4):
+    selects = Selection.of(generic) is not None
+    if not 0 < results <= (_MOST_RESULTS if is_by_column and not selects else 4):
         return None
     each = results * generic.points(inner)
-    terms = max(_PART_ITERATIONS // max(each, 1), 1 if inner else _LEAST_TERMS)
+    iterations = _SELECTION_ITERATIONS if selects else _PART_ITERATIONS
+    terms = max(iterations // max(each, 1), 1 if inner else _LEAST_TERMS)
     extent, body = generic.extents[loop], Body(generic)
     if extent is not None and extent < 4 * terms:
         return None
     if any(loop in s.coefficients and s.loop is None for o in generic.inputs for s in o.subscripts):
         return None
     if not all(
-        loop not in init.loops and init.is_projection and body.combiner(number)
+        loop not in init.loops and init.is_projection and (selects or body.combiner(number))
         for number, init in enumerate(generic.inits)
     ):
         return None
@@ -74,29 +79,42 @@ def _split(generic: Generic, terms: int) -> list[ir.Value]:
     def renumbered(operand: Operand) -> list[ir.AffineExpr]:
         return [result.compose(renumbering) for result in operand.indexing.results]
 
-    inits = []
-    for number, init in enumerate(generic.inits):
-        of = init.argument.type
-        start = emit.constant(of, identity_of(str(body.combiner(number)), of))
+    def first_values(number: int) -> emit.Indexed:
+        init = generic.inits[number]
+        of, loops = init.argument.type, range(len(init.shape) + 1)
         blank = emit.blank(init.value, [parts, *emit.sizes_of(init.value)], of)
-        inits.append((emit.fill(blank, start), [0, *renumbered(init)]))
+        if selection:
+            spread = [(init.value, loops[1:])], (blank, loops), [False] * len(loops)
+            first = emit.generic(*spread, lambda value, _: value)
+        else:
+            first = emit.fill(blank, emit.constant(of, identity_of(str(body.combiner(number)), of)))
+        return first, [0, *renumbered(init)]
+
+    selection = Selection.of(generic)
+    numbers = [*range(len(generic.inits)), *([selection.best] if selection else [])]
     sizer = emit.blank(generic.inits[0].value, [terms], emit.integer_type(8))
     inputs = [(operand.value, renumbered(operand)) for operand in generic.inputs]
-    partial = emit.bare_generic([*inputs, (sizer, [loop + 1])], inits, [False, *generic.reduces])
+    partial = emit.bare_generic(
+        [*inputs, (sizer, [loop + 1])], list(map(first_values, numbers)), [False, *generic.reduces]
+    )
     _copy_body(generic, partial, dims)
 
     totals = [init.value for init in generic.inits]
-    for number, values in enumerate(partial.results):
-        loops = range(values.type.rank)
-        totals[number] = emit.generic(
-            [(values, loops)],
-            (totals[number], loops[1:]),
-            [n == 0 for n in loops],
-            functools.partial(emit.apply, str(body.combiner(number))),
-        )
+    if selection:
+        selection.track_key(ops.body_of(partial), ops.body_of(partial).arguments[-1])
+        totals = selection.merge(list(partial.results), totals)
+    else:
+        for number, values in enumerate(partial.results):
+            totals[number] = _merge(values, totals[number], str(body.combiner(number)))
     if isinstance(rest, int):
         return _finish(generic, totals, extent - rest, rest) if rest else totals
     return _finish(generic, totals, arith.subi(extent, rest), rest)
+
+
+def _merge(partials: ir.Value, init: ir.Value, combiner: str) -> ir.Value:
+    loops = range(partials.type.rank)
+    fold = functools.partial(emit.apply, combiner)
+    return emit.generic([(partials, loops)], (init, loops[1:]), [n == 0 for n in loops], fold)
 
 
 def _copy_body(generic: Generic, into: ir.Operation, dims: list[ir.AffineExpr]) -> None:
@@ -110,7 +128,7 @@ def _copy_body(generic: Generic, into: ir.Operation, dims: list[ir.AffineExpr]) 
     )
     arguments = list(new.arguments)
     for old, argument in zip(
-        block.arguments, arguments[:count] + arguments[count + 1 :], strict=True
+        block.arguments, arguments[:count] + arguments[count + 1 :], strict=False
     ):
         old.replace_all_uses_with(argument)
     for inner in list(block.operations):
