@@ -17,7 +17,7 @@ step() {
 install_build_requirements() {
   echo "Installing MLIR and the build tools into $venv"
   pip install --quiet 'pip>=25.1' # For dependency groups.
-  pip install --no-compile --group build
+  pip install --group build
 }
 
 build_linfuse() {
