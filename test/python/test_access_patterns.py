@@ -22,6 +22,20 @@ def test_stencils_of_slices_share_tiles():
     assert len(linfuse.explain(source, threads=2).kernels) == 1
 
 
+def test_a_dynamic_slice_moves_up_a_chain():
+    rows, column = "tensor<?x4xf32>", "tensor<?x1xf32>"
+    exe = build(f"""func.func @main(%x: {rows}, %w: tensor<4x4xf32>) -> {column} {{
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %x, %c0 : {rows}
+      %y = linalg.matmul ins(%x, %w : {rows}, tensor<4x4xf32>) outs(%x : {rows}) -> {rows}
+      %z = linalg.abs ins(%y : {rows}) outs(%x : {rows}) -> {rows}
+      %part = tensor.extract_slice %z[0, 1] [%n, 1] [1, 1] : {rows} to {column}
+      return %part : {column}
+    }}""")
+    x, w = data(19, 4), data(4, 4)
+    equal(exe(x, w), abs(x + x @ w)[:, 1:2])
+
+
 @pytest.mark.parametrize("cut", [1, 100, 128])
 def test_a_concatenation_fuses_into_its_reader(cut):
     left, right = f"tensor<700x{cut}xf32>", f"tensor<700x{256 - cut}xf32>"

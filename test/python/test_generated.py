@@ -1,6 +1,6 @@
 """Generated programs give what plain loops give. build_tools/fuzz.py runs many more of them."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.differential import check_buffer_program, check_tensor_program
 
@@ -10,6 +10,7 @@ LENGTHS = st.integers(1, 7)  # A failure shrinks to the shortest start of its pr
 
 @settings(max_examples=100)
 @given(SEEDS, LENGTHS)
+@example(3935, 6)  # One row of what is staged is larger than its share of the cache.
 def test_programs_on_tensors(seed, length):
     check_tensor_program(seed, length)
 

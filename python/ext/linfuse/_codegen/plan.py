@@ -282,7 +282,7 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
     is_column_block = bool(nest.combiners) and not nest.reduces[lane_loop]
     width = plan.blocks[lane_loop] if is_column_block else _TRANSPOSED_ROW
     room = cost.staging_bytes(target) // sum(storage_bytes(a.element) for a in held)
-    room //= max(min(width, nest.extents[lane_loop].typical), plan.lanes)
+    room = max(1, room // max(min(width, nest.extents[lane_loop].typical), plan.lanes))
     across = {dense_loop(nest, access) for access in held}
     sizes = {lane_loop: width}
     # Room goes to the loops that transposing needs, and then to the reductions from the inside out.

@@ -41,7 +41,6 @@ class Sizes:
         self.symbols = Symbols(entry)
         # The asserts on early sizes, each with its condition, or with 1 if it cannot fail.
         self.checks: list[tuple[ir.Operation, Size]] = []
-        self._values: dict[ir.Value, Size] = {}
         self._shapes: dict[ir.Value, Shape] = {}
         for argument in entry.arguments:
             if _is_dynamic(argument.type):
@@ -56,8 +55,8 @@ class Sizes:
         """What an `index`, `i64` or `i1` value equals."""
         if isinstance(value, int):
             return value
-        if value in self._values:
-            return self.symbols.resolve(self._values[value])
+        if value in self.symbols.values:
+            return self.symbols.resolve(self.symbols.values[value])
         number = ops.number(value)
         return self.symbols.unknown(value) if number is None else int(number)
 
@@ -95,7 +94,7 @@ class Sizes:
                     pairs = zip(kind.shape, shape, strict=True)
                     self._shapes[result] = tuple(a if a >= 0 else b for a, b in pairs)
                 elif _is_tracked(kind) and (size := self._infer_value(op)) is not None:
-                    self._values[result] = size
+                    self.symbols.values[result] = size
 
     def _learn(self, check: ir.Operation) -> None:
         condition = self.value(check.operands[0])

@@ -74,6 +74,8 @@ class Symbols:
         self._solutions: dict[int, Size] = {}
         self._truths: set[Size] = set()
         self._computed: dict[Size, ir.Value] = {}
+        # What values equal: those of the program, and those that `compute` has built.
+        self.values: dict[ir.Value, Size] = {}
 
     def argument_dim(self, argument: ir.Value, dim: int) -> Size:
         return self._variable(_Given(argument, dim), (0, math.inf), depth=0)
@@ -184,12 +186,15 @@ class Symbols:
 
     def compute(self, size: Size) -> ir.Value:
         """An `index` value: at the top if `size` is early, else at the insertion point."""
-        if size not in self._computed:
-            if not self.is_early(size):
-                return self._sum(size)
+        if size in self._computed:
+            return self._computed[size]
+        if self.is_early(size):
             with self._top:
-                self._computed[size] = self._sum(size)
-        return self._computed[size]
+                value = self._computed[size] = self._sum(size)
+        else:
+            value = self._sum(size)
+        self.values[value] = size
+        return value
 
     def _sum(self, size: Size) -> ir.Value:
         if isinstance(size, int):
