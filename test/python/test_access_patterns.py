@@ -36,6 +36,33 @@ def test_a_dynamic_slice_moves_up_a_chain():
     equal(exe(x, w), abs(x + x @ w)[:, 1:2])
 
 
+@pytest.mark.parametrize("factor", [1, 3])
+def test_a_reduction_wraps_around_its_input(factor):
+    """With a factor of 3 the order of the terms matters."""
+    scale = "%total" if factor == 1 else "%scaled"
+    exe = build(f"""func.func @main(%x: tensor<2x16xi32>, %size: tensor<5x2x40xi32>)
+        -> tensor<5xi32> {{
+      %factor = arith.constant {factor} : i32
+      %one = arith.constant 1 : i32
+      %empty = tensor.empty() : tensor<5xi32>
+      %ones = linalg.fill ins(%one : i32) outs(%empty : tensor<5xi32>) -> tensor<5xi32>
+      %sums = linalg.generic {{iterator_types = ["parallel", "reduction", "reduction"],
+          indexing_maps = [affine_map<(i, j, k) -> (j, k mod 16)>,
+                           affine_map<(i, j, k) -> (i, j, k)>, affine_map<(i, j, k) -> (i)>]}}
+          ins(%x, %size : tensor<2x16xi32>, tensor<5x2x40xi32>) outs(%ones : tensor<5xi32>) {{
+      ^bb0(%term: i32, %unread: i32, %total: i32):
+        %scaled = arith.muli %total, %factor : i32
+        %next = arith.addi {scale}, %term : i32
+        linalg.yield %next : i32
+      }} -> tensor<5xi32>
+      return %sums : tensor<5xi32>
+    }}""")
+    x, total = data(2, 16, dtype=np.int32), np.ones(5, np.int32)
+    for term in x[:, np.arange(40) % 16].flat:
+        total = total * factor + term
+    equal(exe(x, data(5, 2, 40, dtype=np.int32)), total)
+
+
 @pytest.mark.parametrize("cut", [1, 100, 128])
 def test_a_concatenation_fuses_into_its_reader(cut):
     left, right = f"tensor<700x{cut}xf32>", f"tensor<700x{256 - cut}xf32>"

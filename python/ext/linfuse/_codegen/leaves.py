@@ -101,13 +101,16 @@ def load_awkward_inputs(generic: Generic) -> None:
         kinds = {(s.panel, *s.coefficients) for s in operand.subscripts if not s.is_linear}
         if any(min([s.offset, *s.coefficients.values()]) < 0 for s in operand.subscripts):
             load_in_body(generic, operand)
-        elif len(kinds) == 1 and _is_packed(operand) and panel in (None, kinds):
+        elif len(kinds) == 1 and _is_packed(generic, operand) and panel in (None, kinds):
             panel = kinds
         elif kinds:
             load_in_body(generic, operand)
 
 
-def _is_packed(operand: Operand) -> bool:
+def _is_packed(generic: Generic, operand: Operand) -> bool:
+    """Panels are visited outside all other loops, so they must not cut a reduction."""
+    if any(generic.reduces[n] for s in operand.subscripts if s.panel for n in s.coefficients):
+        return False
     *outer, last = operand.subscripts
     if last.is_linear:
         return sum(subscript.panel > 0 for subscript in outer) == 2
