@@ -71,11 +71,13 @@ def generate_leaf(generic: Generic, before: list[ir.OpView], target: Target) -> 
                 lambda: _emit(b, generic, Nest.of(b, generic, body, dense_rows=False), target),
             )
         else:
-            _emit(b, generic, _absorb_inits(b, generic, nest, before, target), target)
+            _emit(b, generic, _absorb_inits(b, generic, nest, before), target)
     generic.op.erase()
 
 
 def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Values:
+    has_first_values = any(whole.inits[n] is not whole.outputs[n] for n in whole.combiners)
+
     def emit_panel(panel: Nest) -> None:
         nest = panel.coalesced(b)
         plan = choose_plan(nest, target)
@@ -88,6 +90,10 @@ def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Val
         if READ_AHEAD in generic.op.attributes and not plan.chunks:
             nest = with_next_tile(b, nest, plan, list(generic.op.attributes[READ_AHEAD]))
         blocks = BlockEmitter(b, plan, STREAM in generic.op.attributes)
+        if has_first_values and plan.cuts_a_reduction(nest):
+            # The accumulators pass through memory, so that is where they have to start.
+            blocks.emit(nest.without_terms())
+            nest = nest.from_outputs()
         return for_each_chunk(b, nest, plan, blocks.emit)
 
     for_each_panel(b, generic, whole, emit_panel)
@@ -117,17 +123,9 @@ def _is_packed(generic: Generic, operand: Operand) -> bool:
     return last.panel >= _NARROWEST_PANEL
 
 
-def _absorb_inits(
-    b: Builder, generic: Generic, nest: Nest, before: list[ir.OpView], target: Target
-) -> Nest:
+def _absorb_inits(b: Builder, generic: Generic, nest: Nest, before: list[ir.OpView]) -> Nest:
     if not nest.combiners:
         return nest
-    merged = nest.coalesced(b)
-    if any(
-        nest.reduces[loop] and size < (merged.extents[loop].bound or size + 1)
-        for loop, size in choose_plan(merged, target).chunks.items()
-    ):
-        return nest  # The accumulators pass through memory anyway.
     for position in reversed(range(len(before))):
         op = before[position]
         if op.operation.name in _VIEWS or op.operation.name.startswith(

@@ -103,6 +103,16 @@ class Nest:
         ahead = move(self.upcoming), move(self.imminent), self.uncached
         return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners, *ahead)
 
+    def without_terms(self) -> "Nest":
+        """A nest that only gives each accumulator its first value."""
+        pairs = zip(self.extents, self.reduces, strict=True)
+        return replace(self, extents=tuple(Extent.of(0) if r else size for size, r in pairs))
+
+    def from_outputs(self) -> "Nest":
+        """The same nest, whose accumulators start from what its outputs hold."""
+        inits = (self.outputs[n] if n in self.combiners else i for n, i in enumerate(self.inits))
+        return replace(self, inits=tuple(inits))
+
     def coalesced(self, b: Builder) -> "Nest":
         """Merge each pair of loops that every operand walks as one. The outer one is left at 1."""
         for outer, inner in permutations(self.loops, 2):

@@ -44,6 +44,12 @@ class Plan:
     reused: int | None = None  # The factor of which each cache block serves many register blocks.
     passing: tuple[int, ...] = ()  # The other factors, if they are too large for the cache.
 
+    def cuts_a_reduction(self, nest: Nest) -> bool:
+        return any(
+            nest.reduces[loop] and size < (nest.extents[loop].bound or size + 1)
+            for loop, size in self.chunks.items()
+        )
+
 
 def choose_plan(nest: Nest, target: Target) -> Plan:
     lanes = target.vector_bytes // nest.body.lane_bytes
