@@ -18,6 +18,7 @@ _LINE_BYTES = 64
 # About what a core reads while one line arrives from memory.
 _LEAD_BYTES = 768
 _LEAD_ROWS = 2
+LONG_RUN_BYTES = 4096  # The processor finds such a stream by itself.
 # How many steps of a contraction's innermost loop pass between two rounds of requests.
 STEPS = 16
 _MOST_REQUESTS = 16
@@ -26,11 +27,18 @@ _MOST_REQUESTS = 16
 def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
     """Have `nest` ask for each line of these inputs shortly before it reads it."""
 
+    lane = plan.lane_loop
+    run = min(nest.extents[lane].typical, plan.chunks.get(lane, nest.extents[lane].typical))
+
     def ahead(access: Access) -> Access:
-        # Beside an operand that is transposed, rows are short, and the next ones lie elsewhere.
-        if plan.staged and not nest.combiners and len(plan.order) > 1:
-            return access.along(b, plan.order[-2], _LEAD_ROWS)
-        return access.moved(b, _LEAD_BYTES // storage_bytes(access.element))
+        size = storage_bytes(access.element)
+        others = [loop for loop in nest.loops if loop != lane and access.depends_on(loop)]
+        down = min(others, key=lambda loop: distance(access.strides[loop]), default=None)
+        if down is None or run * size >= LONG_RUN_BYTES or distance(access.strides[down]) <= run:
+            return access.moved(b, _LEAD_BYTES // size)
+        # What follows a short row in memory is not read next.
+        rows = plan.chunks.get(down, 1) if nest.reduces[down] else plan.blocks.get(down, 1)
+        return access.along(b, down, max(rows, _LEAD_ROWS))
 
     imminent = tuple(map(ahead, _dense(nest, plan, positions)))
     return replace(nest, imminent=imminent, uncached=tuple(positions))

@@ -11,13 +11,12 @@ from linfuse._codegen.extent import Extent, chunks, sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, with_item
 from linfuse._codegen.plan import Plan, dense_loop
-from linfuse._codegen.prefetch import with_next_chunk
+from linfuse._codegen.prefetch import LONG_RUN_BYTES, with_next_chunk
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
 from linfuse._ir.structure import storage_bytes
 
 _WIDEST_TRANSPOSE = 16  # A square of more lanes does not fit the registers.
-_LONG_RUN_BYTES = 4096  # The processor prefetches such a row by itself.
 _ALIASING_BYTES = 1024  # Rows a multiple of this apart fall into too few cache sets.
 
 
@@ -91,7 +90,7 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
             here, there = read.along(b, lane_loop, start), write.along(b, lane_loop, start)
             if across is not None:
                 length = nest.extents[across]
-                is_short = length.typical * storage_bytes(source.element) < _LONG_RUN_BYTES
+                is_short = length.typical * storage_bytes(source.element) < LONG_RUN_BYTES
                 prefetches = is_short and position in nest.uncached
                 _transpose(b, here, there, (lane_loop, across), length, count, side, prefetches)
                 return []
