@@ -11,6 +11,7 @@ LENGTHS = st.integers(1, 7)  # A failure shrinks to the shortest start of its pr
 @settings(max_examples=100)
 @given(SEEDS, LENGTHS)
 @example(3935, 6)  # One row of what is staged is larger than its share of the cache.
+@example(6345, 1)  # Of two accumulators in a reduction that is cut, only one starts from a fill.
 def test_programs_on_tensors(seed, length):
     check_tensor_program(seed, length)
 

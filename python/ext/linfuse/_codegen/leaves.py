@@ -92,7 +92,8 @@ def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Val
         blocks = BlockEmitter(b, plan, STREAM in generic.op.attributes)
         if has_first_values and plan.cuts_a_reduction(nest):
             # The accumulators pass through memory, so that is where they have to start.
-            blocks.emit(nest.without_terms())
+            with b.scope():  # Or later blocks would share its loads.
+                blocks.emit(nest.without_terms())
             nest = nest.from_outputs()
         return for_each_chunk(b, nest, plan, blocks.emit)
 
