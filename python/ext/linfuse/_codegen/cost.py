@@ -37,12 +37,15 @@ L1_RATE = 96.0
 L2_RATE = 28.0
 L3_RATE = 12.0
 MEMORY_RATE = 5.0
+PAGE_BYTES = 4096
 RUN_BYTES = 384  # Each jump in memory costs as much as this, while the prefetcher finds the stream.
 
 # Tiles and threads.
 PLAIN_LOOPS = 3.0  # How much longer an op takes in scalar code than its arithmetic alone.
 PANEL_VECTORS = 4  # The width of the widest register block of a contraction.
 FACTOR_BYTE = 0.06  # Staging a factor of a contraction, once for each tile.
+FEW_ROWS = 192  # Up to so many, a contraction computes too little to hide the staging.
+STAGED_PAGE = 250.0  # Each step to another page while staging a factor that comes from memory.
 UNHIDDEN = 0.3  # The part of the lesser of computing and waiting that the greater does not hide.
 STRAGGLER = 0.5  # The part of a tile for which the other threads wait at the end.
 LEAF = 40.0  # Starting one op on one tile.

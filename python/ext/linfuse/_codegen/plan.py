@@ -287,7 +287,16 @@ def _with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
     loops = [loop for loop in plan.order if any(access.depends_on(loop) for access in held)]
     is_column_block = bool(nest.combiners) and not nest.reduces[lane_loop]
     width = plan.blocks[lane_loop] if is_column_block else _TRANSPOSED_ROW
-    room = cost.staging_bytes(target) // sum(storage_bytes(a.element) for a in held)
+    # Under few rows, short panels side by side read a large factor a few pages at a time.
+    goes_across = (
+        is_column_block
+        and is_large
+        and _reuse(nest, streamed) <= cost.FEW_ROWS
+        and equals(streamed.strides[lane_loop], 1)
+        and nest.extents[lane_loop].typical >= 4 * width
+    )
+    room = target.l1_bytes * 3 // 4 if goes_across else cost.staging_bytes(target)
+    room //= sum(storage_bytes(access.element) for access in held)
     room = max(1, room // max(min(width, nest.extents[lane_loop].typical), plan.lanes))
     across = {dense_loop(nest, access) for access in held}
     sizes = {lane_loop: width}

@@ -168,6 +168,10 @@ def _factor_cycles(
             continue
         if any(loop in lanes for _, terms in use.dims for loop, _ in terms):
             cycles += footprint.held * cost.FACTOR_BYTE
+            reuse = prod(work.guesses) * use.element_bytes / max(footprint.total, 1)
+            if footprint.total > target.l3_bytes // 4 and reuse <= cost.FEW_ROWS:
+                pages = max(footprint.runs, footprint.held / cost.PAGE_BYTES)
+                cycles += pages * cost.STAGED_PAGE
         elif panels > 1 and footprint.held > cost.staging_bytes(target):
             again = cost.byte_cycles(footprint.held + cost.staging_bytes(target), target)
             cycles += (panels - 1) * footprint.held * again * cost.UNHIDDEN
