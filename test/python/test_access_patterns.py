@@ -140,3 +140,13 @@ def test_narrow_products_over_their_whole_range(monkeypatch, bits, terms, elemen
     a[0], b[:, 0], a[1], b[:, 1] = limits.min, limits.min, limits.max, limits.max
     c, signed = data(19, 70, dtype=np.int32), f"int{limits.bits}"
     equal(exe(a.view(signed), b.view(signed), c), c + a.astype(np.int32) @ b.astype(np.int32))
+
+
+def test_a_narrow_product_with_one_dynamic_factor():
+    left, right, out = "tensor<?x?xi8>", "tensor<33x40xi8>", "tensor<?x40xi32>"
+    exe = build(f"""func.func @main(%a: {left}, %b: {right}, %c: {out}) -> {out} {{
+      %d = linalg.matmul ins(%a, %b : {left}, {right}) outs(%c : {out}) -> {out}
+      return %d : {out}
+    }}""")
+    a, b, c = data(9, 33, dtype=np.int8), data(33, 40, dtype=np.int8), data(9, 40, dtype=np.int32)
+    equal(exe(a, b, c), c + a.astype(np.int32) @ b)

@@ -10,7 +10,7 @@ from linfuse._codegen.blocks import BlockEmitter
 from linfuse._codegen.body import Body, is_strided
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
-from linfuse._codegen.plan import choose_plan, has_plan
+from linfuse._codegen.planner import choose_plan, has_plan
 from linfuse._codegen.prefetch import with_lead, with_next_tile
 from linfuse._codegen.staging import copy, for_each_chunk
 from linfuse._codegen.target import Target

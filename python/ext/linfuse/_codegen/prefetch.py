@@ -26,7 +26,6 @@ _MOST_REQUESTS = 16
 
 def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
     """Have `nest` ask for each line of these inputs shortly before it reads it."""
-
     lane = plan.lane_loop
     run = min(nest.extents[lane].typical, plan.chunks.get(lane, nest.extents[lane].typical))
 

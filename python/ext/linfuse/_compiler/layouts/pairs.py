@@ -27,9 +27,13 @@ def pair_terms(module: ir.Module) -> None:
         generic = Generic(found.op)
         extensions, loop = _extensions(generic), _paired_loop(generic)
         if extensions and loop is not None and marks.TILE_SIZES not in found.op.attributes:
+            terms = generic.points([loop])
             with ir.InsertionPoint(found.op), found.op.location:
                 inputs = [
-                    (_paired(factor, loop, extension), factor.indexing.results)
+                    (
+                        _paired(factor, loop, terms, extension),
+                        factor.indexing.results,
+                    )
                     for factor, extension in zip(generic.inputs, extensions, strict=True)
                 ]
                 init = generic.inits[0].value, generic.inits[0].indexing.results
@@ -74,11 +78,9 @@ def _paired_loop(generic: Generic) -> int | None:
     return max(loops, key=lambda loop: generic.extents[loop] or 0, default=None)
 
 
-def _paired(factor: Operand, loop: int, extension: str) -> ir.Value:
+def _paired(factor: Operand, loop: int, terms: int, extension: str) -> ir.Value:
     dim = [subscript.loop for subscript in factor.subscripts].index(loop)
     sizes, i32 = emit.sizes_of(factor.value), emit.integer_type(32)
-    terms = sizes[dim]
-    assert isinstance(terms, int)
     blank = emit.blank(factor.value, [*sizes[:dim], -(-terms // 2), *sizes[dim + 1 :]], i32)
 
     def element_at(position: emit.Values) -> ir.Value:
