@@ -220,9 +220,8 @@ def _spread(b: Builder, vector: ir.Value, places: dict[int, int]) -> ir.Value:
     """Move some lanes to these places, with zeros between them."""
     lanes = {place: lane for lane, place in places.items()}
     count = vector.type.shape[0]
-    return b.shuffle(
-        vector, b.constant(vector.type, 0), [lanes.get(n, count) for n in range(count)]
-    )
+    picks = [lanes.get(n, count) for n in range(count)]
+    return b.shuffle(vector, b.constant(vector.type, 0), picks)
 
 
 def _reverse(b: Builder, vector: ir.Value) -> ir.Value:

@@ -42,7 +42,7 @@ class Constants:
             values = list(ops.outside_uses(op))
             if all(map(self.has, values)) and not ops.find(op, ("func.call", "memref.get_global")):
                 self.sources[op] = values
-                own = (op.name == "arith.constant" and bytes_of(op.result)) or 0
+                own = (bytes_of(op.result) or 0) if op.name == "arith.constant" else 0
                 self._weight[op] = own + sum(self._weight[v.owner.operation] for v in values)
 
     def has(self, value: ir.Value) -> bool:

@@ -48,10 +48,8 @@ class Selection:
         if not (choice and test and choice.operands[2] == where and best in list(test.operands)):
             return None
         side = int(test.operands[0] == best)
-        key, keepers = (
-            test.operands[side],
-            _KEEPERS.get((test.name, test.attributes["predicate"].value)),
-        )
+        key = test.operands[side]
+        keepers = _KEEPERS.get((test.name, test.attributes["predicate"].value))
         update = keepers and ops.producer(yielded[number], keepers[side], "arith.select")
         if not update:
             return None

@@ -37,7 +37,7 @@ def generalize_inserts(module: ir.Module) -> None:
         for last in lasts:
             if chain := _chain(last):
                 with ir.InsertionPoint(last), last.location:
-                    replaced += _Assembler(sizes).replace(chain)
+                    replaced += _Assembler(sizes, last.block).replace(chain)
         ops.erase(op for op in replaced if not ops.is_used(op.result))
 
 
@@ -69,14 +69,14 @@ def _sole_producer(value: ir.Value, name: str, block: ir.Block) -> ir.Operation 
 
 
 class _Assembler:
-    def __init__(self, sizes: Sizes) -> None:
-        self.sizes = sizes
+    def __init__(self, sizes: Sizes, block: ir.Block) -> None:
+        self.sizes, self.block = sizes, block
         self.absorbed: list[ir.Operation] = []
 
     def replace(self, chain: list[ir.Operation]) -> list[ir.Operation]:
         """Returns the ops that may no longer be needed, users first."""
         sizes, result = self.sizes, chain[0].result
-        self.block, shape = chain[0].block, sizes.shape(result)
+        shape = sizes.shape(result)
         element_at: _Element = partial(self._element, chain[-1].operands[1])
         for insert in reversed(chain):
             element_at = self._over(insert, element_at)
@@ -91,11 +91,9 @@ class _Assembler:
             part = reshapes.reshape(sizes, part, tuple(taken.size for taken in ranges))
         offsets = [sizes.symbols.compute(sizes.value(taken.offset)) for taken in ranges]
         limits = {
-            dim: sizes.symbols.compute(taken.size)
-            for dim, (taken, size) in enumerate(
-                zip(ranges, sizes.shape(insert.result), strict=True)
-            )
-            if taken.size != size
+            dim: sizes.symbols.compute(ranges[dim].size)
+            for dim, size in enumerate(sizes.shape(insert.result))
+            if ranges[dim].size != size
         }
 
         def element_at(position: emit.Values) -> ir.Value:
