@@ -150,3 +150,16 @@ def test_a_narrow_product_with_one_dynamic_factor():
     }}""")
     a, b, c = data(9, 33, dtype=np.int8), data(33, 40, dtype=np.int8), data(9, 40, dtype=np.int32)
     equal(exe(a, b, c), c + a.astype(np.int32) @ b)
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [(64, 8), (64, 32), (32, 8), (32, 16), (16, 8)])
+@pytest.mark.parametrize("count", [9, 17, 33])
+def test_a_last_lane_is_stored_at_its_narrow_width(wide, narrow, count):
+    source, target = (f"memref<{count}xi{bits}>" for bits in (wide, narrow))
+    exe = build(f"""func.func @main(%x: {source}, %y: {target}) {{
+      linalg.copy ins(%x : {source}) outs(%y : {target})
+      return
+    }}""")
+    x, y = data(count, dtype=f"int{wide}"), np.full(count + 8, 99, f"int{narrow}")
+    exe(x, y[:count])
+    equal(y, [*x, *[99] * 8])

@@ -143,5 +143,6 @@ def _lower() -> list[Step]:
         passes.convert_to_llvm(),
         passes.reconcile_unrealized_casts(),
         passes.symbol_dce(),
+        to_llvm.hide_store_masks,
         to_llvm.finish_module,
     ]

@@ -37,6 +37,29 @@ def guard_recursion(module: ir.Module) -> None:
                 runtime.call("linfuse_check_stack", place)
 
 
+def hide_store_masks(module: ir.Module) -> None:
+    """Keep LLVM from seeing the mask of a store that it may merge with a truncation.
+
+    If it sees that one lane is on, LLVM 22's AVX-512 back end stores that lane at its full width,
+    over the elements after it. So the mask is selected by a `true` that an empty `asm` hides.
+    """
+    if not Target.of(module).has("avx512f"):
+        return
+    i32 = emit.integer_type(32)
+    same = {"asm_string": ir.StringAttr.get(""), "constraints": ir.StringAttr.get("=r,0")}
+    for store in ops.find(module.operation, ["llvm.intr.masked.store"]):
+        value, _, mask = store.operands
+        element = value.type.element_type
+        if not isinstance(element, ir.IntegerType) or element.width >= 64:
+            continue
+        with ir.InsertionPoint(store), store.location:
+            one = emit.op("llvm.mlir.constant", i32, value=ir.IntegerAttr.get(i32, 1))
+            hidden = emit.apply("llvm.inline_asm", one, **same)
+            is_on = emit.op("llvm.trunc", emit.integer_type(1), hidden)
+            off = emit.op("llvm.mlir.zero", mask.type)
+            store.operands[2] = emit.apply("llvm.select", is_on, mask, off)
+
+
 def finish_module(module: ir.Module) -> None:
     """Check that nothing is left to lower, and tell LLVM what to compile for."""
     for op in ops.nested(module.operation)[1:]:
