@@ -88,6 +88,8 @@ class BlockEmitter:
                 for corner, point in zip(corners, points, strict=False)
                 for n in nest.combiners
             ]
+            for corner in corners:
+                prefetch.request_results(b, corner, plan)
             totals = iter(self._reduce(nest, reductions, points, first))
             for corner, point in zip(corners, points, strict=False):
                 for n in nest.combiners:
@@ -185,8 +187,7 @@ class BlockEmitter:
                 next(before) if n in nest.combiners else self._vector(init, lanes)
                 for n, init in enumerate(here.inits)
             ]
-            if plan.reused is None:
-                prefetch.request_lines(b, here)
+            prefetch.request_lines(b, here, plan)
             results = evaluate(b, nest.body, plan.steps, lanes, here.positions, arguments)
             for n, (result, output) in enumerate(zip(results, here.outputs, strict=True)):
                 if n in nest.combiners:

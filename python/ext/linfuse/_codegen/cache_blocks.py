@@ -1,6 +1,7 @@
 """Cuts the loops of a plan so that what is staged, or read again, stays in the cache."""
 
 from dataclasses import replace
+from math import prod
 
 from linfuse._codegen import cost
 from linfuse._codegen.builder import equals
@@ -10,6 +11,7 @@ from linfuse._codegen.plan import (
     PACKING_REUSE,
     STREAMS,
     Plan,
+    cut_reductions,
     dense_loop,
     distance,
     loops_of,
@@ -38,9 +40,12 @@ def with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
     return plan
 
 
+def _bytes(nest: Nest, access: Access) -> int:
+    return nest.points(loops_of(nest, access)) * storage_bytes(access.element)
+
+
 def _is_large(nest: Nest, access: Access, target: Target) -> bool:
-    size = nest.points(loops_of(nest, access)) * storage_bytes(access.element)
-    return size > target.l2_bytes // 2
+    return _bytes(nest, access) > target.l2_bytes // 2
 
 
 def _few_rows_at_a_time(nest: Nest, plan: Plan) -> dict[int, int]:
@@ -88,8 +93,8 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
             room = max(1, room // sizes[loop])
     if not nest.may_reorder:
         # Only the outermost reduction that is cut may be cut into more than single steps.
-        cut = [n for n in reductions if sizes.get(n, 1 << 62) < (nest.extents[n].bound or 1 << 62)]
-        sizes |= dict.fromkeys(reductions[: reductions.index(cut[-1])] if cut else [], 1)
+        innermost = max(map(reductions.index, cut_reductions(nest, sizes)), default=0)
+        sizes |= dict.fromkeys(reductions[:innermost], 1)
     outside_in = sorted(plan.order, key=lambda loop: loop == lane_loop)
     chunks = {loop: sizes[loop] for loop in outside_in if loop in sizes}
     if not (is_reused and is_column_block and streamed in nest.inputs):
@@ -99,9 +104,16 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
         for n, a in enumerate(nest.inputs)
         if isinstance(a, Access)
         and not a.depends_on(lane_loop)
-        and nest.points(loops_of(nest, a)) * storage_bytes(a.element) > target.l2_bytes
+        and _bytes(nest, a) > target.l2_bytes
     )
-    return replace(plan, chunks=chunks, reused=nest.inputs.index(streamed), passing=passing)
+    panel = width * prod(sizes[loop] for loop in reductions if loop in sizes)
+    return replace(
+        plan,
+        chunks=chunks,
+        reused=nest.inputs.index(streamed),
+        has_long_panel=panel * storage_bytes(streamed.element) > target.l1_bytes,
+        passing=passing,
+    )
 
 
 def _even_part(nest: Nest, loop: int, most: int) -> int:

@@ -38,6 +38,7 @@ L2_RATE = 28.0
 L3_RATE = 12.0
 MEMORY_RATE = 5.0
 PAGE_BYTES = 4096
+LONG_RUN_BYTES = 4096  # The processor finds such a stream by itself.
 RUN_BYTES = 384  # Each jump in memory costs as much as this, while the prefetcher finds the stream.
 
 # Tiles and threads.

@@ -23,7 +23,7 @@ SEQUENTIAL = "linfuse.sequential"
 STREAM = "linfuse.stream"
 # An array on an op in a tile: the inputs whose next tile it is to prefetch.
 READ_AHEAD = "linfuse.read_ahead"
-# An array on an op: the inputs that no cache holds yet.
+# An array on an op: the operands that no cache holds yet.
 UNCACHED = "linfuse.uncached"
 
 _NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
@@ -81,7 +81,7 @@ def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Val
     def emit_panel(panel: Nest) -> None:
         nest = panel.coalesced(b)
         plan = choose_plan(nest, target)
-        if UNCACHED in generic.op.attributes and plan.reused is None:
+        if UNCACHED in generic.op.attributes:
             nest = with_lead(b, nest, plan, list(generic.op.attributes[UNCACHED]))
         if plan.staged and not any(nest.reduces) and nest.body.copies_an_input:
             (output,) = nest.outputs

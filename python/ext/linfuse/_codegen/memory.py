@@ -168,7 +168,11 @@ def prefetch(b: Builder, at: Access, is_imminent: bool = False) -> None:
     """Ask for the line of `at` in the second-level cache, or in the first. Any address is safe."""
     i32 = emit.integer_type(32)
     read, level, data = (ir.IntegerAttr.get(i32, number) for number in (0, 2 + is_imminent, 1))
-    emit.effect("llvm.intr.prefetch", at.address(b), rw=read, hint=level, cache=data)
+    address = at.address(b)
+    b.once(
+        ("prefetch", address, is_imminent),
+        lambda: emit.effect("llvm.intr.prefetch", address, rw=read, hint=level, cache=data),
+    )
 
 
 def _advance(b: Builder, pointer: ir.Value, by: Index, element: ir.Type) -> ir.Value:

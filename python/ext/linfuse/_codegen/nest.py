@@ -35,7 +35,7 @@ class Nest:
     # What to prefetch, for later and for the next few steps. These move with the loops too.
     upcoming: tuple[Access, ...] = ()
     imminent: tuple[Access, ...] = ()
-    uncached: tuple[int, ...] = ()  # The inputs that come from memory.
+    uncached: tuple[int, ...] = ()  # The positions of the operands that no cache holds yet.
 
     @classmethod
     def of(cls, b: Builder, generic: Generic, body: Body, dense_rows: bool) -> "Nest":

@@ -26,13 +26,19 @@ class Plan:
     order: tuple[int, ...] = ()  # Every loop, outermost first.
     chunks: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.
     reused: int | None = None  # The factor of which each cache block serves many register blocks.
+    has_long_panel: bool = False  # Whether such a block outgrows the first-level cache.
     passing: tuple[int, ...] = ()  # The other factors, if they are too large for the cache.
 
     def cuts_a_reduction(self, nest: Nest) -> bool:
-        return any(
-            nest.reduces[loop] and size < (nest.extents[loop].bound or size + 1)
-            for loop, size in self.chunks.items()
-        )
+        return bool(cut_reductions(nest, self.chunks))
+
+
+def cut_reductions(nest: Nest, chunks: dict[int, int]) -> list[int]:
+    return [
+        loop
+        for loop, size in chunks.items()
+        if nest.reduces[loop] and size < (nest.extents[loop].bound or size + 1)
+    ]
 
 
 def dense_loop(nest: Nest, access: Access) -> int | None:

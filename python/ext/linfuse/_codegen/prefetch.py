@@ -7,7 +7,7 @@ prefetchers see no further than the loop that is running.
 from dataclasses import replace
 from math import prod
 
-from linfuse._codegen import memory
+from linfuse._codegen import cost, memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
@@ -18,14 +18,20 @@ _LINE_BYTES = 64
 # About what a core reads while one line arrives from memory.
 _LEAD_BYTES = 768
 _LEAD_ROWS = 2
-LONG_RUN_BYTES = 4096  # The processor finds such a stream by itself.
+# Steps of a contraction while a line arrives from the second-level cache, and rows of a copy
+# while one arrives from memory.
+_PANEL_LEAD = 4
+COPY_LEAD = 8
 # How many steps of a contraction's innermost loop pass between two rounds of requests.
 STEPS = 16
 _MOST_REQUESTS = 16
 
 
 def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
-    """Have `nest` ask for each line of these inputs shortly before it reads it."""
+    """Have `nest` ask for each line of these operands shortly before it reads or writes it."""
+    nest = replace(nest, uncached=tuple(positions))
+    if plan.reused is not None:
+        return nest
     lane = plan.lane_loop
     run = min(nest.extents[lane].typical, plan.chunks.get(lane, nest.extents[lane].typical))
 
@@ -33,14 +39,25 @@ def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
         size = storage_bytes(access.element)
         others = [loop for loop in nest.loops if loop != lane and access.depends_on(loop)]
         down = min(others, key=lambda loop: distance(access.strides[loop]), default=None)
-        if down is None or run * size >= LONG_RUN_BYTES or distance(access.strides[down]) <= run:
+        is_long = run * size >= cost.LONG_RUN_BYTES
+        if down is None or is_long or distance(access.strides[down]) <= run:
             return access.moved(b, _LEAD_BYTES // size)
         # What follows a short row in memory is not read next.
         rows = plan.chunks.get(down, 1) if nest.reduces[down] else plan.blocks.get(down, 1)
         return access.along(b, down, max(rows, _LEAD_ROWS))
 
-    imminent = tuple(map(ahead, _dense(nest, plan, positions)))
-    return replace(nest, imminent=imminent, uncached=tuple(positions))
+    # Accumulators are written at the end of a block, and not at each step.
+    at_end = {len(nest.inputs) + n for n in nest.combiners}
+    stepped = [position for position in positions if position not in at_end]
+    return replace(nest, imminent=tuple(map(ahead, _dense(nest, plan, stepped))))
+
+
+def with_panel_lead(b: Builder, chunk: Nest, plan: Plan) -> Nest:
+    """Have a cache block of a contraction draw its panel into the first cache as it goes."""
+    if plan.reused is None or not plan.has_long_panel:
+        return chunk
+    panels = _dense(chunk, plan, [plan.reused])
+    return replace(chunk, imminent=tuple(a.along(b, plan.order[-1], _PANEL_LEAD) for a in panels))
 
 
 def with_next_tile(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
@@ -50,27 +67,42 @@ def with_next_tile(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> 
 
 
 def _dense(nest: Nest, plan: Plan, positions: list[int]) -> list[Access]:
-    inputs = (nest.inputs[position] for position in positions)
-    return [a for a in inputs if isinstance(a, Access) and equals(a.strides[plan.lane_loop], 1)]
+    operands = ((*nest.inputs, *nest.outputs)[position] for position in positions)
+    return [a for a in operands if isinstance(a, Access) and equals(a.strides[plan.lane_loop], 1)]
 
 
-def request_lines(b: Builder, here: Nest) -> None:
-    """Do one vector's share, in a nest that reuses no factor."""
-    for accesses, is_imminent in ((here.upcoming, False), (here.imminent, True)):
+def request_lines(b: Builder, here: Nest, plan: Plan) -> None:
+    """Do one vector's share. A nest that reuses a factor asks for what is upcoming in rounds."""
+    upcoming = here.upcoming if plan.reused is None else ()
+    for accesses, is_imminent in ((upcoming, False), (here.imminent, True)):
         for access in accesses:
-            if access.offset * storage_bytes(access.element) % _LINE_BYTES == 0:
-                memory.prefetch(b, access, is_imminent)
+            request_line(b, access, is_imminent)
+
+
+def request_results(b: Builder, corner: Nest, plan: Plan) -> None:
+    """Ask for the lines that a contraction will write this vector of accumulators to."""
+    written = [position for position in corner.uncached if position >= len(corner.inputs)]
+    for output in _dense(corner, plan, written) if plan.reused is not None else []:
+        request_line(b, output)
+
+
+def request_line(b: Builder, access: Access, is_imminent: bool = False) -> None:
+    """Of the vectors that share a line, one asks."""
+    if access.offset * storage_bytes(access.element) % _LINE_BYTES == 0:
+        memory.prefetch(b, access, is_imminent)
 
 
 def with_next_chunk(b: Builder, chunk: Nest, plan: Plan) -> Nest:
     """Have a cache block of a contraction ask for the next one of the factor that it reuses."""
     if plan.reused is None or not isinstance(factor := chunk.inputs[plan.reused], Access):
         return chunk
-    is_panel = equals(factor.strides[plan.lane_loop], 1) and (
+    is_packed = equals(factor.strides[plan.lane_loop], 1) and (
         distance(factor.strides[plan.order[-1]]) <= 4 * plan.lanes
     )
-    if is_panel:
+    if is_packed:
         return replace(chunk, upcoming=(_following(b, chunk, factor),))
+    if plan.has_long_panel:
+        return chunk  # So many pieces of rows would evict each other, and the panel at hand.
     beside = factor.along(b, plan.lane_loop, chunk.extents[plan.lane_loop].value)
     return replace(chunk, upcoming=(beside,))
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from mlir import ir
 
-from linfuse._codegen import memory
+from linfuse._codegen import cost, memory, prefetch
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.extent import Extent, chunks, sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, with_item
 from linfuse._codegen.plan import Plan, dense_loop
-from linfuse._codegen.prefetch import LONG_RUN_BYTES, with_next_chunk
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
 from linfuse._ir.structure import storage_bytes
@@ -33,11 +32,11 @@ def for_each_chunk(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], N
                 size,
                 lambda start, extent: descend(part.at(b, loop, start, extent), inner),
             )
-        part = with_next_chunk(b, part, plan)
+        part = prefetch.with_next_chunk(b, part, plan)
         for position, (_, staged) in buffers.items():
             copy(b, part, plan, position, staged)
             part = replace(part, inputs=with_item(part.inputs, position, staged))
-        return visit(part)
+        return visit(prefetch.with_panel_lead(b, part, plan))
 
     descend(nest, list(plan.chunks.items()))
     for buffer, _ in buffers.values():
@@ -90,7 +89,7 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
             here, there = read.along(b, lane_loop, start), write.along(b, lane_loop, start)
             if across is not None:
                 length = nest.extents[across]
-                is_short = length.typical * storage_bytes(source.element) < LONG_RUN_BYTES
+                is_short = length.typical * storage_bytes(source.element) < cost.LONG_RUN_BYTES
                 prefetches = is_short and position in nest.uncached
                 _transpose(b, here, there, (lane_loop, across), length, count, side, prefetches)
                 return []
@@ -99,6 +98,8 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
                 at = here.along(b, lane_loop, first)
                 vector = memory.load(b, at, source.strides[lane_loop], lanes)
                 memory.store(b, vector, there.moved(b, first), 1, lanes)
+                if position == plan.reused and plan.has_long_panel:
+                    prefetch.request_line(b, at.along(b, plan.order[-1], prefetch.COPY_LEAD))
             return []
 
         if across is not None:

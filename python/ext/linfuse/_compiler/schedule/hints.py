@@ -10,15 +10,24 @@ from linfuse._compiler.schedule.graph import Node
 
 
 def write_hints(nodes: list[Node], target: Target) -> None:
-    _mark_inputs(nodes, target)
+    marked = _mark_inputs(nodes, target)
     for node in nodes:
+        if any(user in nodes for user in node.consumers):
+            continue
         written = sum(use.array_bytes for use in node.work.uses if use.is_written)
-        is_last_use = not any(user in nodes for user in node.consumers)
-        if is_last_use and written >= target.l3_bytes // 2 and None not in node.work.extents:
+        # A pass that waits for its inputs anyway hides that streamed stores are slow to retire.
+        waits = len(nodes) == 1 or (node, UNCACHED) in marked
+        may_stream = waits and not any(use.is_factor for use in node.work.uses)
+        if may_stream and written >= target.l3_bytes // 2 and None not in node.work.extents:
             node.op.attributes[STREAM] = ir.UnitAttr.get()
+        elif written > target.l2_bytes:
+            inits = range(len(_inputs(node)), len(node.op.operands))
+            marked.setdefault((node, UNCACHED), []).extend(inits)
+    for (node, name), positions in marked.items():
+        node.op.attributes[name] = ir.DenseI64ArrayAttr.get(positions)
 
 
-def _mark_inputs(nodes: list[Node], target: Target) -> None:
+def _mark_inputs(nodes: list[Node], target: Target) -> dict[tuple[Node, str], list[int]]:
     """The first pass over a large input waits for it. The longest later one has time to spare."""
     passes: dict[Hashable, list[Node]] = {}
     made = {result for node in nodes for result in node.op.results}
@@ -33,8 +42,7 @@ def _mark_inputs(nodes: list[Node], target: Target) -> None:
         marked.setdefault((first, UNCACHED), []).append(_inputs(first).index(array))
         if longest := max(later, key=lambda node: node.work.cycles, default=None):
             marked.setdefault((longest, READ_AHEAD), []).append(_inputs(longest).index(array))
-    for (node, name), positions in marked.items():
-        node.op.attributes[name] = ir.DenseI64ArrayAttr.get(positions)
+    return marked
 
 
 def _inputs(node: Node) -> list[ir.Value]:
