@@ -145,10 +145,7 @@ class Builder:
             if upper <= lower + step:
                 return body(lower, carried)
 
-        def scoped(position: ir.Value, values: Values) -> Values:
-            with self.scope():
-                return body(position, values)
-
+        scoped = self.scope()(body)
         return emit.loop(self.value(lower), self.value(upper), self.value(step), carried, scoped)
 
     def branch(
@@ -158,8 +155,4 @@ class Builder:
         then: Callable[[], Values],
         otherwise: Callable[[], Values],
     ) -> Values:
-        built = ir.Operation.create("scf.if", types, [condition], regions=2)
-        for region, build in zip(built.regions, (then, otherwise), strict=True):
-            with ir.InsertionPoint(region.blocks.append()), self.scope():
-                emit.effect("scf.yield", *build())
-        return list(built.results)
+        return emit.branch(condition, types, self.scope()(then), self.scope()(otherwise))

@@ -1,8 +1,10 @@
 """A terse way to build ops at the current insertion point and location."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 from mlir import ir
+from mlir.dialects import arith
 
 Values = Sequence[ir.Value]
 
@@ -85,14 +87,17 @@ def loop(
     return list(built.results)
 
 
-def branch(condition: ir.Value, then: Callable[[], Values], otherwise: Values = ()) -> Values:
-    """Build an `scf.if` whose results are those of `then`, or else `otherwise`."""
-    built = ir.Operation.create("scf.if", [v.type for v in otherwise], [condition], regions=2)
-    with ir.InsertionPoint(built.regions[0].blocks.append()):
-        effect("scf.yield", *then())
-    if otherwise:
-        with ir.InsertionPoint(built.regions[1].blocks.append()):
-            effect("scf.yield", *otherwise)
+def branch(
+    condition: ir.Value,
+    types: Sequence[ir.Type],
+    then: Callable[[], Values],
+    otherwise: Callable[[], Values],
+) -> Values:
+    """Build an `scf.if` whose sides each compute their results."""
+    built = ir.Operation.create("scf.if", list(types), [condition], regions=2)
+    for region, side in zip(built.regions, (then, otherwise), strict=True):
+        with ir.InsertionPoint(region.blocks.append()):
+            effect("scf.yield", *side())
     return list(built.results)
 
 
@@ -198,21 +203,14 @@ def fill(init: ir.Value, scalar: ir.Value) -> ir.Value:
 
 
 def choose(condition: ir.Value, then: Callable[[], ir.Value], otherwise: ir.Value) -> ir.Value:
-    return branch(condition, lambda: [then()], [otherwise])[0]
+    return branch(condition, [otherwise.type], lambda: [then()], lambda: [otherwise])[0]
 
 
-def either(
-    condition: ir.Value,
-    of: ir.Type,
-    then: Callable[[], ir.Value],
-    otherwise: Callable[[], ir.Value],
-) -> ir.Value:
-    """Build an `scf.if` with one result, which each side computes for itself."""
-    built = ir.Operation.create("scf.if", [of], [condition], regions=2)
-    for region, side in zip(built.regions, (then, otherwise), strict=True):
-        with ir.InsertionPoint(region.blocks.append()):
-            effect("scf.yield", side())
-    return built.result
+def is_within(indices: Values, limits: dict[int, ir.Value]) -> ir.Value:
+    """Whether the index of each of these dimensions is from 0 up to its limit."""
+    # A negative index wraps around, to far beyond the limit.
+    tests = (arith.cmpi(arith.CmpIPredicate.ult, indices[dim], n) for dim, n in limits.items())
+    return reduce(arith.andi, tests, constant(integer_type(1), 1))
 
 
 def check(condition: ir.Value, message: str) -> None:

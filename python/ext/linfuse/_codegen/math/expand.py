@@ -164,15 +164,15 @@ class _Library:
         """Only the huge lanes take libm's result, so no lane depends on its neighbours."""
         result, huge = routine(x), trigonometric.is_huge(x)
 
-        def mend() -> emit.Values:
+        def mend() -> ir.Value:
             exact = self._call(
                 f"{name}.libm", lambda y: y.apply(name), ["noinline", "cold"], [x.value]
             )
-            return [result.where(huge, Floats(exact)).value]
+            return result.where(huge, Floats(exact)).value
 
         any_of = ir.Attribute.parse("#vector.kind<or>")
         any_huge = emit.op("vector.reduction", emit.integer_type(1), huge.value, kind=any_of)
-        return Floats(emit.branch(any_huge, mend, [result.value])[0])
+        return Floats(emit.choose(any_huge, mend, result.value))
 
 
 def _shuffle(first: ir.Value, second: ir.Value, lanes: list[int]) -> ir.Value:

@@ -30,10 +30,7 @@ def pair_terms(module: ir.Module) -> None:
             terms = generic.points([loop])
             with ir.InsertionPoint(found.op), found.op.location:
                 inputs = [
-                    (
-                        _paired(factor, loop, terms, extension),
-                        factor.indexing.results,
-                    )
+                    (_paired(factor, loop, terms, extension), factor.indexing.results)
                     for factor, extension in zip(generic.inputs, extensions, strict=True)
                 ]
                 init = generic.inits[0].value, generic.inits[0].indexing.results

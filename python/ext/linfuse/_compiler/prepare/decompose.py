@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
 
 from mlir import ir
 from mlir.dialects import arith, tensor
@@ -89,10 +88,8 @@ def _pack(op: ir.Operation) -> ir.Value:
             indices[dim] = arith.addi(arith.muli(indices[dim], tile), within)
         if padding is None or not tiles:
             return emit.element(source, indices)
-        tests = [arith.cmpi(arith.CmpIPredicate.ult, indices[dim], sizes[dim]) for dim in tiles]
-        return emit.choose(
-            reduce(arith.andi, tests), lambda: emit.element(source, indices), padding
-        )
+        is_inside = emit.is_within(indices, {dim: sizes[dim] for dim in tiles})
+        return emit.choose(is_inside, lambda: emit.element(source, indices), padding)
 
     return emit.tabulate(op.operands[1], element_at)
 

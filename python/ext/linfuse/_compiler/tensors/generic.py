@@ -61,6 +61,12 @@ class Draft:
     def terminator(self) -> ir.Operation:
         return self.body.operations[-1].operation
 
+    @property
+    def runs_anywhere(self) -> bool:
+        """Whether the body may run on any part: it asks for no index, and owes no assert."""
+        inner = [view.operation for view in self.body.operations][:-1]
+        return all(ops.is_pure(op) and op.name != "linalg.index" for op in inner)
+
     def init_argument(self, position: int) -> ir.BlockArgument:
         return self.body.arguments[len(self.inputs) + position]
 

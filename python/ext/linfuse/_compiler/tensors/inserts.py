@@ -1,7 +1,7 @@
 """Concatenations and updates of slices as generics, which fuse into the ops that read them."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 
 from mlir import ir
 from mlir.dialects import arith
@@ -98,15 +98,12 @@ class _Assembler:
 
         def element_at(position: emit.Values) -> ir.Value:
             indices = list(map(arith.subi, position, offsets))
-            # A position before the part wraps around, to far beyond its end.
-            tests = (arith.cmpi(arith.CmpIPredicate.ult, indices[d], n) for d, n in limits.items())
-            is_inside = reduce(arith.andi, tests, emit.constant(emit.integer_type(1), 1))
-            return emit.either(
-                is_inside,
-                part.type.element_type,
-                lambda: self._element(part, indices),
-                lambda: beneath(position),
-            )
+            return emit.branch(
+                emit.is_within(indices, limits),
+                [part.type.element_type],
+                lambda: [self._element(part, indices)],
+                lambda: [beneath(position)],
+            )[0]
 
         return element_at
 
@@ -138,17 +135,16 @@ class _Assembler:
 
 def _is_worth_absorbing(op: ir.Operation) -> bool:
     """Whether `op` is a map whose inputs run as its result does, and need be whole anyway."""
-    if len(op.results) != 1 or not Draft.of(op):
+    if len(op.results) != 1 or not (draft := Draft.of(op)):
         return False
     generic = Generic(op)
     (init,) = generic.inits
     loops = [[subscript.loop for subscript in operand.subscripts] for operand in generic.inputs]
-    inner = [view.operation for view in generic.body.operations][:-1]
     return (
         [subscript.loop for subscript in init.subscripts] == list(generic.loops)
         and not init.is_read
         and all(own == [n for n in generic.loops if n in own] for own in loops)
         and all(ops.is_plain_tensor(operand.value) for operand in generic.inputs)
-        and all(ops.is_pure(each) and each.name != "linalg.index" for each in inner)
+        and draft.runs_anywhere
         and sum(bool(ops.producer(o.value, "linalg.generic")) for o in generic.inputs) <= 1
     )

@@ -1,7 +1,5 @@
 """Padding as a generic, which fuses and vectorizes like any other."""
 
-from functools import reduce
-
 from mlir import ir
 from mlir.dialects import arith
 
@@ -30,21 +28,22 @@ def _generalize(pad: ir.Operation, sizes: Sizes) -> None:
     source, shape, element = pad.operands[0], sizes.shape(pad.result), pad.result.type.element_type
     low, high = sizes.padding(pad)
     offsets = [sizes.symbols.compute(size) for size in low]
-    extents = [sizes.symbols.compute(size) for size in sizes.shape(source)]
+    limits = {
+        dim: sizes.symbols.compute(size)
+        for dim, size in enumerate(sizes.shape(source))
+        if (low[dim], high[dim]) != (0, 0)
+    }
     padding = pad.regions[0].blocks[0]
 
     def element_at(positions: emit.Values) -> ir.Value:
-        indices, conditions = [], [emit.constant(emit.integer_type(1), 1)]
-        for dim, position in enumerate(positions):
-            padding.arguments[dim].replace_all_uses_with(position)
-            indices.append(arith.subi(position, offsets[dim]))
-            if (low[dim], high[dim]) != (0, 0):
-                # A position before the source wraps around, to far beyond its end.
-                conditions.append(arith.cmpi(arith.CmpIPredicate.ult, indices[-1], extents[dim]))
+        for argument, position in zip(padding.arguments, positions, strict=True):
+            argument.replace_all_uses_with(position)
+        indices = list(map(arith.subi, positions, offsets))
         *computation, terminator = padding.operations
-        is_inside = reduce(arith.andi, conditions)
         chosen = emit.choose(
-            is_inside, lambda: emit.element(source, indices), terminator.operands[0]
+            emit.is_within(indices, limits),
+            lambda: emit.element(source, indices),
+            terminator.operands[0],
         )
         otherwise = ops.terminator_of(chosen.owner.regions[1].blocks[0])
         for op in computation:

@@ -138,9 +138,7 @@ def _sliceable_producer(slice_op: ir.Operation) -> Draft | None:
         return None
     if any(None in o.loops or len(set(o.loops)) < len(o.loops) for o in generic.operands):
         return None
-    # An index would need the slice's offset, and an assert is owed for every element.
-    inner = [view.operation for view in generic.body.operations][:-1]
-    return generic if all(ops.is_pure(op) and op.name != "linalg.index" for op in inner) else None
+    return generic if generic.runs_anywhere else None
 
 
 def _is_live(user: ir.OpView) -> bool:
