@@ -81,6 +81,22 @@ def test_profile():
     assert "GFLOP/s" in str(linfuse.explain(CHAIN, profile=True)).partition("Kernel 0")[2]
 
 
+def test_sample_inputs_can_be_variances():
+    source = """
+    func.func @main(%variance: tensor<64xf32>) -> tensor<64xf32> {
+      %deviation = linalg.map ins(%variance : tensor<64xf32>) outs(%variance : tensor<64xf32>)
+        (%x: f32, %_: f32) {
+          %zero = arith.constant 0.0 : f32
+          %root = math.sqrt %x : f32
+          %divides = arith.cmpf one, %root, %zero : f32
+          cf.assert %divides, "no reciprocal"
+          linalg.yield %root : f32
+        }
+      return %deviation : tensor<64xf32>
+    }"""
+    assert linfuse.explain(source, profile=True).kernels[0].seconds > 0
+
+
 def test_names_stay_text():
     name = "</style><script>alert(1)</script>\\1B[2J"
     source = COMPLEX.replace("LOCATION", f'loc("{name}":7:1)').replace("@main", '@"<img src=x>"')

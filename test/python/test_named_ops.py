@@ -10,10 +10,14 @@ from support.named_ops import named_ops
 OPS = named_ops()
 
 
+def signed(sample):
+    return 4 * sample - 2 if np.asarray(sample).dtype.kind == "f" else sample
+
+
 @pytest.mark.parametrize("name", OPS)
 def test_named_op(name):
     fused = linfuse.compile(OPS[name], cache=False)
     plain = linfuse.compile(OPS[name], pipeline=reference_pipeline())
-    arguments = sample_arguments(fused.signature)
+    arguments = list(map(signed, sample_arguments(fused.signature)))
     # The longest sum has under a hundred terms of about one.
     np.testing.assert_allclose(fused(*arguments), plain(*arguments), rtol=1e-5, atol=1e-5)

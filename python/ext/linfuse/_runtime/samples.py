@@ -28,9 +28,9 @@ def _sample(slot: Slot, random: np.random.Generator) -> Any:
         values = random.integers(0, 2, shape, np.int8)
     elif slot.dtype.kind in "iu":  # These divide safely, and index most tables.
         values = random.integers(1, 4, shape, np.int8)
-    else:
-        values = random.standard_normal(shape, np.float32)
+    else:  # These can be variances and probabilities too.
+        values = 1 - random.random(shape, np.float32)
         if slot.dtype.kind == "c":
-            values = values + 1j * random.standard_normal(shape, np.float32)
+            values = values + 1j * random.random(shape, np.float32)
     values = np.asarray(values, slot.dtype)
     return values.item() if slot.kind == "scalar" else values
