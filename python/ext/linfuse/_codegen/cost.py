@@ -35,16 +35,18 @@ BLOCK = 6.0  # Entering a register block's loop, and leaving it.
 # Memory, in bytes a cycle, by where the data is.
 L1_RATE = 96.0
 L2_RATE = 28.0
-L3_RATE = 12.0
-MEMORY_RATE = 5.0
+NEAR_L3_RATE = 16.0
+FAR_L3_RATE = 7.0
+MEMORY_RATE = 4.0
+WRITE_BACK = 2.0  # A line of a large result is fetched before it is written, and sent back after.
 PAGE_BYTES = 4096
 LONG_RUN_BYTES = 4096  # The processor finds such a stream by itself.
 RUN_BYTES = 384  # Each jump in memory costs as much as this, while the prefetcher finds the stream.
 
 # Tiles and threads.
 PLAIN_LOOPS = 3.0  # How much longer an op takes in scalar code than its arithmetic alone.
-PANEL_VECTORS = 4  # The width of the widest register block of a contraction.
 FACTOR_BYTE = 0.06  # Staging a factor of a contraction, once for each tile.
+PANEL_BYTE = 0.02  # Fetching one that is laid out in panels already.
 FEW_ROWS = 192  # Up to so many, a contraction computes too little to hide the staging.
 STAGED_PAGE = 250.0  # Each step to another page while staging a factor that comes from memory.
 UNHIDDEN = 0.3  # The part of the lesser of computing and waiting that the greater does not hide.
@@ -52,6 +54,11 @@ STRAGGLER = 0.5  # The part of a tile for which the other threads wait at the en
 LEAF = 40.0  # Starting one op on one tile.
 KERNEL = 1000.0  # Starting a kernel, on data that another core may hold.
 FORK = 4000.0  # Handing tiles to other threads, and waiting for them.
+
+
+def panel_vectors(target: Target) -> int:
+    """The width of a contraction's register block, which leaves room for six rows."""
+    return target.vector_registers // 8
 
 
 def staging_bytes(target: Target) -> int:
@@ -64,7 +71,7 @@ def byte_cycles(working_set: float, target: Target) -> float:
     cycles = 1 / L1_RATE
     for size, rate in (
         (target.l1_bytes, L2_RATE),
-        (target.l2_bytes, L3_RATE),
+        (target.l2_bytes, NEAR_L3_RATE if target.has_near_l3 else FAR_L3_RATE),
         (target.l3_bytes, MEMORY_RATE),
     ):
         missed = min(max(1.5 - 0.75 * size / max(working_set, 1), 0), 1)

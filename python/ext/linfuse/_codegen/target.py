@@ -38,6 +38,14 @@ class Target:
         """
         return self.has("avx2") and not self.has("serialize")
 
+    @property
+    def has_near_l3(self) -> bool:
+        """Whether a few cores share the last cache, and not a mesh of dozens.
+
+        So it is on AMD's chips, which alone have `sse4a`.
+        """
+        return self.has("sse4a")
+
     def attach(self, module: ir.Module) -> None:
         with module.context:
             i64 = ir.IntegerType.get_signless(64)

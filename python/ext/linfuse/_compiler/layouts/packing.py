@@ -9,6 +9,7 @@ work, so they are packed in each call if need be.
 from mlir import ir
 from mlir.dialects import arith
 
+from linfuse._codegen import cost
 from linfuse._codegen.target import Target
 from linfuse._compiler import marks
 from linfuse._compiler.constants import Constants
@@ -41,7 +42,7 @@ def _choose_panels(reading: Weighted, target: Target) -> tuple[list[int], int] |
     generic = reading.generic
     written = [subscript.loop or 0 for subscript in generic.inits[0].subscripts]
     lanes = target.vector_bytes // max(generic.inits[0].element_bytes, 4)
-    width = lanes * target.vector_registers // 8
+    width = lanes * cost.panel_vectors(target)
     if written[-1] not in reading.channels:
         return None
     loops, count = [written[-1]], generic.extents[written[-1]] or 1

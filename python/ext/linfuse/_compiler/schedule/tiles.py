@@ -46,7 +46,7 @@ class _Footprint(NamedTuple):
 def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
     anchor = kernel.works[-1]
     cases = _cases(kernel)
-    options = [_options(kernel, number, cases[0][number]) for number in range(len(kernel.cuts))]
+    options = [_options(kernel, n, extent, target) for n, extent in enumerate(cases[0])]
     scales = [1 / _price(kernel, case, case, target)[0] for case in cases]
     prices: dict[tuple[int, ...], float] = {}
 
@@ -104,7 +104,7 @@ def _cases(kernel: Kernel) -> list[list[int]]:
     return [[n * growth if grows else n for n, grows in zip(usual, is_dynamic, strict=True)], usual]
 
 
-def _options(kernel: Kernel, number: int, extent: int) -> list[int]:
+def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:
     """Tile sizes for one loop, each about half the one before."""
     _, granule, windows = kernel.cuts[number]
     unit = 1
@@ -112,7 +112,7 @@ def _options(kernel: Kernel, number: int, extent: int) -> list[int]:
         has_factors = any(use.is_factor for use in work.uses)
         for use in work.uses if window else ():
             if window and (window[0], 1) in use.dims[-1][1]:
-                vectors = cost.PANEL_VECTORS if has_factors and use.is_written else 1
+                vectors = cost.panel_vectors(target) if has_factors and use.is_written else 1
                 unit = max(unit, work.lanes * vectors)
     unit = -(-unit // granule) * granule
     sizes = [
@@ -161,13 +161,16 @@ def _factor_cycles(
 ) -> float:
     """The factor that fills vectors is staged. The other passes by each panel of it in turn."""
     lanes = {loop for use in work.uses if use.is_written for loop, _ in use.dims[-1][1]}
-    panels = prod(part[loop] for loop in lanes) / (work.lanes * cost.PANEL_VECTORS)
+    width = work.lanes * cost.panel_vectors(target)
+    panels = prod(part[loop] for loop in lanes) / width
     cycles = 0.0
     for use, footprint in zip(work.uses, footprints, strict=True):
         if not use.is_factor:
             continue
         if any(loop in lanes for _, terms in use.dims for loop, _ in terms):
-            cycles += footprint.held * cost.FACTOR_BYTE
+            row, terms = use.dims[-1]
+            is_panel = row is not None and row <= width and any(n in lanes for n, _ in terms)
+            cycles += footprint.held * (cost.PANEL_BYTE if is_panel else cost.FACTOR_BYTE)
             reuse = prod(work.guesses) * use.element_bytes / max(footprint.total, 1)
             if footprint.total > target.l3_bytes // 4 and reuse <= cost.FEW_ROWS:
                 pages = max(footprint.runs, footprint.held / cost.PAGE_BYTES)
@@ -187,21 +190,35 @@ def _waiting(
     working_set = sum(size for array, size in held.items() if uses[array] > 1)
     streamed = sum(held.values()) - working_set
     again = cost.byte_cycles(working_set + min(streamed, working_set), target)
-    at_hand, waiting = set(kernel.internal), []
-    for own in footprints:
-        cycles = 0.0
-        for array, (total, size, runs) in own:
-            if array in at_hand:
-                cycles += size * again
-                continue
-            at_hand.add(array)
-            # Its first use finds it further away than the uses of later tiles do.
-            first = min(size, total / tiles)
-            far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
-            jumps = 1 + runs * cost.RUN_BYTES / max(size, 1) * (total > target.l2_bytes // 4)
-            cycles += jumps * (first * far + (size - first) * cost.byte_cycles(total, target))
+    recent: dict[int, float] = {}  # The bytes of each array so far, the last one used at the end.
+    waiting = []
+    for work, own in zip(kernel.works, footprints, strict=True):
+        touched = {array: footprint.held for array, footprint in own}
+        cycles, at_hand = 0.0, {*kernel.internal}
+        for use, (array, footprint) in zip(work.uses, own, strict=True):
+            if array in recent:
+                since = dict([*recent.items()][[*recent].index(array) :])
+                nearer = cost.byte_cycles(sum((since | touched).values()), target)
+                cycles += footprint.held * min(again, nearer)
+            elif array in at_hand:
+                cycles += footprint.held * again
+            else:
+                cycles += _fetching(use, footprint, tiles, target)
+                at_hand.add(array)
+        recent = {array: size for array, size in recent.items() if array not in touched} | touched
         waiting.append(cycles)
     return waiting
+
+
+def _fetching(use: Use, footprint: _Footprint, tiles: int, target: Target) -> float:
+    """A tile's first use of an array. What no earlier tile has used is further away."""
+    total, held, runs = footprint
+    unseen = min(held, total / tiles)
+    far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
+    if use.is_written and total > target.l2_bytes:
+        far *= cost.WRITE_BACK
+    jumps = 1 + runs * cost.RUN_BYTES / max(held, 1) * (total > target.l2_bytes // 4)
+    return jumps * (unseen * far + (held - unseen) * cost.byte_cycles(total, target))
 
 
 def _footprint(use: Use, whole: list[int], part: list[float]) -> _Footprint:
