@@ -1,8 +1,11 @@
 """Each math function is within 4 units in the last place, and has C's special cases."""
 
+from itertools import product
+
 import linfuse
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from support.ulp import FUNCTIONS, worst_error
 
 
@@ -30,3 +33,43 @@ def test_integer_power():
     }""")
     x, n = np.float32([1.0001, -1, -2, 0]), np.int32([100_001, 2**30 + 1, -3, 0])
     np.testing.assert_array_max_ulp(exe(x, n), (x.astype(np.float64) ** n).astype(np.float32), 1)
+
+
+@pytest.mark.parametrize("name", ["maximumf", "minimumf"])
+@pytest.mark.parametrize(
+    ("element", "dtype"),
+    [("f16", np.float16), ("bf16", bfloat16), ("f32", np.float32), ("f64", np.float64)],
+)
+@pytest.mark.parametrize("constant", [None, 0.0, -0.0, 2.0])
+def test_extrema_order_the_zeros_and_keep_a_nan(name, element, dtype, constant):
+    of = f"tensor<?x{element}>"
+    exe = linfuse.compile(f"""func.func @main(%x: {of}, %y: {of}) -> {of} {{
+      %constant = arith.constant {1.0 if constant is None else constant} : {element}
+      %result = linalg.map ins(%x, %y : {of}, {of}) outs(%x : {of})
+          (%a: {element}, %b: {element}, %unread: {element}) {{
+        %extreme = arith.{name} %a, {"%b" if constant is None else "%constant"} : {element}
+        linalg.yield %extreme : {element}
+      }}
+      return %result : {of}
+    }}""")
+    values = [-np.inf, -3, -0.0, 0.0, 0.5, 2, np.inf, np.nan, -np.nan]
+    pairs = list(product(values, values if constant is None else [constant]))
+    choose = max if name == "maximumf" else min
+    expected = [
+        np.nan if np.isnan(pair).any() else choose(pair, key=lambda v: (v, np.copysign(1, v)))
+        for pair in pairs
+    ]
+    found = exe(*np.array(pairs).astype(dtype).T).astype(float)
+    assert list(map(str, found)) == [str(float(value)) for value in expected]
+
+
+@pytest.mark.parametrize(("name", "odd_one"), [("maximumf", 0.0), ("minimumf", -0.0)])
+def test_a_reduction_finds_the_one_zero_of_the_other_sign(name, odd_one):
+    exe = linfuse.compile(f"""
+    func.func @main(%x: tensor<70x70xf32>, %init: tensor<70xf32>) -> tensor<70xf32> {{
+      %result = linalg.reduce {{arith.{name}}} ins(%x : tensor<70x70xf32>)
+          outs(%init : tensor<70xf32>) dimensions = [1]
+      return %result : tensor<70xf32>
+    }}""")
+    x = np.where(np.eye(70), odd_one, -odd_one).astype(np.float32)
+    assert (np.signbit(exe(x, np.full(70, -odd_one, np.float32))) == np.signbit(odd_one)).all()

@@ -5,7 +5,7 @@ from functools import partial
 from mlir import ir
 
 from linfuse import passes
-from linfuse._codegen.math import expand_math
+from linfuse._codegen.math import expand_extrema, expand_math
 from linfuse._compiler import constants, fusion
 from linfuse._compiler.copies import expose_copies
 from linfuse._compiler.inits import privatize_inits
@@ -134,6 +134,7 @@ def _lower() -> list[Step]:
         passes.convert_math_to_funcs(),
         # Some processors' own conversion to bf16 flushes subnormals.
         passes.arith_emulate_unsupported_floats(source_types=["bf16"], target_type="f32"),
+        expand_extrema,
         passes.arith_expand(include_bf16=True),
         passes.loop_invariant_code_motion(),
         passes.convert_scf_to_cf(),
