@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from itertools import groupby, product
 from math import prod
 
 from mlir import ir
@@ -157,45 +157,68 @@ class BlockEmitter:
 
         def step(start: Index, count: Index, now: Values) -> Values:
             after, here = list(now), nest.at(b, loop, start)
-            for column, vector in enumerate(self._points({loop: count})):
+            for run in self._runs(self._points({loop: count})):
+                column = run[0].offsets[-1][1] // self.plan.lanes
                 for row, corner in enumerate(rows):
-                    point = _Point(corner.offsets + vector.offsets, vector.lanes)
+                    points = [_Point(corner.offsets + p.offsets, p.lanes) for p in run]
                     first = row * per_row + column * size
-                    before = after[first : first + size]
-                    updated = self._step(here, [point], before)
-                    if (mask := point.lanes.mask) is not None:
+                    before = after[first : first + size * len(run)]
+                    updated = self._step(here, points, before)
+                    if (mask := run[0].lanes.mask) is not None:
                         pairs = zip(updated, before, strict=True)
                         updated = [b.apply("arith.select", mask, *pair) for pair in pairs]
-                    after[first : first + size] = updated
+                    after[first : first + len(before)] = updated
             return after
 
         return sweep(b, nest.extents[loop], self.plan.blocks[loop], self.plan.lanes, totals, step)
 
     def _step(self, nest: Nest, points: list[_Point], totals: Values) -> Values:
         """Evaluate the body once at each point."""
-        b, plan, before = self.b, self.plan, iter(totals)
-        after = []
-        for point in points:
-            here, lanes = self._at(nest, point), point.lanes
-            arguments = [
-                self._vector(source, lanes)
-                if plan.steps.get(value, 0) is None
-                else self._scalar(source)
-                for source, value in zip(here.inputs, nest.body.inputs, strict=True)
-            ]
-            arguments += [
-                next(before) if n in nest.combiners else self._vector(init, lanes)
-                for n, init in enumerate(here.inits)
-            ]
-            prefetch.request_lines(b, here, plan)
-            results = evaluate(b, nest.body, plan.steps, lanes, here.positions, arguments)
-            for n, (result, output) in enumerate(zip(results, here.outputs, strict=True)):
-                if n in nest.combiners:
-                    after.append(result)
-                else:
-                    stride = output.strides[plan.lane_loop]
-                    memory.store(b, result, output, stride, lanes, self.stream)
+        b, plan, size = self.b, self.plan, len(nest.combiners)
+        after: list[ir.Value] = []
+        for run in self._runs(points):
+            before = totals[len(after) : len(after) + size * len(run)]
+            joined = [b.join(before[n::size]) for n in range(size)]
+            results = self._evaluate(nest, run, joined)
+            for number, point in enumerate(run):
+                for n, output in enumerate(self._at(nest, point).outputs):
+                    result = b.part(results[n], number, len(run))
+                    if n in nest.combiners:
+                        after.append(result)
+                    else:
+                        stride = output.strides[plan.lane_loop]
+                        memory.store(b, result, output, stride, point.lanes, self.stream)
         return after
+
+    def _runs(self, points: list[_Point]) -> list[list[_Point]]:
+        """The points in order, with whole vectors that are to be interleaved together."""
+        runs: list[list[_Point]] = []
+        for _, row in groupby(points, lambda p: (p.offsets[:-1], p.lanes.mask is None)):
+            rest = list(row)
+            while rest:
+                most = min(len(rest), self.plan.interleaved) if rest[0].lanes.mask is None else 1
+                count = 1 << (most.bit_length() - 1)
+                runs.append(rest[:count])
+                del rest[:count]
+        return runs
+
+    def _evaluate(self, nest: Nest, run: list[_Point], totals: Values) -> Values:
+        """The body's results for adjacent points, as one wide vector each."""
+        b, plan, before = self.b, self.plan, iter(totals)
+        here, lanes = self._at(nest, run[0]), Lanes(len(run) * plan.lanes, run[0].lanes.mask)
+        arguments = [
+            self._vector(source, lanes)
+            if plan.steps.get(value, 0) is None
+            else self._scalar(source)
+            for source, value in zip(here.inputs, nest.body.inputs, strict=True)
+        ]
+        arguments += [
+            next(before) if n in nest.combiners else self._vector(init, lanes)
+            for n, init in enumerate(here.inits)
+        ]
+        for point in run:
+            prefetch.request_lines(b, self._at(nest, point), plan)
+        return evaluate(b, nest.body, plan.steps, lanes, here.positions, arguments)
 
     def _scalar(self, source: Source) -> ir.Value:
         if isinstance(source, Access):

@@ -72,6 +72,19 @@ class Builder:
         of = ir.VectorType.get([len(picks)], first.type.element_type)
         return self.op("vector.shuffle", of, first, second, mask=ir.DenseI64ArrayAttr.get(picks))
 
+    def join(self, vectors: Values) -> ir.Value:
+        """One vector with the lanes of these in turn. Their number is a power of two."""
+        if len(vectors) == 1:
+            return vectors[0]
+        low, high = self.join(vectors[: len(vectors) // 2]), self.join(vectors[len(vectors) // 2 :])
+        return self.shuffle(low, high, list(range(2 * low.type.shape[0])))
+
+    def part(self, vector: ir.Value, number: int, parts: int) -> ir.Value:
+        """One of the vectors that `join` took."""
+        count = vector.type.shape[0] // parts
+        picks = list(range(number * count, (number + 1) * count))
+        return vector if parts == 1 else self.shuffle(vector, vector, picks)
+
     def lane(self, vector: ir.Value, position: int) -> ir.Value:
         at = ir.DenseI64ArrayAttr.get([position])
         return self.op("vector.extract", vector.type.element_type, vector, static_position=at)

@@ -84,6 +84,16 @@ def arithmetic(body: Body, steps: Steps, lanes: int) -> float:
     return sum(_instruction(body, i, steps, lanes) for i in body.instructions)
 
 
+def interleaved(body: Body, steps: Steps, target: Target) -> int:
+    """How many vectors have to go through `body` side by side, to keep a core busy.
+
+    Without the tables of AVX-512, a math function is a chain longer than a core looks ahead.
+    """
+    functions = [i for i in body.instructions if _is_function(i.name)]
+    has_chain = any(steps[i.results[0]] is None for i in functions)
+    return 4 if has_chain and target.vector_bytes < 64 else 1
+
+
 def access(stride: Index, lanes: int, contiguous: float = LOAD) -> float:
     """Loading (or storing) a vector whose lanes are `stride` elements apart."""
     if isinstance(stride, int) and -1 <= stride <= LONGEST_SHUFFLED_STRIDE:
@@ -100,6 +110,9 @@ def _instruction(body: Body, instruction: Instruction, steps: Steps, lanes: int)
         return access(lanes if last is None or any(s != 0 for s in outer) else last, lanes)
     if name.startswith("arith.") and ("div" in name or "rem" in name) and name != "arith.divf":
         return lanes * _SCALAR_DIVISION
-    is_function = name.startswith("math.") and name not in _SIMPLE_MATH
     registers = max(1, storage_bytes(instruction.results[0].type) // body.lane_bytes)
-    return registers * _OP_CYCLES.get(name, _MATH_FUNCTION if is_function else VECTOR_OP)
+    return registers * _OP_CYCLES.get(name, _MATH_FUNCTION if _is_function(name) else VECTOR_OP)
+
+
+def _is_function(name: str) -> bool:
+    return name.startswith("math.") and name not in _SIMPLE_MATH

@@ -22,6 +22,7 @@ class Plan:
     steps: Steps
     blocks: dict[int, int]  # The iterations of each unrolled loop in one register block.
     staged: tuple[int, ...]  # The inputs to copy so that they are contiguous along the lanes.
+    interleaved: int = 1  # How many vectors of a row go through each op before the next op.
     has_spare_registers: bool = False  # For what several steps of a reduction would share.
     order: tuple[int, ...] = ()  # Every loop, outermost first.
     chunks: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.

@@ -46,8 +46,9 @@ def choose_plan(nest: Nest, target: Target) -> Plan:
         staged = tuple(
             n for n, v in enumerate(varying) if v and _should_stage(nest, n, loop, target)
         )
-        for blocks in _blocks(nest, loop, lanes, target):
-            plan = Plan(loop, lanes, steps, blocks, staged)
+        interleaved = cost.interleaved(nest.body, steps, target)
+        for blocks in _blocks(nest, loop, lanes, interleaved, target):
+            plan = Plan(loop, lanes, steps, blocks, staged, interleaved)
             priced.append((_cycles(nest, plan, arithmetic, target), plan))
     _, best = min(priced, key=lambda pair: pair[0])
     accumulators = prod(best.blocks.values()) // lanes * len(nest.combiners)
@@ -80,12 +81,15 @@ def _should_stage(nest: Nest, position: int, lane_loop: int, target: Target) -> 
     return nest.points(reductions) > STREAMS and span > max(used, target.l1_bytes // 2)
 
 
-def _blocks(nest: Nest, lane_loop: int, lanes: int, target: Target) -> Iterator[dict[int, int]]:
+def _blocks(
+    nest: Nest, lane_loop: int, lanes: int, interleaved: int, target: Target
+) -> Iterator[dict[int, int]]:
     """The register blocks worth pricing."""
     size = len(nest.body.instructions) + len(nest.outputs)
     needed = -(-nest.extents[lane_loop].typical // lanes)
     if not nest.combiners:
-        yield {lane_loop: lanes * min(needed, 4 if size <= 4 else 2 if size <= 24 else 1) or lanes}
+        vectors = max(interleaved, 4 if size <= 4 else 2 if size <= 24 else 1)
+        yield {lane_loop: lanes * min(needed, vectors) or lanes}
         return
     each = sum(
         max(1, storage_bytes(nest.outputs[n].element) // nest.body.lane_bytes)

@@ -1,8 +1,9 @@
 """The stage that replaces math ops by linfuse's own routines.
 
-A routine works on one whole register of f32 or f64. It is built once for a module, as a function
-that LLVM inlines, so a use costs the compiler one call. Scalars and vectors of other lengths are
-padded or cut to registers, and so get the same bits as any other lane.
+A routine works on whole registers of f32 or f64: one, or without AVX-512 up to four, whose steps
+then interleave. It is built once for a module, as a function that LLVM inlines, so a use costs the
+compiler one call. Scalars and vectors of other lengths are padded or cut to registers, and so get
+the same bits as any other lane.
 """
 
 from collections.abc import Callable
@@ -98,7 +99,8 @@ class _Library:
 
         register = ir.VectorType.get([self._register_bits // element.width], element)
         call = partial(self._call, name, self._routines[element.width][name], ["alwaysinline"])
-        if of == register:
+        widths = (1,) if self._has_avx512 else (1, 2, 4)
+        if of in [ir.VectorType.get([n * register.shape[0]], element) for n in widths]:
             return call(operands)
         if of == element:
             result = call([emit.op("vector.broadcast", register, operand) for operand in operands])
@@ -142,7 +144,7 @@ class _Library:
 
     def _call(self, name: str, routine: Routine, hints: list[str], on: emit.Values) -> ir.Value:
         register = on[0].type
-        symbol = f"linfuse.{name}.{register.element_type}"
+        symbol = f"linfuse.{name}.{register.shape[0]}x{register.element_type}"
         if symbol not in self._defined:
             self._defined.add(symbol)
             types = [register] * len(on)
