@@ -45,7 +45,8 @@ RUN_BYTES = 384  # Each jump in memory costs as much as this, while the prefetch
 
 # Tiles and threads.
 PLAIN_LOOPS = 3.0  # How much longer an op takes in scalar code than its arithmetic alone.
-FACTOR_BYTE = 0.06  # Staging a factor of a contraction, once for each tile.
+TILE_ROW_BYTES = 256  # The narrowest tile of a contraction's result that suits any register block.
+STAGED_VECTOR = 3.8  # Staging a factor of a contraction, once for each tile.
 PANEL_BYTE = 0.02  # Fetching one that is laid out in panels already.
 FEW_ROWS = 192  # Up to so many, a contraction computes too little to hide the staging.
 STAGED_PAGE = 250.0  # Each step to another page while staging a factor that comes from memory.

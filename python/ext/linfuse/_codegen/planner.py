@@ -32,6 +32,8 @@ from linfuse._ir.structure import storage_bytes
 
 # Addresses a multiple of this apart share a set of the first-level cache.
 _WAY_BYTES = 4096
+# The registers that unrolled steps of a reduction keep their operands in, as for a filter of 3x3.
+_LEAST_SHARED = 9
 
 
 def choose_plan(nest: Nest, target: Target) -> Plan:
@@ -52,7 +54,7 @@ def choose_plan(nest: Nest, target: Target) -> Plan:
             priced.append((_cycles(nest, plan, arithmetic, target), plan))
     _, best = min(priced, key=lambda pair: pair[0])
     accumulators = prod(best.blocks.values()) // lanes * len(nest.combiners)
-    spare = accumulators <= target.vector_registers // 2
+    spare = target.vector_registers - accumulators >= max(accumulators, _LEAST_SHARED)
     best = replace(best, has_spare_registers=spare, order=_order(nest, best))
     return with_chunks(nest, best, target)
 

@@ -107,13 +107,12 @@ def _cases(kernel: Kernel) -> list[list[int]]:
 def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:
     """Tile sizes for one loop, each about half the one before."""
     _, granule, windows = kernel.cuts[number]
-    unit = 1
+    unit, vectors = 1, cost.TILE_ROW_BYTES // target.vector_bytes
     for work, window in zip(kernel.works, windows, strict=True):
         has_factors = any(use.is_factor for use in work.uses)
         for use in work.uses if window else ():
             if window and (window[0], 1) in use.dims[-1][1]:
-                vectors = cost.panel_vectors(target) if has_factors and use.is_written else 1
-                unit = max(unit, work.lanes * vectors)
+                unit = max(unit, work.lanes * (vectors if has_factors and use.is_written else 1))
     unit = -(-unit // granule) * granule
     sizes = [
         -(-extent // granule) * granule
@@ -170,7 +169,8 @@ def _factor_cycles(
         if any(loop in lanes for _, terms in use.dims for loop, _ in terms):
             row, terms = use.dims[-1]
             is_panel = row is not None and row <= width and any(n in lanes for n, _ in terms)
-            cycles += footprint.held * (cost.PANEL_BYTE if is_panel else cost.FACTOR_BYTE)
+            each = cost.PANEL_BYTE if is_panel else cost.STAGED_VECTOR / target.vector_bytes
+            cycles += footprint.held * each
             reuse = prod(work.guesses) * use.element_bytes / max(footprint.total, 1)
             if footprint.total > target.l3_bytes // 4 and reuse <= cost.FEW_ROWS:
                 pages = max(footprint.runs, footprint.held / cost.PAGE_BYTES)
