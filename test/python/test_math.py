@@ -73,3 +73,21 @@ def test_a_reduction_finds_the_one_zero_of_the_other_sign(name, odd_one):
     }}""")
     x = np.where(np.eye(70), odd_one, -odd_one).astype(np.float32)
     assert (np.signbit(exe(x, np.full(70, -odd_one, np.float32))) == np.signbit(odd_one)).all()
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f32", np.float32), ("f64", np.float64)])
+@pytest.mark.parametrize("name", ["exp", "exp2", "log", "sin"])
+def test_a_result_does_not_depend_on_its_neighbours(name, element, dtype, monkeypatch):
+    """Vectors without a rare argument take a shorter way."""
+    monkeypatch.setenv("LINFUSE_VECTOR_BITS", "256")
+    of, limits = f"tensor<?x{element}>", np.finfo(dtype)
+    exe = linfuse.compile(f"""func.func @main(%x: {of}) -> {of} {{
+      %result = math.{name} %x : {of}
+      return %result : {of}
+    }}""")
+    moderate = np.linspace(-limits.maxexp - 60, limits.maxexp + 4, 40_000)
+    sizes = 2 ** np.linspace(limits.minexp - limits.nmant, limits.maxexp - 0.01, 4000)
+    x = np.concatenate([moderate, sizes, -sizes, [0, -0.0, np.inf, -np.inf]]).astype(dtype)
+    beside_rare = np.stack([x, np.full_like(x, -np.inf)], axis=1).ravel()
+    np.testing.assert_array_equal(exe(x), exe(beside_rare)[::2])
+    np.testing.assert_array_equal(exe(x[-400:].repeat(64))[::64], exe(x)[-400:])

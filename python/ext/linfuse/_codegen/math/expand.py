@@ -61,7 +61,7 @@ class _Library:
             "math.exp2": exponential.exp2,
             "math.expm1": exponential.expm1,
             "math.tanh": exponential.tanh,
-            "math.log": partial(logarithm.log, split=split),
+            "math.log": logarithm.log_by_bits,
             "math.log2": partial(logarithm.log2, split=split),
             "math.log10": partial(logarithm.log10, split=split),
             "math.log1p": partial(logarithm.log1p, split=split),
@@ -75,6 +75,7 @@ class _Library:
         if self._has_avx512:
             routines["math.exp"] = exponential.exp_by_table
             routines["math.exp2"] = exponential.exp2_by_table
+            routines["math.log"] = partial(logarithm.log, split=split)
             routines["math.rsqrt"] = power.rsqrt_by_estimate
         if self._has_avx512 and width == 32:
             routines["math.log"] = logarithm.log_by_table

@@ -1,24 +1,37 @@
 """exp and its relatives, all from `exp(x) = 2**n * exp(r)` with `r = x - n * ln(2)` small."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from linfuse._codegen.math import avx512, fitted
-from linfuse._codegen.math.lanes import Floats, Format, Operand, fma, polynomial, shifter
+from linfuse._codegen.math.lanes import Floats, Format, Operand, fma, polynomial, shifter, shortcut
 
 _LN2 = math.log(2)
 
 
 def exp(x: Floats) -> Floats:
-    x = _clamp(x, _LN2)
-    shifted, n = _nearest(x, 1 / _LN2)
-    return _scale(polynomial(_remainder(x, n), [1, *fitted.EXP[x.format]]), shifted, n)
+    terms = [1, *fitted.EXP[x.format]]
+    return _power(x, _LN2, lambda y, n: polynomial(_remainder(y, n), terms))
 
 
 def exp2(x: Floats) -> Floats:
-    x = _clamp(x, 1)
-    shifted, n = _nearest(x, 1)
-    return _scale(polynomial(x - n, [1, *fitted.EXP2[x.format]]), shifted, n)
+    return _power(x, 1, lambda y, n: polynomial(y - n, [1, *fitted.EXP2[x.format]]))
+
+
+def _power(x: Floats, doubling: float, unscaled: Callable[[Floats, Floats], Floats]) -> Floats:
+    """`unscaled(x, n) * 2**n`. Where that is a normal number, `n` is just added to the exponent."""
+
+    def normal() -> Floats:
+        shifted = fma(x, 1 / doubling, shifter(x.format))
+        bits = unscaled(x, shifted - shifter(x.format)).bits
+        return x.from_bits(bits + (shifted.bits << x.format.fraction_bits))
+
+    def general() -> Floats:
+        clamped = _clamp(x, doubling)
+        shifted, n = _nearest(clamped, 1 / doubling)
+        return _scale(unscaled(clamped, n), shifted, n)
+
+    return shortcut(x, x.like((x.format.bias - 3) * doubling).bits - abs(x).bits, normal, general)
 
 
 def exp_by_table(x: Floats) -> Floats:

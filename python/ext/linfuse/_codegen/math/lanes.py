@@ -1,11 +1,11 @@
 """A register of floats or integers whose Python operators build IR."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from mlir import ir
-from mlir.dialects.arith import CmpFPredicate
+from mlir.dialects.arith import CmpFPredicate, CmpIPredicate, cmpi
 
 from linfuse._ir import emit
 
@@ -185,3 +185,17 @@ def shifter(of: Format, steps: int = 1) -> float:
     The sum's low bits then count those multiples, in two's complement.
     """
     return 1.5 * 2.0**of.fraction_bits / steps
+
+
+def shortcut(
+    x: Floats, margins: Integers, usual: Callable[[], Floats], general: Callable[[], Floats]
+) -> Floats:
+    """A function of `x`: the `usual` way, unless some lane of `margins` is negative.
+
+    Both must give the same bits, so that no lane depends on its neighbours.
+    """
+    of, union = margins.value.type.element_type, ir.Attribute.parse("#vector.kind<or>")
+    merged = emit.op("vector.reduction", of, margins.value, kind=union)
+    is_rare = cmpi(CmpIPredicate.slt, merged, emit.constant(of, 0))
+    sides = (lambda: [general().value]), (lambda: [usual().value])
+    return Floats(*emit.branch(is_rare, [x.value.type], *sides))

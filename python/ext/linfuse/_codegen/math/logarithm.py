@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from linfuse._codegen.math import avx512, fitted
-from linfuse._codegen.math.lanes import Floats, fma, polynomial, shifter
+from linfuse._codegen.math.lanes import Floats, fma, polynomial, shifter, shortcut
 
 # Gives `m` in [0.75, 1.5) and `e`. Where the logarithm is infinite, `e` is that infinity and `m`
 # is finite. Where it is NaN, so is one of them.
@@ -14,17 +14,26 @@ _TABLE_INDEX_BITS = 5
 
 
 def split_by_bits(x: Floats) -> tuple[Floats, Floats]:
+    subnormal, reach = x < 2.0 ** (1 - x.format.bias), x.format.fraction_bits
+    m, e = _split_normal(x.where(subnormal, x * 2.0**reach))
+    special = x.where(x < 0, math.nan).where(x.equals(0), -math.inf)
+    return m, special.where((x > 0) & (x < math.inf), e.where(subnormal, e - reach))
+
+
+def _split_normal(x: Floats) -> tuple[Floats, Floats]:
     fraction_bits, bias = x.format.fraction_bits, x.format.bias
-    subnormal = x < 2.0 ** (1 - bias)
-    bits = x.where(subnormal, x * 2.0**fraction_bits).bits
-    biased = (bits + (1 << (fraction_bits - 1))) >> fraction_bits
-    m = x.from_bits(bits + (bias << fraction_bits) - (biased << fraction_bits))
+    biased = (x.bits + (1 << (fraction_bits - 1))) >> fraction_bits
+    m = x.from_bits(x.bits + (bias << fraction_bits) - (biased << fraction_bits))
     # The shifter converts to a float, which AVX2 cannot do for 64-bit integers.
     shift = shifter(x.format)
-    offset = x.like(shift + bias).where(subnormal, shift + bias + fraction_bits)
-    e = x.from_bits(biased | x.like(shift).bits) - offset
-    special = x.where(x < 0, math.nan).where(x.equals(0), -math.inf)
-    return m, special.where((x > 0) & (x < math.inf), e)
+    return m, x.from_bits(biased | x.like(shift).bits) - (shift + bias)
+
+
+def log_by_bits(x: Floats) -> Floats:
+    """`log`, which spares positive normal numbers the special cases."""
+    least, most = x.like(2.0 ** (1 - x.format.bias)), x.like(2.0**x.format.bias)
+    margins = (x.bits - least.bits) | (most.bits - x.bits)
+    return shortcut(x, margins, lambda: log(x, _split_normal), lambda: log(x, split_by_bits))
 
 
 def split_by_avx512(x: Floats) -> tuple[Floats, Floats]:
