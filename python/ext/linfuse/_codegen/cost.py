@@ -18,6 +18,7 @@ STORE = 1.0
 INSTRUCTION = 0.25
 UNHIDDEN_BROADCAST = 0.25  # What arithmetic does not hide of loading one element into all lanes.
 LATENCY = 4.0  # Until an accumulator can be used again.
+SLACK = 1.0  # A block with just enough accumulators never makes up for a late load.
 _OP_CYCLES = {"arith.divf": 11.0, "math.sqrt": 16.0, "math.rsqrt": 8.0, "arith.constant": 0.0}
 _SIMPLE_MATH = {"math.absf", "math.absi", "math.copysign", "math.fma", "math.floor", "math.ceil"}
 _MATH_FUNCTION = 10.0

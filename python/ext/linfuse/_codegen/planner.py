@@ -133,6 +133,8 @@ def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
         else:
             at_end += 2 * cost.access(output.strides[lane_loop], lanes, cost.STORE)
 
+    latency = cost.LATENCY + (0 if nest.reduces[lane_loop] else cost.SLACK)
+
     def step(shape: dict[int, int]) -> float:
         copies = [prod(n for loop, n in shape.items() if a.depends_on(loop)) for a, _, _ in moved]
         memory = sum(
@@ -145,7 +147,7 @@ def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
             memory,
             (work + memory) / 2 + 2 * cost.INSTRUCTION,
             vectors * target.vector_bytes / cost.L2_RATE,
-            cost.LATENCY if nest.combiners else 0,
+            latency if nest.combiners else 0,
         ]
         crowding = max((_crowding(a, shape, target) for a, _, _ in moved), default=1)
         # Among equals, the one with the fewest broadcasts, and then with the most slack.
