@@ -34,6 +34,8 @@ from linfuse._ir.structure import storage_bytes
 _WAY_BYTES = 4096
 # The registers that unrolled steps of a reduction keep their operands in, as for a filter of 3x3.
 _LEAST_SHARED = 9
+# The vectors of a block with one row, which are accumulators enough.
+_WIDEST_BLOCK = 8
 
 
 def choose_plan(nest: Nest, target: Target) -> Plan:
@@ -100,7 +102,9 @@ def _blocks(
     spare = target.vector_registers - min(size - 1, target.vector_registers // 2)
     most = max(1, MOST_UNROLLED_OPS // size)
     rows = [loop for loop in nest.loops if loop != lane_loop and not nest.reduces[loop]]
-    for vectors in sorted({max(1, min(count, needed, most)) for count in (1, 2, 3, 4, 8)}):
+    if needed >= _WIDEST_BLOCK and not nest.reduces[lane_loop]:
+        rows = [loop for loop in rows if not _only_adds_streams(nest, lane_loop, loop)]
+    for vectors in sorted({max(1, min(n, needed, most)) for n in (1, 2, 3, 4, _WIDEST_BLOCK)}):
         block = {lane_loop: vectors * lanes}
         if vectors == 1 or vectors * each <= spare:
             yield block
@@ -113,6 +117,14 @@ def _blocks(
         side = int(min(most, spare * 2 // 3 // each) ** 0.5)
         for pair in combinations(rows, 2) if side > 1 else []:
             yield {lane_loop: lanes} | {n: min(side, nest.extents[n].typical or 1) for n in pair}
+
+
+def _only_adds_streams(nest: Nest, lane_loop: int, loop: int) -> bool:
+    """Whether each row of a block along `loop` would walk down long columns of its own."""
+    reductions = [n for n in nest.loops if nest.reduces[n]]
+    vectors = [a for a in nest.inputs if isinstance(a, Access) and a.depends_on(lane_loop)]
+    terms = [a for a in vectors if any(map(a.depends_on, reductions))]
+    return nest.points(reductions) > 4 * STREAMS and all(a.depends_on(loop) for a in terms)
 
 
 def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
