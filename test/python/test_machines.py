@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import linfuse
 import pytest
+from linfuse._codegen import leaves
 from linfuse._codegen.target import Target
 from support.checks import build, data, equal
 
@@ -62,3 +63,22 @@ def test_a_product_that_outgrows_every_cache(monkeypatch, is_transposed):
         cache=False,
     )
     equal(exe(a, b.T.copy() if is_transposed else b, c), a @ b + c)
+
+
+@pytest.mark.parametrize("columns", [128, 200, 1024])
+def test_sums_down_wide_columns_read_one_batch_at_a_time(monkeypatch, columns):
+    """A block of several batches would read more rows side by side than prefetchers follow."""
+    plans, choose = [], leaves.choose_plan
+    monkeypatch.setattr(leaves, "choose_plan", lambda *a: plans.append(choose(*a)) or plans[-1])
+    terms, out = f"tensor<12x70x{columns}xf32>", f"tensor<12x{columns}xf32>"
+    exe = linfuse.compile(
+        f"""func.func @main(%a: {terms}, %b: {out}) -> {out} {{
+      %r = linalg.reduce {{ arith.addf }} ins(%a : {terms}) outs(%b : {out}) dimensions = [1]
+      return %r : {out}
+    }}""",
+        threads=1,
+        cache=False,
+    )
+    a, b = data(12, 70, columns), data(12, columns)
+    equal(exe(a, b), a.sum(1) + b)
+    assert {len(plan.blocks) for plan in plans} == {1}
