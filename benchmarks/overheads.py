@@ -1,6 +1,7 @@
 """Time what is not a kernel: a call, a load from the cache, and the compiles of long programs."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -52,11 +53,14 @@ def chain_on_buffers(count: int) -> str:
 
 def main() -> None:
     x = np.ones(8, np.float32)
-    ours, theirs = (
-        min(timeit.repeat("f(x, x)", number=100_000, globals={"f": f, "x": x}))
-        for f in (linfuse.compile(program(CHAIN, 1, "8"), cache=False), np.add)
-    )
-    print(f"a call on eight elements: {ours / theirs:.1f} times np.add")
+    both = linfuse.compile(program(CHAIN, 1, "8"), cache=False), np.add
+    # They take turns, as the speed of a shared host drifts.
+    rounds = [
+        [timeit.timeit("f(x, x)", number=10_000, globals={"f": f, "x": x}) for f in both]
+        for _ in range(50)
+    ]
+    ratio = statistics.median(ours / theirs for ours, theirs in rounds)
+    print(f"a call on eight elements: {ratio:.1f} times np.add")
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", RELOAD, program(DIAMOND, 1)]
         for kind in ("compiled", "loaded"):
