@@ -9,6 +9,7 @@ from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import (
     PACKING_REUSE,
+    SHORT_COLUMN,
     STREAMS,
     Plan,
     cut_reductions,
@@ -55,7 +56,7 @@ def _few_rows_at_a_time(nest: Nest, plan: Plan) -> dict[int, int]:
         not reductions
         or nest.reduces[lane_loop]
         or nest.extents[lane_loop].typical <= plan.blocks[lane_loop]
-        or nest.extents[reductions[-1]].typical <= 4 * STREAMS
+        or nest.extents[reductions[-1]].typical <= SHORT_COLUMN
         or distance(streamed_by(nest, plan).strides[reductions[-1]]) <= plan.blocks[lane_loop]
     ):
         return {}

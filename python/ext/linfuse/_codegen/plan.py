@@ -13,6 +13,8 @@ MOST_UNROLLED_OPS = 160
 PACKING_REUSE = 24
 # Rows that a reduction down the columns reads side by side, within what prefetchers follow.
 STREAMS = 8
+# A column of up to so many terms is walked down in one go.
+SHORT_COLUMN = 4 * STREAMS
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import (
     MOST_UNROLLED_OPS,
     PACKING_REUSE,
+    SHORT_COLUMN,
     STREAMS,
     Plan,
     dense_loop,
@@ -124,7 +125,7 @@ def _only_adds_streams(nest: Nest, lane_loop: int, loop: int) -> bool:
     reductions = [n for n in nest.loops if nest.reduces[n]]
     vectors = [a for a in nest.inputs if isinstance(a, Access) and a.depends_on(lane_loop)]
     terms = [a for a in vectors if any(map(a.depends_on, reductions))]
-    return nest.points(reductions) > 4 * STREAMS and all(a.depends_on(loop) for a in terms)
+    return nest.points(reductions) > SHORT_COLUMN and all(a.depends_on(loop) for a in terms)
 
 
 def _cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
