@@ -119,6 +119,7 @@ private:
 
   void finish(Run &run) {
     while (!hasFailed.load(std::memory_order_relaxed)) {
+      // On x86 this also drains the streamed stores of the task before.
       int64_t begin = run.next.fetch_add(grain, std::memory_order_relaxed);
       if (begin >= run.end)
         return;

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import linfuse
+import numpy as np
 import pytest
 from linfuse._codegen import leaves
 from linfuse._codegen.target import Target
@@ -82,3 +83,51 @@ def test_sums_down_wide_columns_read_one_batch_at_a_time(monkeypatch, columns):
     a, b = data(12, 70, columns), data(12, columns)
     equal(exe(a, b), a.sum(1) + b)
     assert {len(plan.blocks) for plan in plans} == {1}
+
+
+def streamed_leaves(monkeypatch):
+    """For each leaf that is generated from now on, whether it stores past the caches."""
+    found, emitter = [], leaves.BlockEmitter
+    monkeypatch.setattr(leaves, "BlockEmitter", lambda *a: found.append(a[-1]) or emitter(*a))
+    return found
+
+
+@pytest.mark.parametrize("vector_bits", [128, 256, 512])
+@pytest.mark.parametrize(
+    ("columns", "streams"), [(10, False), (101, False), (48, True), (1040, True), (2051, True)]
+)
+def test_only_whole_lines_go_past_the_caches(monkeypatch, vector_bits, columns, streams):
+    monkeypatch.setenv("LINFUSE_VECTOR_BITS", str(vector_bits))
+    pretend(monkeypatch, 2, 32, 256, 512, False)
+    found, rows = streamed_leaves(monkeypatch), 200_000 // columns
+    matrix, row = f"tensor<{rows}x{columns}xf32>", f"tensor<{columns}xf32>"
+    exe = build(
+        f"""func.func @main(%a: {matrix}, %b: {row}) -> {matrix} {{
+      %empty = tensor.empty() : {matrix}
+      %wide = linalg.broadcast ins(%b : {row}) outs(%empty : {matrix}) dimensions = [0]
+      %r = linalg.add ins(%a, %wide : {matrix}, {matrix}) outs(%empty : {matrix}) -> {matrix}
+      return %r : {matrix}
+    }}""",
+        cache=False,
+    )
+    a, b = data(rows, columns), data(columns)
+    equal(exe(a, b), a + b)
+    assert set(found) == {streams}
+
+
+@pytest.mark.parametrize("is_near", [False, True])
+def test_a_later_pass_goes_past_the_caches_unless_across_a_mesh(monkeypatch, is_near):
+    pretend(monkeypatch, 2, 32, 256, 512, is_near)
+    found, matrix = streamed_leaves(monkeypatch), "tensor<701x320xf32>"
+    exe = build(
+        f"""func.func @main(%a: {matrix}) -> {matrix} {{
+      %empty = tensor.empty() : {matrix}
+      %r = linalg.softmax dimension(1) ins(%a : {matrix}) outs(%empty : {matrix}) -> {matrix}
+      return %r : {matrix}
+    }}""",
+        cache=False,
+    )
+    a = data(701, 320)
+    powers = np.exp(a.astype(np.float64))
+    np.testing.assert_allclose(exe(a), powers / powers.sum(1, keepdims=True), rtol=1e-6)
+    assert found.count(True) == is_near

@@ -40,6 +40,7 @@ NEAR_L3_RATE = 16.0
 FAR_L3_RATE = 7.0
 MEMORY_RATE = 4.0
 WRITE_BACK = 2.0  # A line of a large result is fetched before it is written, and sent back after.
+LINE_BYTES = 64
 PAGE_BYTES = 4096
 LONG_RUN_BYTES = 4096  # The processor finds such a stream by itself.
 RUN_BYTES = 384  # Each jump in memory costs as much as this, while the prefetcher finds the stream.

@@ -10,6 +10,7 @@ from linfuse._codegen.blocks import BlockEmitter
 from linfuse._codegen.body import Body, is_strided
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
+from linfuse._codegen.plan import writes_whole_lines
 from linfuse._codegen.planner import choose_plan, has_plan
 from linfuse._codegen.prefetch import with_lead, with_next_tile
 from linfuse._codegen.staging import copy, for_each_chunk
@@ -81,15 +82,18 @@ def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Val
     def emit_panel(panel: Nest) -> None:
         nest = panel.coalesced(b)
         plan = choose_plan(nest, target)
+        streams = STREAM in generic.op.attributes and writes_whole_lines(nest, plan)
         if UNCACHED in generic.op.attributes:
-            nest = with_lead(b, nest, plan, list(generic.op.attributes[UNCACHED]))
+            uncached = generic.op.attributes[UNCACHED]
+            fetched = [n for n in uncached if n < len(nest.inputs) or not streams]
+            nest = with_lead(b, nest, plan, fetched)
         if plan.staged and not any(nest.reduces) and nest.body.copies_an_input:
             (output,) = nest.outputs
             if equals(output.strides[plan.lane_loop], 1):
                 return copy(b, nest, plan, plan.staged[0], output)
         if READ_AHEAD in generic.op.attributes and not plan.chunks:
             nest = with_next_tile(b, nest, plan, list(generic.op.attributes[READ_AHEAD]))
-        blocks = BlockEmitter(b, plan, STREAM in generic.op.attributes)
+        blocks = BlockEmitter(b, plan, streams)
         if has_first_values and plan.cuts_a_reduction(nest):
             # The accumulators pass through memory, so that is where they have to start.
             with b.scope():  # Or later blocks would share its loads.

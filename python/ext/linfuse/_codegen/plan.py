@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from linfuse._codegen import cost
 from linfuse._codegen.body import Steps
 from linfuse._codegen.builder import Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
+from linfuse._ir.structure import storage_bytes
 
 # A larger block only makes the compile slower.
 MOST_UNROLLED_OPS = 160
@@ -15,6 +17,8 @@ PACKING_REUSE = 24
 STREAMS = 8
 # A column of up to so many terms is walked down in one go.
 SHORT_COLUMN = 4 * STREAMS
+# The parts of lines at the ends of a row this long do not matter.
+_MANY_LINES = 32
 
 
 @dataclass(frozen=True)
@@ -69,3 +73,25 @@ def streamed_by(nest: Nest, plan: Plan) -> Access:
     if not nest.combiners or not inputs:
         return nest.outputs[0]
     return max(inputs, key=lambda access: nest.points(loops_of(nest, access)))
+
+
+def run_of(nest: Nest, plan: Plan) -> int:
+    """How many elements of a row are visited in one go."""
+    row = nest.extents[plan.lane_loop].typical
+    return min(row, plan.chunks.get(plan.lane_loop, row))
+
+
+def writes_whole_lines(nest: Nest, plan: Plan) -> bool:
+    """Whether the outputs can go past the caches. Part of a line takes several times as long."""
+    run = run_of(nest, plan)
+
+    def fills(output: Access) -> bool:
+        size = storage_bytes(output.element)
+        jumps = [output.strides[loop] for loop in nest.loops if loop != plan.lane_loop]
+        rows_adjoin = any(equals(jump, run) for jump in jumps)
+        unit = plan.lanes * size if rows_adjoin else cost.LINE_BYTES
+        is_even = all(isinstance(n, int) and n * size % unit == 0 for n in (run, *jumps))
+        is_written_once = all(map(output.depends_on, nest.loops))
+        return is_written_once and (is_even or run * size >= _MANY_LINES * cost.LINE_BYTES)
+
+    return all(fills(output) for n, output in enumerate(nest.outputs) if n not in nest.combiners)

@@ -11,10 +11,9 @@ from linfuse._codegen import cost, memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
-from linfuse._codegen.plan import Plan, distance
+from linfuse._codegen.plan import Plan, distance, run_of
 from linfuse._ir.structure import storage_bytes
 
-_LINE_BYTES = 64
 # About what a core reads while one line arrives from memory.
 _LEAD_BYTES = 768
 _LEAD_ROWS = 2
@@ -32,8 +31,7 @@ def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
     nest = replace(nest, uncached=tuple(positions))
     if plan.reused is not None:
         return nest
-    lane = plan.lane_loop
-    run = min(nest.extents[lane].typical, plan.chunks.get(lane, nest.extents[lane].typical))
+    lane, run = plan.lane_loop, run_of(nest, plan)
 
     def ahead(access: Access) -> Access:
         size = storage_bytes(access.element)
@@ -88,7 +86,7 @@ def request_results(b: Builder, corner: Nest, plan: Plan) -> None:
 
 def request_line(b: Builder, access: Access, is_imminent: bool = False) -> None:
     """Of the vectors that share a line, one asks."""
-    if access.offset * storage_bytes(access.element) % _LINE_BYTES == 0:
+    if access.offset * storage_bytes(access.element) % cost.LINE_BYTES == 0:
         memory.prefetch(b, access, is_imminent)
 
 
@@ -126,7 +124,7 @@ def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
     term, lane = plan.order[-1], plan.lane_loop
     width = min(here.extents[lane].typical, plan.blocks[lane])
     for factor in here.upcoming:
-        line = max(1, _LINE_BYTES // storage_bytes(factor.element))
+        line = max(1, cost.LINE_BYTES // storage_bytes(factor.element))
         (run, length), (across, count) = sorted(
             [(lane, width), (term, STEPS)], key=lambda pair: distance(factor.strides[pair[0]])
         )

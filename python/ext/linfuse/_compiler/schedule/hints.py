@@ -12,15 +12,15 @@ from linfuse._compiler.schedule.graph import Node
 def write_hints(nodes: list[Node], target: Target) -> None:
     marked = _mark_inputs(nodes, target)
     for node in nodes:
-        if any(user in nodes for user in node.consumers):
+        if not _is_last(node, nodes):
             continue
         written = sum(use.array_bytes for use in node.work.uses if use.is_written)
-        # A pass that waits for its inputs anyway hides that streamed stores are slow to retire.
-        waits = len(nodes) == 1 or (node, UNCACHED) in marked
-        may_stream = waits and not any(use.is_factor for use in node.work.uses)
+        # Streamed stores are slow to cross a mesh, which only waiting for the inputs hides.
+        keeps_up = target.has_near_l3 or len(nodes) == 1 or (node, UNCACHED) in marked
+        may_stream = keeps_up and not any(use.is_factor for use in node.work.uses)
         if may_stream and written >= target.l3_bytes // 2 and None not in node.work.extents:
             node.op.attributes[STREAM] = ir.UnitAttr.get()
-        elif written > target.l2_bytes:
+        if written > target.l2_bytes:
             inits = range(len(_inputs(node)), len(node.op.operands))
             marked.setdefault((node, UNCACHED), []).extend(inits)
     for (node, name), positions in marked.items():
@@ -40,9 +40,18 @@ def _mark_inputs(nodes: list[Node], target: Target) -> dict[tuple[Node, str], li
     marked: dict[tuple[Node, str], list[int]] = {}
     for array, (first, *later) in passes.items():
         marked.setdefault((first, UNCACHED), []).append(_inputs(first).index(array))
-        if longest := max(later, key=lambda node: node.work.cycles, default=None):
+        if longest := max(later, key=lambda node: _spare_cycles(node, nodes), default=None):
             marked.setdefault((longest, READ_AHEAD), []).append(_inputs(longest).index(array))
     return marked
+
+
+def _spare_cycles(node: Node, nodes: list[Node]) -> float:
+    """A pass that writes a result of the kernel shares its time with those stores."""
+    return node.work.cycles / (2 if _is_last(node, nodes) else 1)
+
+
+def _is_last(node: Node, nodes: list[Node]) -> bool:
+    return not any(user in nodes for user in node.consumers)
 
 
 def _inputs(node: Node) -> list[ir.Value]:
