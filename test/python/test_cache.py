@@ -8,7 +8,7 @@ from pathlib import Path
 import linfuse
 import numpy as np
 import pytest
-from linfuse import _compile
+from linfuse._driver import compile as driver
 from linfuse._runtime import cache
 from support.checks import adds, data, equal, raises
 from support.programs import add, constant, elementwise
@@ -27,8 +27,8 @@ func.func @main(%x: !t) -> !t {{
 @pytest.fixture
 def builds(monkeypatch):
     """Has an item for each program that is really compiled."""
-    seen, build = [], _compile.build
-    monkeypatch.setattr(_compile, "build", lambda *a, **k: seen.append(1) or build(*a, **k))
+    seen, build = [], driver.build
+    monkeypatch.setattr(driver, "build", lambda *a, **k: seen.append(1) or build(*a, **k))
     return seen
 
 

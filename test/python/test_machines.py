@@ -5,8 +5,8 @@ from dataclasses import replace
 import linfuse
 import numpy as np
 import pytest
-from linfuse._codegen import leaves
-from linfuse._codegen.target import Target
+from linfuse._codegen.emit import microkernel
+from linfuse._target.target import Target
 from support.checks import build, data, equal
 
 # The three caches in kB, and whether the last is near the cores.
@@ -69,8 +69,10 @@ def test_a_product_that_outgrows_every_cache(monkeypatch, is_transposed):
 @pytest.mark.parametrize("columns", [128, 200, 1024])
 def test_sums_down_wide_columns_read_one_batch_at_a_time(monkeypatch, columns):
     """A block of several batches would read more rows side by side than prefetchers follow."""
-    plans, choose = [], leaves.choose_plan
-    monkeypatch.setattr(leaves, "choose_plan", lambda *a: plans.append(choose(*a)) or plans[-1])
+    plans, choose = [], microkernel.choose_plan
+    monkeypatch.setattr(
+        microkernel, "choose_plan", lambda *a: plans.append(choose(*a)) or plans[-1]
+    )
     terms, out = f"tensor<12x70x{columns}xf32>", f"tensor<12x{columns}xf32>"
     exe = linfuse.compile(
         f"""func.func @main(%a: {terms}, %b: {out}) -> {out} {{
@@ -87,8 +89,8 @@ def test_sums_down_wide_columns_read_one_batch_at_a_time(monkeypatch, columns):
 
 def streamed_leaves(monkeypatch):
     """For each leaf that is generated from now on, whether it stores past the caches."""
-    found, emitter = [], leaves.BlockEmitter
-    monkeypatch.setattr(leaves, "BlockEmitter", lambda *a: found.append(a[-1]) or emitter(*a))
+    found, emitter = [], microkernel.BlockEmitter
+    monkeypatch.setattr(microkernel, "BlockEmitter", lambda *a: found.append(a[-1]) or emitter(*a))
     return found
 
 

@@ -3,8 +3,8 @@
 import linfuse
 import numpy as np
 import pytest
-from linfuse._compiler.pipeline import reference_pipeline
 from linfuse._runtime.samples import sample_arguments
+from linfuse._stages.pipeline import reference_pipeline
 from support.named_ops import named_ops
 
 OPS = named_ops()

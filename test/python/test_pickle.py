@@ -5,7 +5,7 @@ from pathlib import Path
 
 import linfuse
 from linfuse import _pickling
-from linfuse._compiler import recipe
+from linfuse._driver import recipe
 from support.checks import adds, file, parse, raises
 from support.programs import add
 

@@ -16,9 +16,8 @@ from linfuse._runtime import signature
 PACKAGE = Path(linfuse.__file__).parent
 # A part of the package may import those after it.
 LAYERS = [
-    *("_cli", "_torch", "_explain", "_report", "_pickling", "_compile", "_compiler", "_codegen"),
-    *("_pipeline", "rewrite", "match", "passes", "_runtime", "_ir", "_plugin", "_errors"),
-    "_native",
+    *("_cli", "_frontends", "_pickling", "_report", "_driver", "_stages", "_codegen", "_target"),
+    *("rewrite", "match", "passes", "_runtime", "_ir", "_plugin", "_errors", "_native"),
 ]
 
 

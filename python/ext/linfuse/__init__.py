@@ -1,13 +1,13 @@
 """Fuse a Linalg program and run it on the CPU as a Python function."""
 
 from linfuse import _pickling, match, passes, rewrite
-from linfuse._compile import compile
-from linfuse._compiler.pipeline import default_pipeline
+from linfuse._driver.compile import compile
 from linfuse._errors import ArgumentError, Error, ExecutionError, PipelineError, SourceError
-from linfuse._explain import Report, explain
-from linfuse._pipeline import Pipeline
 from linfuse._plugin import plugin_path
+from linfuse._report.explain import Report, explain
 from linfuse._runtime.executable import Executable
+from linfuse._stages.pipeline import default_pipeline
+from linfuse.passes._pipeline import Pipeline
 
 __all__ = [
     "ArgumentError",

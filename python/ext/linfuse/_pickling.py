@@ -11,8 +11,8 @@ import threading
 from collections import OrderedDict
 from typing import Any
 
-from linfuse._compile import compile
-from linfuse._compiler.source import Content
+from linfuse._driver.compile import compile
+from linfuse._driver.source import Content
 from linfuse._errors import Error, SourceError
 from linfuse._runtime.executable import Executable
 

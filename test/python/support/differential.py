@@ -6,9 +6,10 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
-from linfuse import Pipeline, _compile, passes
-from linfuse._codegen.target import Target
-from linfuse._compiler.pipeline import reference_pipeline
+from linfuse import Pipeline, passes
+from linfuse._driver import compile as driver
+from linfuse._stages.pipeline import reference_pipeline
+from linfuse._target.target import Target
 from mlir import ir
 
 from support import buffer_programs, tensor_programs
@@ -29,7 +30,7 @@ def check_buffer_program(seed, length):
         did_fuse = _ops_in_loops(module) > before
         tiles = random.Random(seed).choice([[3], [4, 8], [2, 0, 2]])
         Pipeline([passes.linfuse_fuse_buffers(tile_sizes=tiles)]).run(module)
-    fused = _compile.compile(module, pipeline=reference_pipeline())
+    fused = driver.compile(module, pipeline=reference_pipeline())
     _compare(program, fused, _compile_for_some_target(program.text, seed))
     return did_fuse
 
@@ -49,11 +50,11 @@ def _compile_for_some_target(text, seed):
     if scale := choose([0, 1, 1, 8]):
         target = replace(target, l1_bytes=scale << 10, l2_bytes=scale << 13, l3_bytes=scale << 15)
     with mock.patch.object(Target, "host", lambda _: target):
-        return _compile.compile(text, cache=False)
+        return driver.compile(text, cache=False)
 
 
 def _compare(program, *executables):
-    expected = _outputs(_compile.compile(program.text, pipeline=reference_pipeline()), program)
+    expected = _outputs(driver.compile(program.text, pipeline=reference_pipeline()), program)
     for executable in executables:
         for number, pair in enumerate(zip(_outputs(executable, program), expected, strict=True)):
             assert np.array_equal(*pair), f"output {number} is wrong, in\n{program.text}"

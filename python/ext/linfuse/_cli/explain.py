@@ -5,7 +5,7 @@ from pathlib import Path
 
 from linfuse._cli import files
 from linfuse._cli.progress import showing_progress
-from linfuse._explain import explain
+from linfuse._report.explain import explain
 
 SUMMARY = "say what is fused, what is not, and why"
 

@@ -12,13 +12,13 @@ import numpy as np
 from linfuse._cli import files
 from linfuse._cli.compare import difference
 from linfuse._cli.progress import showing_progress
-from linfuse._compile import compile
-from linfuse._compiler.pipeline import reference_pipeline
+from linfuse._driver.compile import compile
 from linfuse._errors import ArgumentError, Error, ExecutionError
 from linfuse._report.phrases import duration, plural
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.samples import DYNAMIC_SIZE, sample_arguments
 from linfuse._runtime.signature import Signature
+from linfuse._stages.pipeline import reference_pipeline
 
 SUMMARY = "run a program, and print a summary of each result and the time"
 

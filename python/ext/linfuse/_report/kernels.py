@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._codegen.body import PAIR_PRODUCT, Body
-from linfuse._codegen.leaves import why_plain
-from linfuse._codegen.target import Target
-from linfuse._compiler import marks
-from linfuse._compiler.lowering import outline
-from linfuse._ir import ops
-from linfuse._ir.structure import Generic, bytes_of
+from linfuse._codegen.emit.microkernel import why_plain
+from linfuse._ir import marks, ops
+from linfuse._ir.body import PAIR_PRODUCT, Body
+from linfuse._ir.generic import Generic, bytes_of
 from linfuse._report.origins import Origin, ids_in
 from linfuse._report.records import Kernel, SourceOp, Unvectorized
 from linfuse._runtime.image import INITIALIZER
+from linfuse._stages.lower import outline
+from linfuse._target.target import Target
 
 _FILLS = ("linalg.fill", "tensor.splat", "arith.constant")
 _FUSED_ARITHMETIC = {"llvm.intr.fmuladd": 2, PAIR_PRODUCT: 3}

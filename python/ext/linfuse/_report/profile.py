@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from linfuse._codegen.target import Target
-from linfuse._compile import compile
-from linfuse._compiler.lowering import abi
+from linfuse._driver.compile import compile
 from linfuse._ir import emit
 from linfuse._report.kernels import kernels_of
 from linfuse._report.records import Limits
+from linfuse._stages.lower import abi
+from linfuse._target.target import Target
 
 _SECONDS = 0.5  # For each measurement, unless its fewest calls take longer.
 _FEWEST_CALLS = 5

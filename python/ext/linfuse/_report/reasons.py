@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from linfuse._compiler.decisions import Decision
 from linfuse._report.origins import Origin, ids_in
 from linfuse._report.records import Kernel, Unfused
+from linfuse._stages.decisions import Decision
 
 # A pass knows the op in the way, but not its line, or what the source calls a buffer.
 _WITH_NAMES = {

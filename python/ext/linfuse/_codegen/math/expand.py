@@ -15,8 +15,8 @@ from mlir.dialects import func, vector
 
 from linfuse._codegen.math import exponential, logarithm, power, sigmoids, trigonometric
 from linfuse._codegen.math.lanes import Floats
-from linfuse._codegen.target import Target
 from linfuse._ir import emit, ops
+from linfuse._target.target import Target
 
 Routine = Callable[..., Floats]
 

@@ -1,0 +1,1 @@
+"""Builds the vector loops that a plan describes."""

@@ -1,0 +1,242 @@
+"""Emits a nest as loops over register blocks."""
+
+from dataclasses import dataclass
+from functools import reduce
+from itertools import groupby, product
+from math import prod
+
+from mlir import ir
+
+from linfuse._codegen.emit import memory, prefetch
+from linfuse._codegen.emit.builder import Builder, Index
+from linfuse._codegen.emit.memory import Access, Lanes
+from linfuse._codegen.emit.vectorize import evaluate
+from linfuse._codegen.plan.extent import sweep
+from linfuse._codegen.plan.nest import Nest, Source
+from linfuse._codegen.plan.plan import MOST_UNROLLED_OPS, Plan
+from linfuse._ir.body import identity_of
+from linfuse._ir.emit import Values
+
+# A reduction loop as short as a filter's side is unrolled, and its overlapping windows share loads.
+_LONGEST_UNROLLED = 7
+
+
+@dataclass(frozen=True)
+class _Point:
+    """One vector of iterations in a block."""
+
+    offsets: tuple[tuple[int, int], ...]  # (Loop, steps) from the block's corner.
+    lanes: Lanes
+
+
+class BlockEmitter:
+    """With `stream`, the outputs that are written once go to memory past the caches."""
+
+    def __init__(self, b: Builder, plan: Plan, stream: bool) -> None:
+        self.b, self.plan, self.stream = b, plan, stream
+        self._turn: Index = 0  # Which of the blocks that share a factor is being emitted.
+
+    def emit(self, nest: Nest) -> None:
+        self._parallel(nest, [loop for loop in self.plan.order if not nest.reduces[loop]], {})
+
+    def _parallel(self, nest: Nest, loops: list[int], counts: dict[int, Index]) -> None:
+        if not loops:
+            return self._block(nest, self._points(counts))
+        loop, *inner = loops
+        turn, turns = self._turn, prefetch.row_blocks(nest, self.plan, loop)
+
+        def step(start: Index, count: Index, _: Values) -> Values:
+            b, size = self.b, self.plan.blocks.get(loop, 1)
+            self._turn = (
+                turn if turns == 1 else b.add(b.multiply(turn, turns), b.divide(start, size))
+            )
+            self._parallel(nest.at(self.b, loop, start), inner, counts | {loop: count})
+            return []
+
+        lanes = self.plan.lanes if loop == self.plan.lane_loop else 1
+        sweep(self.b, nest.extents[loop], self.plan.blocks.get(loop, 1), lanes, [], step)
+        self._turn = turn
+        return None
+
+    def _points(self, counts: dict[int, Index]) -> list[_Point]:
+        """The vectors of a block, with those of one row together."""
+        b, lane_loop, width = self.b, self.plan.lane_loop, self.plan.lanes
+        rows = product(
+            *(
+                [(loop, step) for step in range(count)]
+                for loop, count in counts.items()
+                if loop != lane_loop and isinstance(count, int) and count > 1
+            )
+        )
+        count = counts.get(lane_loop, width)
+        vectors = [
+            (start, Lanes.first(b, b.subtract(count, start), width))
+            for start in range(0, count if isinstance(count, int) else 1, width)
+        ]
+        return [_Point((*row, (lane_loop, at)), lanes) for row in rows for at, lanes in vectors]
+
+    def _at(self, nest: Nest, point: _Point) -> Nest:
+        return reduce(lambda moved, offset: moved.at(self.b, *offset), point.offsets, nest)
+
+    def _block(self, nest: Nest, points: list[_Point]) -> None:
+        b, plan = self.b, self.plan
+        reductions = [loop for loop in plan.order if nest.reduces[loop]]
+        corners = [self._at(nest, point) for point in points] if nest.combiners else []
+        if not nest.reduces[plan.lane_loop]:
+            first = [
+                self._vector(corner.inits[n], point.lanes)
+                for corner, point in zip(corners, points, strict=False)
+                for n in nest.combiners
+            ]
+            for corner in corners:
+                prefetch.request_results(b, corner, plan)
+            totals = iter(self._reduce(nest, reductions, points, first))
+            for corner, point in zip(corners, points, strict=False):
+                for n in nest.combiners:
+                    output = corner.outputs[n]
+                    memory.store(
+                        b, next(totals), output, output.strides[plan.lane_loop], point.lanes
+                    )
+            return
+        vectors = plan.blocks[plan.lane_loop] // plan.lanes
+        identities = [
+            b.constant(
+                ir.VectorType.get([plan.lanes], nest.outputs[n].element),
+                identity_of(str(combiner), nest.outputs[n].element),
+            )
+            for n, combiner in nest.combiners.items()
+        ]
+        partial = self._reduce(nest, reductions, points, identities * vectors * len(points))
+        size = len(identities)
+        for row, corner in enumerate(corners):
+            mine = partial[row * vectors * size : (row + 1) * vectors * size]
+            for position, (n, combiner) in enumerate(nest.combiners.items()):
+                total = _across_lanes(b, str(combiner), mine[position::size])
+                total = b.apply(str(combiner), self._scalar(corner.inits[n]), total)
+                memory.store_scalar(b, total, corner.outputs[n])
+
+    def _reduce(self, nest: Nest, loops: list[int], points: list[_Point], totals: Values) -> Values:
+        """Run the reduction `loops` for a block whose accumulators start at `totals`."""
+        b, plan = self.b, self.plan
+        if not loops:
+            return self._step(nest, points, totals)
+        loop, *inner = loops
+        if loop == plan.lane_loop:
+            return self._reduce_lanes(nest, points, totals)
+        sizes = [nest.extents[n].value for n in loops]
+        is_short = all(isinstance(size, int) and size <= _LONGEST_UNROLLED for size in sizes)
+        if is_short and plan.has_spare_registers:
+            steps = prod(size for size in sizes if isinstance(size, int))
+            if steps * len(points) * max(1, len(nest.body.instructions)) <= MOST_UNROLLED_OPS:
+                for start in range(nest.extents[loop].typical):
+                    totals = self._reduce(nest.at(b, loop, start), inner, points, totals)
+                return totals
+        extent = nest.extents[loop]
+
+        def run(rest: Nest, count: Index, values: Values) -> Values:
+            return b.loop(
+                (0, count, 1),
+                values,
+                lambda at, now: self._reduce(rest.at(b, loop, at), inner, points, now),
+            )
+
+        def prefetch_and_run(first: Index, values: Values) -> Values:
+            rest = nest.at(b, loop, first)
+            prefetch.request(b, rest, plan, self._turn)
+            if extent.remainders(prefetch.STEPS) == []:
+                return run(rest, prefetch.STEPS, values)
+            return run(rest, b.minimum(b.subtract(extent.value, first), prefetch.STEPS), values)
+
+        if plan.reused is None or inner or extent.typical < 2 * prefetch.STEPS:
+            return run(nest, extent.value, totals)
+        return b.loop((0, extent.value, prefetch.STEPS), totals, prefetch_and_run)
+
+    def _reduce_lanes(self, nest: Nest, rows: list[_Point], totals: Values) -> Values:
+        b, loop, size = self.b, self.plan.lane_loop, len(nest.combiners)
+        per_row = len(totals) // len(rows)
+
+        def step(start: Index, count: Index, now: Values) -> Values:
+            after, here = list(now), nest.at(b, loop, start)
+            for run in self._runs(self._points({loop: count})):
+                column = run[0].offsets[-1][1] // self.plan.lanes
+                for row, corner in enumerate(rows):
+                    points = [_Point(corner.offsets + p.offsets, p.lanes) for p in run]
+                    first = row * per_row + column * size
+                    before = after[first : first + size * len(run)]
+                    updated = self._step(here, points, before)
+                    if (mask := run[0].lanes.mask) is not None:
+                        pairs = zip(updated, before, strict=True)
+                        updated = [b.apply("arith.select", mask, *pair) for pair in pairs]
+                    after[first : first + len(before)] = updated
+            return after
+
+        return sweep(b, nest.extents[loop], self.plan.blocks[loop], self.plan.lanes, totals, step)
+
+    def _step(self, nest: Nest, points: list[_Point], totals: Values) -> Values:
+        """Evaluate the body once at each point."""
+        b, plan, size = self.b, self.plan, len(nest.combiners)
+        after: list[ir.Value] = []
+        for run in self._runs(points):
+            before = totals[len(after) : len(after) + size * len(run)]
+            joined = [b.join(before[n::size]) for n in range(size)]
+            results = self._evaluate(nest, run, joined)
+            for number, point in enumerate(run):
+                for n, output in enumerate(self._at(nest, point).outputs):
+                    result = b.part(results[n], number, len(run))
+                    if n in nest.combiners:
+                        after.append(result)
+                    else:
+                        stride = output.strides[plan.lane_loop]
+                        memory.store(b, result, output, stride, point.lanes, self.stream)
+        return after
+
+    def _runs(self, points: list[_Point]) -> list[list[_Point]]:
+        """The points in order, with whole vectors that are to be interleaved together."""
+        runs: list[list[_Point]] = []
+        for _, row in groupby(points, lambda p: (p.offsets[:-1], p.lanes.mask is None)):
+            rest = list(row)
+            while rest:
+                most = min(len(rest), self.plan.interleaved) if rest[0].lanes.mask is None else 1
+                count = 1 << (most.bit_length() - 1)
+                runs.append(rest[:count])
+                del rest[:count]
+        return runs
+
+    def _evaluate(self, nest: Nest, run: list[_Point], totals: Values) -> Values:
+        """The body's results for adjacent points, as one wide vector each."""
+        b, plan, before = self.b, self.plan, iter(totals)
+        here, lanes = self._at(nest, run[0]), Lanes(len(run) * plan.lanes, run[0].lanes.mask)
+        arguments = [
+            self._vector(source, lanes)
+            if plan.steps.get(value, 0) is None
+            else self._scalar(source)
+            for source, value in zip(here.inputs, nest.body.inputs, strict=True)
+        ]
+        arguments += [
+            next(before) if n in nest.combiners else self._vector(init, lanes)
+            for n, init in enumerate(here.inits)
+        ]
+        for point in run:
+            prefetch.request_lines(b, self._at(nest, point), plan)
+        return evaluate(b, nest.body, plan.steps, lanes, here.positions, arguments)
+
+    def _scalar(self, source: Source) -> ir.Value:
+        if isinstance(source, Access):
+            return memory.load_scalar(self.b, source)
+        return source or self.b.value(0)
+
+    def _vector(self, source: Source, lanes: Lanes) -> ir.Value:
+        if isinstance(source, Access):
+            return memory.load(self.b, source, source.strides[self.plan.lane_loop], lanes)
+        return self.b.broadcast(source, lanes.count) if source else self.b.value(0)
+
+
+def _across_lanes(b: Builder, combiner: str, vectors: Values) -> ir.Value:
+    while len(vectors) > 1:
+        vectors = [*vectors[2:], b.apply(combiner, *vectors[:2])]
+    (total,) = vectors
+    lanes = half = total.type.shape[0]
+    while half := half // 2:
+        swapped = b.shuffle(total, total, [lane ^ half for lane in range(lanes)])
+        total = b.apply(combiner, total, swapped)
+    return b.lane(total, 0)

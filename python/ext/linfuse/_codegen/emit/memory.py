@@ -1,0 +1,260 @@
+"""Loads and stores of one vector, through raw pointers."""
+
+from dataclasses import dataclass
+
+from mlir import ir
+
+from linfuse._codegen.emit.builder import Builder, Index, equals
+from linfuse._ir import emit
+from linfuse._ir.generic import shape_of, storage_bytes
+
+# How llvm.getelementptr says that its index is an operand, and the most that it holds itself.
+_OPERAND_INDEX = -(2**31)
+_LARGEST_INLINE_INDEX = 2**27
+# Lanes up to this far apart move in whole vectors, which are shuffled.
+LONGEST_SHUFFLED_STRIDE = 4
+
+
+@dataclass(frozen=True)
+class Access:
+    """An element in memory, and how far each loop (or dimension) moves it, in elements."""
+
+    pointer: ir.Value
+    offset: int
+    strides: tuple[Index, ...]
+    element: ir.Type
+
+    def moved(self, b: Builder, elements: Index) -> "Access":
+        if isinstance(elements, int):
+            return Access(self.pointer, self.offset + elements, self.strides, self.element)
+        pointer = _advance(b, self.pointer, elements, self.element)
+        return Access(pointer, self.offset, self.strides, self.element)
+
+    def along(self, b: Builder, loop: int, steps: Index) -> "Access":
+        return self.moved(b, b.multiply(steps, self.strides[loop]))
+
+    def address(self, b: Builder) -> ir.Value:
+        return _advance(b, self.pointer, self.offset, self.element)
+
+    def depends_on(self, loop: int) -> bool:
+        return not equals(self.strides[loop], 0)
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The width of a vector, and which of its lanes take part. At least one does."""
+
+    count: int
+    mask: ir.Value | None = None
+
+    @classmethod
+    def first(cls, b: Builder, active: Index, count: int) -> "Lanes":
+        if isinstance(active, int):
+            if active >= count:
+                return cls(count)
+            return cls(count, b.integers(b.i1, [lane < active for lane in range(count)]))
+        i32 = emit.integer_type(32)
+        limit = b.broadcast(b.op("arith.trunci", i32, active), count)
+        return cls(count, b.compare("slt", b.integers(i32, list(range(count))), limit))
+
+    def where(self, b: Builder, condition: ir.Value) -> "Lanes":
+        both = condition if self.mask is None else b.apply("arith.andi", self.mask, condition)
+        return Lanes(self.count, both)
+
+    def full_mask(self, b: Builder) -> ir.Value:
+        return self.mask or b.constant(ir.VectorType.get([self.count], b.i1), 1)
+
+
+def describe(b: Builder, memref: ir.Value) -> tuple[Access, list[ir.Value]]:
+    """The first element of `memref` with a stride for each dimension, and its sizes."""
+
+    def build() -> tuple[Access, list[ir.Value]]:
+        of, index = memref.type, emit.index_type()
+        base = ir.MemRefType.get([], of.element_type, memory_space=of.memory_space)
+        types = [base, *[index] * (1 + 2 * of.rank)]
+        _, *fields = ir.Operation.create("memref.extract_strided_metadata", types, [memref]).results
+        static_strides, static_offset = of.get_strides_and_offset()
+        offset, *strides = (
+            b.from_index_type(field) if ir.ShapedType.is_dynamic_size(known) else known
+            for known, field in zip(
+                [static_offset, *static_strides], [fields[0], *fields[1 + of.rank :]], strict=True
+            )
+        )
+        start = b.from_index_type(b.op("memref.extract_aligned_pointer_as_index", index, memref))
+        element = b.i64 if isinstance(of.element_type, ir.IndexType) else of.element_type
+        first = Access(b.op("llvm.inttoptr", b.pointer, start), 0, tuple(strides), element)
+        return first.moved(b, offset), fields[1 : 1 + len(shape_of(of))]
+
+    return b.once(("describe", memref), build)
+
+
+def load_scalar(b: Builder, at: Access) -> ir.Value:
+    return _from_stored(b, _load(b, at.address(b), _stored(at.element)), at.element)
+
+
+def store_scalar(b: Builder, value: ir.Value, at: Access) -> None:
+    emit.effect("llvm.store", _to_stored(b, value), at.address(b), alignment=_one(64))
+
+
+def load(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
+    """The vector whose lanes are `stride` elements apart."""
+    if equals(stride, 0):
+        return b.broadcast(load_scalar(b, at), lanes.count)
+    if equals(stride, -1):
+        backwards = Lanes(lanes.count, lanes.mask and _reverse(b, lanes.mask))
+        return _reverse(b, load(b, at.moved(b, 1 - lanes.count), 1, backwards))
+    if isinstance(stride, int) and 1 < stride <= LONGEST_SHUFFLED_STRIDE:
+        vector = None
+        for start, places in _spans(stride, lanes.count):
+            span = Lanes(lanes.count, lanes.mask and _spread(b, lanes.mask, places))
+            loaded = load(b, at.moved(b, start), 1, span)
+            picks = [lanes.count + places[n] if n in places else n for n in range(lanes.count)]
+            vector = b.shuffle(vector or loaded, loaded, picks)
+        assert vector is not None
+        return vector
+    if not equals(stride, 1):
+        return gather(b, at, _offsets(b, stride, lanes.count), lanes)
+    of = ir.VectorType.get([lanes.count], _stored(at.element))
+    if lanes.mask is None:
+        return _from_stored(b, _load(b, at.address(b), of), at.element)
+    operands = at.address(b), lanes.mask, b.constant(of, 0)
+    return _from_stored(
+        b, b.op("llvm.intr.masked.load", of, *operands, alignment=_one(32)), at.element
+    )
+
+
+def gather(b: Builder, at: Access, offsets: ir.Value, lanes: Lanes) -> ir.Value:
+    of = ir.VectorType.get([lanes.count], _stored(at.element))
+    pointers = _advance(b, at.address(b), offsets, at.element)
+    operands = pointers, lanes.full_mask(b), b.constant(of, 0)
+    loaded = b.op("llvm.intr.masked.gather", of, *operands, alignment=_one(32))
+    return _from_stored(b, loaded, at.element)
+
+
+def store(
+    b: Builder, vector: ir.Value, at: Access, stride: Index, lanes: Lanes, stream: bool = False
+) -> None:
+    """With `stream`, a whole and aligned vector goes to memory past the caches."""
+    if isinstance(stride, int) and 1 < stride <= LONGEST_SHUFFLED_STRIDE:
+        for start, places in _spans(stride, lanes.count):
+            span = Lanes(lanes.count, _spread(b, lanes.full_mask(b), places))
+            store(b, _spread(b, vector, places), at.moved(b, start), 1, span)
+        return None
+    vector, address = _to_stored(b, vector), at.address(b)
+    if not equals(stride, 1):
+        pointers = _advance(b, address, _offsets(b, stride, lanes.count), at.element)
+        operands = vector, pointers, lanes.full_mask(b)
+        return emit.effect("llvm.intr.masked.scatter", *operands, alignment=_one(32))
+    if lanes.mask is not None:
+        return emit.effect(
+            "llvm.intr.masked.store", vector, address, lanes.mask, alignment=_one(32)
+        )
+
+    def write(**attributes: ir.Attribute) -> emit.Values:
+        emit.effect("llvm.store", vector, address, **{"alignment": _one(64), **attributes})
+        return []
+
+    if stream:
+        size = lanes.count * storage_bytes(at.element)
+        low_bits = b.apply("arith.andi", b.op("llvm.ptrtoint", b.i64, address), b.value(size - 1))
+        hints = {"alignment": ir.IntegerAttr.get(b.i64, size), "nontemporal": ir.UnitAttr.get()}
+        b.branch(b.compare("eq", low_bits, 0), [], lambda: write(**hints), write)
+    else:
+        write()
+    return None
+
+
+def prefetch(b: Builder, at: Access, is_imminent: bool = False) -> None:
+    """Ask for the line of `at` in the second-level cache, or in the first. Any address is safe."""
+    i32 = emit.integer_type(32)
+    read, level, data = (ir.IntegerAttr.get(i32, number) for number in (0, 2 + is_imminent, 1))
+    address = at.address(b)
+    b.once(
+        ("prefetch", address, is_imminent),
+        lambda: emit.effect("llvm.intr.prefetch", address, rw=read, hint=level, cache=data),
+    )
+
+
+def _advance(b: Builder, pointer: ir.Value, by: Index, element: ir.Type) -> ir.Value:
+    if equals(by, 0):
+        return pointer
+
+    def build() -> ir.Value:
+        inline = isinstance(by, int) and abs(by) < _LARGEST_INLINE_INDEX
+        operands = [] if inline else [b.value(by)]
+        return emit.op(
+            "llvm.getelementptr",
+            emit.with_element(operands[0].type, b.pointer) if operands else b.pointer,
+            pointer,
+            *operands,
+            rawConstantIndices=ir.DenseI32ArrayAttr.get([by if inline else _OPERAND_INDEX]),
+            elem_type=ir.TypeAttr.get(_stored(element)),
+        )
+
+    return b.once(("advance", pointer, isinstance(by, int), by, element), build)
+
+
+def _load(b: Builder, address: ir.Value, of: ir.Type) -> ir.Value:
+    # Sharing loads is sound: a leaf never reads an element again after writing it in one scope.
+    return b.op("llvm.load", of, address, alignment=_one(64))
+
+
+def _offsets(b: Builder, stride: Index, count: int) -> ir.Value:
+    if isinstance(stride, int):
+        narrow = abs(stride) * count < 2**31  # Half as wide an index gathers twice the lanes.
+        return b.integers(
+            emit.integer_type(32 if narrow else 64), [n * stride for n in range(count)]
+        )
+    return b.apply("arith.muli", b.integers(b.i64, list(range(count))), b.broadcast(stride, count))
+
+
+def _spans(stride: int, count: int) -> list[tuple[int, dict[int, int]]]:
+    """Contiguous vectors that hold a strided one, of which none passes its last lane.
+
+    For each, where it starts, and where in it some of the lanes are.
+    """
+    spans: dict[int, dict[int, int]] = {}
+    for lane in range(count):
+        start = min(lane * stride // count * count, (count - 1) * (stride - 1))
+        spans.setdefault(start, {})[lane] = lane * stride - start
+    return list(spans.items())
+
+
+def _spread(b: Builder, vector: ir.Value, places: dict[int, int]) -> ir.Value:
+    """Move some lanes to these places, with zeros between them."""
+    lanes = {place: lane for lane, place in places.items()}
+    count = vector.type.shape[0]
+    picks = [lanes.get(n, count) for n in range(count)]
+    return b.shuffle(vector, b.constant(vector.type, 0), picks)
+
+
+def _reverse(b: Builder, vector: ir.Value) -> ir.Value:
+    return b.shuffle(vector, vector, list(reversed(range(vector.type.shape[0]))))
+
+
+def _one(bits: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(emit.integer_type(bits), 1)
+
+
+def _stored(element: ir.Type) -> ir.Type:
+    """A boolean is a byte in memory, where LLVM would pack a vector of them into bits.
+
+    Half-precision floats move as integers, which every target can mask and gather.
+    """
+    size = storage_bytes(element)
+    return emit.integer_type(8 * size) if size <= 2 else element
+
+
+def _from_stored(b: Builder, value: ir.Value, element: ir.Type) -> ir.Value:
+    if element == b.i1:
+        return b.compare("ne", value, b.constant(value.type, 0))
+    wanted = emit.with_element(value.type, element)
+    return value if wanted == value.type else b.op("arith.bitcast", wanted, value)
+
+
+def _to_stored(b: Builder, value: ir.Value) -> ir.Value:
+    element = emit.element_type(value.type)
+    wanted = emit.with_element(value.type, _stored(element))
+    if wanted == value.type:
+        return value
+    return b.op("arith.extui" if element == b.i1 else "arith.bitcast", wanted, value)

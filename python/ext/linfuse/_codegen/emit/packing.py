@@ -1,0 +1,156 @@
+"""Copies operands into the layout that vectors want: packing, and transposing in registers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from mlir import ir
+
+from linfuse._codegen.emit import memory, prefetch
+from linfuse._codegen.emit.builder import Builder, Index, equals
+from linfuse._codegen.emit.memory import Access, Lanes
+from linfuse._codegen.plan.extent import Extent, chunks, sweep
+from linfuse._codegen.plan.nest import Nest, with_item
+from linfuse._codegen.plan.plan import Plan, dense_loop
+from linfuse._ir import emit
+from linfuse._ir.emit import Values
+from linfuse._ir.generic import storage_bytes
+from linfuse._target import cost
+
+_WIDEST_TRANSPOSE = 16  # A square of more lanes does not fit the registers.
+_ALIASING_BYTES = 1024  # Rows a multiple of this apart fall into too few cache sets.
+
+
+def for_each_chunk(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], None]) -> None:
+    """Visit each cache block of `nest`, with the inputs that `plan` stages replaced by copies."""
+    buffers = {position: _allocate(b, nest, plan, position) for position in plan.staged}
+
+    def descend(part: Nest, cuts: list[tuple[int, int]]) -> None:
+        if cuts:
+            (loop, size), *inner = cuts
+            return chunks(
+                b,
+                part.extents[loop],
+                size,
+                lambda start, extent: descend(part.at(b, loop, start, extent), inner),
+            )
+        part = prefetch.with_next_chunk(b, part, plan)
+        for position, (_, staged) in buffers.items():
+            copy(b, part, plan, position, staged)
+            part = replace(part, inputs=with_item(part.inputs, position, staged))
+        return visit(prefetch.with_panel_lead(b, part, plan))
+
+    descend(nest, list(plan.chunks.items()))
+    for buffer, _ in buffers.values():
+        emit.effect("memref.dealloc", buffer)
+
+
+def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Value, Access]:
+    source = nest.inputs[position]
+    assert isinstance(source, Access)
+    element_bytes = storage_bytes(source.element)
+    strides: list[Index] = [0] * len(nest.extents)
+    size = 1
+    for loop in (plan.lane_loop, *(n for n in reversed(plan.order) if n != plan.lane_loop)):
+        if source.depends_on(loop):
+            strides[loop] = size
+            size *= max(1, min(plan.chunks[loop], nest.extents[loop].bound or plan.chunks[loop]))
+        if loop == plan.lane_loop:
+            size += -size % plan.lanes
+            size += plan.lanes if size * element_bytes % _ALIASING_BYTES == 0 else 0
+    of = ir.MemRefType.get([size * element_bytes], emit.integer_type(8))
+    buffer = emit.op(
+        "memref.alloc",
+        of,
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([0, 0]),
+        alignment=ir.IntegerAttr.get(b.i64, 64),
+    )
+    return buffer, Access(memory.describe(b, buffer)[0].pointer, 0, tuple(strides), source.element)
+
+
+def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access) -> None:
+    """Copy an input over the loops that move `destination`, which is contiguous along the lanes."""
+    source = nest.inputs[position]
+    assert isinstance(source, Access)
+    lane_loop, row = plan.lane_loop, nest.extents[plan.lane_loop]
+    side = min(plan.lanes, _WIDEST_TRANSPOSE)
+    across = None if equals(source.strides[lane_loop], 1) else dense_loop(nest, source)
+    if across is not None and nest.extents[across].typical < side:
+        across = None
+
+    def descend(loops: list[int], read: Access, write: Access) -> Values:
+        if loops:
+            loop, *inner = loops
+            return b.loop(
+                (0, nest.extents[loop].value, 1),
+                [],
+                lambda at, _: descend(inner, read.along(b, loop, at), write.along(b, loop, at)),
+            )
+
+        def step(start: Index, count: Index, _: Values) -> Values:
+            here, there = read.along(b, lane_loop, start), write.along(b, lane_loop, start)
+            if across is not None:
+                length = nest.extents[across]
+                is_short = length.typical * storage_bytes(source.element) < cost.LONG_RUN_BYTES
+                prefetches = is_short and position in nest.uncached
+                _transpose(b, here, there, (lane_loop, across), length, count, side, prefetches)
+                return []
+            for first in range(0, count if isinstance(count, int) else 1, plan.lanes):
+                lanes = Lanes.first(b, b.subtract(count, first), plan.lanes)
+                at = here.along(b, lane_loop, first)
+                vector = memory.load(b, at, source.strides[lane_loop], lanes)
+                memory.store(b, vector, there.moved(b, first), 1, lanes)
+                if position == plan.reused and plan.has_long_panel:
+                    prefetch.request_line(b, at.along(b, plan.order[-1], prefetch.COPY_LEAD))
+            return []
+
+        if across is not None:
+            return sweep(b, row, side, side, [], step)
+        return sweep(b, row, plan.blocks[lane_loop], plan.lanes, [], step)
+
+    outer = [n for n in plan.order if destination.depends_on(n) and n not in (lane_loop, across)]
+    descend(outer, source, destination)
+
+
+def _transpose(
+    b: Builder,
+    source: Access,
+    destination: Access,
+    loops: tuple[int, int],
+    length: Extent,
+    rows: Index,
+    side: int,
+    prefetches: bool,
+) -> None:
+    """Turn up to `side` rows of `source`, each `length` long, into columns of `destination`."""
+    down, across = loops
+    lanes = Lanes.first(b, rows, side)
+    # Rows past the end repeat the last one, and land in lanes that are not stored.
+    starts = [source.along(b, down, b.minimum(n, b.subtract(rows, 1))) for n in range(side)]
+
+    def square(start: Index, _: Values) -> Values:
+        vectors = [memory.load(b, row.moved(b, start), 1, Lanes(side)) for row in starts]
+        for row in starts if prefetches else []:
+            memory.prefetch(b, row.along(b, down, side).moved(b, start), is_imminent=True)
+        half = side
+        while half := half // 2:
+            # Swap the off-diagonal blocks of each square of twice this size.
+            upper = [lane + side - half if lane & half else lane for lane in range(side)]
+            lower = [lane + side if lane & half else lane + half for lane in range(side)]
+            vectors = [
+                b.shuffle(vectors[n & ~half], vectors[n | half], lower if n & half else upper)
+                for n in range(side)
+            ]
+        corner = destination.along(b, across, start)
+        for n, vector in enumerate(vectors):
+            memory.store(b, vector, corner.along(b, across, n), 1, lanes)
+        return []
+
+    def column(at: Index, _: Values) -> Values:
+        vector = memory.load(b, source.moved(b, at), source.strides[down], lanes)
+        memory.store(b, vector, destination.along(b, across, at), 1, lanes)
+        return []
+
+    whole, _ = length.split(b, side)
+    b.loop((0, whole.value, side), [], square)
+    if length.remainders(side) != []:
+        b.loop((whole.value, length.value, 1), [], column)

@@ -1,0 +1,142 @@
+"""Asks for the data of the next piece of work while this one computes.
+
+Tiles and cache blocks make a kernel wait for memory and compute by turns, and the processor's own
+prefetchers see no further than the loop that is running.
+"""
+
+from dataclasses import replace
+from math import prod
+
+from linfuse._codegen.emit import memory
+from linfuse._codegen.emit.builder import Builder, Index, equals
+from linfuse._codegen.emit.memory import Access
+from linfuse._codegen.plan.nest import Nest
+from linfuse._codegen.plan.plan import Plan, distance, run_of
+from linfuse._ir.generic import storage_bytes
+from linfuse._target import cost
+
+# About what a core reads while one line arrives from memory.
+_LEAD_BYTES = 768
+_LEAD_ROWS = 2
+# Steps of a contraction while a line arrives from the second-level cache, and rows of a copy
+# while one arrives from memory.
+_PANEL_LEAD = 4
+COPY_LEAD = 8
+# How many steps of a contraction's innermost loop pass between two rounds of requests.
+STEPS = 16
+_MOST_REQUESTS = 16
+
+
+def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
+    """Have `nest` ask for each line of these operands shortly before it reads or writes it."""
+    nest = replace(nest, uncached=tuple(positions))
+    if plan.reused is not None:
+        return nest
+    lane, run = plan.lane_loop, run_of(nest, plan)
+
+    def ahead(access: Access) -> Access:
+        size = storage_bytes(access.element)
+        others = [loop for loop in nest.loops if loop != lane and access.depends_on(loop)]
+        down = min(others, key=lambda loop: distance(access.strides[loop]), default=None)
+        is_long = run * size >= cost.LONG_RUN_BYTES
+        if down is None or is_long or distance(access.strides[down]) <= run:
+            return access.moved(b, _LEAD_BYTES // size)
+        # What follows a short row in memory is not read next.
+        rows = plan.chunks.get(down, 1) if nest.reduces[down] else plan.blocks.get(down, 1)
+        return access.along(b, down, max(rows, _LEAD_ROWS))
+
+    # Accumulators are written at the end of a block, and not at each step.
+    at_end = {len(nest.inputs) + n for n in nest.combiners}
+    stepped = [position for position in positions if position not in at_end]
+    return replace(nest, imminent=tuple(map(ahead, _dense(nest, plan, stepped))))
+
+
+def with_panel_lead(b: Builder, chunk: Nest, plan: Plan) -> Nest:
+    """Have a cache block of a contraction draw its panel into the first cache as it goes."""
+    if plan.reused is None or not plan.has_long_panel:
+        return chunk
+    panels = _dense(chunk, plan, [plan.reused])
+    return replace(chunk, imminent=tuple(a.along(b, plan.order[-1], _PANEL_LEAD) for a in panels))
+
+
+def with_next_tile(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
+    """Have `nest` ask for what follows these inputs in memory, a line for each that it reads."""
+    dense = _dense(nest, plan, positions)
+    return replace(nest, upcoming=tuple(_following(b, nest, access) for access in dense))
+
+
+def _dense(nest: Nest, plan: Plan, positions: list[int]) -> list[Access]:
+    operands = ((*nest.inputs, *nest.outputs)[position] for position in positions)
+    return [a for a in operands if isinstance(a, Access) and equals(a.strides[plan.lane_loop], 1)]
+
+
+def request_lines(b: Builder, here: Nest, plan: Plan) -> None:
+    """Do one vector's share. A nest that reuses a factor asks for what is upcoming in rounds."""
+    upcoming = here.upcoming if plan.reused is None else ()
+    for accesses, is_imminent in ((upcoming, False), (here.imminent, True)):
+        for access in accesses:
+            request_line(b, access, is_imminent)
+
+
+def request_results(b: Builder, corner: Nest, plan: Plan) -> None:
+    """Ask for the lines that a contraction will write this vector of accumulators to."""
+    written = [position for position in corner.uncached if position >= len(corner.inputs)]
+    for output in _dense(corner, plan, written) if plan.reused is not None else []:
+        request_line(b, output)
+
+
+def request_line(b: Builder, access: Access, is_imminent: bool = False) -> None:
+    """Of the vectors that share a line, one asks."""
+    if access.offset * storage_bytes(access.element) % cost.LINE_BYTES == 0:
+        memory.prefetch(b, access, is_imminent)
+
+
+def with_next_chunk(b: Builder, chunk: Nest, plan: Plan) -> Nest:
+    """Have a cache block of a contraction ask for the next one of the factor that it reuses."""
+    if plan.reused is None or not isinstance(factor := chunk.inputs[plan.reused], Access):
+        return chunk
+    is_packed = equals(factor.strides[plan.lane_loop], 1) and (
+        distance(factor.strides[plan.order[-1]]) <= 4 * plan.lanes
+    )
+    if is_packed:
+        return replace(chunk, upcoming=(_following(b, chunk, factor),))
+    if plan.has_long_panel:
+        return chunk  # So many pieces of rows would evict each other, and the panel at hand.
+    beside = factor.along(b, plan.lane_loop, chunk.extents[plan.lane_loop].value)
+    return replace(chunk, upcoming=(beside,))
+
+
+def _following(b: Builder, nest: Nest, access: Access) -> Access:
+    loop = max(nest.loops, key=lambda n: distance(access.strides[n]))
+    return access.along(b, loop, nest.extents[loop].value)
+
+
+def row_blocks(nest: Nest, plan: Plan, loop: int) -> int:
+    """How many register blocks along `loop` use the same part of the reused factor."""
+    factor = None if plan.reused is None else nest.inputs[plan.reused]
+    if not isinstance(factor, Access) or factor.depends_on(loop) or nest.reduces[loop]:
+        return 1
+    return max(1, -(-nest.extents[loop].typical // plan.blocks.get(loop, 1)))
+
+
+def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
+    """Do one register block's share for the next `STEPS` terms. `turn` counts those blocks."""
+    turns = prod(row_blocks(here, plan, loop) for loop in plan.order)
+    term, lane = plan.order[-1], plan.lane_loop
+    width = min(here.extents[lane].typical, plan.blocks[lane])
+    for factor in here.upcoming:
+        line = max(1, cost.LINE_BYTES // storage_bytes(factor.element))
+        (run, length), (across, count) = sorted(
+            [(lane, width), (term, STEPS)], key=lambda pair: distance(factor.strides[pair[0]])
+        )
+        share = -(-count // turns)
+        first = factor.along(b, across, b.multiply(turn, share))
+        lines = [(row, start) for row in range(share) for start in range(0, length, line)]
+        for row, start in lines[:_MOST_REQUESTS] if equals(factor.strides[run], 1) else []:
+            memory.prefetch(b, first.along(b, across, row).moved(b, start))
+    # The rows of the next register block, if all rows together do not stay in the cache.
+    for rows in (here.inputs[position] for position in plan.passing):
+        for loop, count in plan.blocks.items():
+            if isinstance(rows, Access) and equals(rows.strides[term], 1) and rows.depends_on(loop):
+                for row in range(count, 2 * count):
+                    memory.prefetch(b, rows.along(b, loop, row))

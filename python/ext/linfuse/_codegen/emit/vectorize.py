@@ -1,0 +1,227 @@
+"""Evaluates a body for one vector of iterations.
+
+A value with a known step from lane to lane stays a scalar, that of the first lane. So what is the
+same in all lanes is computed once, and a load at a linear position is not a gather.
+"""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from linfuse._codegen.emit import memory
+from linfuse._codegen.emit.builder import Builder, Index
+from linfuse._codegen.emit.memory import Lanes
+from linfuse._ir import emit
+from linfuse._ir.body import PAIR_PRODUCT, Body, Instruction, Region, Steps
+from linfuse._ir.emit import Values
+
+_DIVISIONS = {
+    *("arith.divsi", "arith.divui", "arith.remsi", "arith.remui"),
+    *("arith.ceildivsi", "arith.ceildivui", "arith.floordivsi"),
+}
+_PAIR_PRODUCTS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}  # By lanes.
+_INDEX_CASTS = {"arith.index_cast": "arith.extsi", "arith.index_castui": "arith.extui"}
+
+
+def evaluate(
+    b: Builder,
+    body: Body,
+    steps: Steps,
+    lanes: Lanes,
+    positions: Sequence[Index],
+    arguments: Sequence[ir.Value | None],
+) -> Values:
+    """The vectors that `body` yields, if its first lane is at `positions` in the loops."""
+    evaluation = _Evaluation(b, body, steps, positions, lanes.count)
+    return evaluation.region(body.region, arguments, lanes)
+
+
+class _Evaluation:
+    def __init__(
+        self, b: Builder, body: Body, steps: Steps, positions: Sequence[Index], width: int
+    ) -> None:
+        self.b, self.body, self.steps, self.positions, self.width = b, body, steps, positions, width
+        self.values: dict[ir.Value, ir.Value | None] = {}
+
+    def region(self, region: Region, arguments: Sequence[ir.Value | None], lanes: Lanes) -> Values:
+        self.values.update(zip(region.arguments, arguments, strict=True))
+        for instruction in region.instructions:
+            self.values.update(zip(instruction.results, self.run(instruction, lanes), strict=True))
+        return [self.vector(value) for value in region.yielded]
+
+    def scalar(self, value: ir.Value) -> ir.Value:
+        return self.values.get(value) or self.b.from_index_type(value)
+
+    def vector(self, value: ir.Value) -> ir.Value:
+        b, step = self.b, self.steps.get(value, 0)
+        if step is None:
+            return self.scalar(value)
+        first = b.broadcast(self.scalar(value), self.width)
+        if not step:
+            return first
+        return b.apply(
+            "arith.addi", first, b.integers(b.i64, [n * step for n in range(self.width)])
+        )
+
+    def is_uniform(self, value: ir.Value) -> bool:
+        return self.steps.get(value, 0) == 0
+
+    def type_of(self, value: ir.Value) -> ir.Type:
+        of = self.b.i64 if isinstance(value.type, ir.IndexType) else value.type
+        return ir.VectorType.get([self.width], of) if self.steps[value] is None else of
+
+    def run(self, instruction: Instruction, lanes: Lanes) -> Values:
+        b = self.b
+        if instruction.name == PAIR_PRODUCT:
+            return [self.pair_product(instruction)]
+        match instruction.name:
+            case "linalg.index":
+                return [b.value(self.positions[instruction.attributes["dim"].value])]
+            case "arith.constant" | "memref.dim":
+                return [b.from_index_type(b.once(instruction, lambda: self.clone(instruction)))]
+            case "cf.assert":
+                self.check(instruction, lanes)
+                return []
+            case "memref.load":
+                return [self.load(instruction, lanes)]
+            case "scf.if":
+                return self.choose(instruction, lanes)
+            case "scf.for":
+                return self.repeat(instruction, lanes)
+        return self.compute(instruction, lanes)
+
+    def clone(self, instruction: Instruction) -> ir.Value:
+        """An op whose operands come from outside the body, or are constants."""
+        operands = [
+            self.clone(self.body.definitions[v]) if v in self.body.definitions else v
+            for v in instruction.operands
+        ]
+        of = instruction.results[0].type
+        return emit.op(instruction.name, of, *operands, **instruction.attributes)
+
+    def compute(self, instruction: Instruction, lanes: Lanes) -> Values:
+        b, name = self.b, instruction.name
+        is_vector = self.steps[instruction.results[0]] is None
+        operands = [(self.vector if is_vector else self.scalar)(v) for v in instruction.operands]
+        types = [self.type_of(result) for result in instruction.results]
+        if name == "affine.apply":
+            of = instruction.attributes["map"].value
+            return [_affine(b, of.results[0], operands, of.n_dims, types[0])]
+        if name in _INDEX_CASTS:
+            source, target = (emit.element_type(t).width for t in (operands[0].type, types[0]))
+            if source == target:
+                return operands
+            name = _INDEX_CASTS[name] if source < target else "arith.trunci"
+        if name in _DIVISIONS and is_vector and lanes.mask is not None:
+            operands[1] = b.apply("arith.select", lanes.mask, operands[1], b.constant(types[0], 1))
+        if len(types) > 1:
+            return list(ir.Operation.create(name, types, operands, instruction.attributes).results)
+        return [b.op(name, types[0], *operands, **instruction.attributes)]
+
+    def pair_product(self, instruction: Instruction) -> ir.Value:
+        b, pairs = self.b, [self.vector(pair) for pair in instruction.operands]
+        halves = ir.VectorType.get([2 * self.width], emit.integer_type(16))
+        operands = [b.op("vector.bitcast", halves, pair) for pair in pairs]
+        product = emit.intrinsic(_PAIR_PRODUCTS[self.width], pairs[0].type, *operands)
+        return b.lane(product, 0) if self.is_uniform(instruction.results[0]) else product
+
+    def check(self, assertion: Instruction, lanes: Lanes) -> None:
+        b, (condition,) = self.b, assertion.operands
+        if self.is_uniform(condition):
+            holds = self.scalar(condition)
+        else:
+            failing = lanes.where(b, b.negate(self.vector(condition)))
+            holds = b.negate(b.any_lane(failing.full_mask(b)))
+        with assertion.op.location:
+            b.once(
+                (assertion, holds), lambda: emit.effect("cf.assert", holds, **assertion.attributes)
+            )
+
+    def load(self, load: Instruction, lanes: Lanes) -> ir.Value:
+        b, (memref, *indices) = self.b, load.operands
+        at, _ = memory.describe(b, memref)
+        stride: Index = 0
+        offsets = None
+        for dim, index in enumerate(indices):
+            step = self.steps.get(index, 0)
+            if step is not None:
+                at = at.along(b, dim, self.scalar(index))
+                stride = b.add(stride, b.multiply(step, at.strides[dim]))
+            else:
+                apart = b.broadcast(b.value(at.strides[dim]), self.width)
+                term = b.apply("arith.muli", self.vector(index), apart)
+                offsets = term if offsets is None else b.apply("arith.addi", offsets, term)
+        if offsets is not None:
+            linear = b.broadcast(b.value(stride), self.width)
+            linear = b.apply("arith.muli", linear, b.integers(b.i64, list(range(self.width))))
+            return memory.gather(b, at, b.apply("arith.addi", offsets, linear), lanes)
+        if self.is_uniform(load.results[0]):
+            return memory.load_scalar(b, at)
+        return memory.load(b, at, stride, lanes)
+
+    def choose(self, branch: Instruction, lanes: Lanes) -> Values:
+        b, (condition,) = self.b, branch.operands
+        types = [self.type_of(result) for result in branch.results]
+
+        def side(number: int, active: Lanes) -> Values:
+            regions = branch.regions
+            return self.region(regions[number], [], active) if number < len(regions) else []
+
+        if self.is_uniform(condition):
+            return b.branch(
+                self.scalar(condition), types, lambda: side(0, lanes), lambda: side(1, lanes)
+            )
+
+        def masked_side(number: int, taken: ir.Value) -> Values:
+            active = lanes.where(b, taken)
+            if number < len(branch.regions) and self.is_harmless(branch.regions[number]):
+                return side(number, active)
+            # What is uniform runs unmasked, which is safe only if some lane takes this side.
+            return b.branch(
+                b.any_lane(active.full_mask(b)),
+                types,
+                lambda: side(number, active),
+                lambda: [b.constant(of, 0) for of in types],
+            )
+
+        taken = self.vector(condition)
+        pairs = zip(masked_side(0, taken), masked_side(1, b.negate(taken)), strict=True)
+        return [b.apply("arith.select", taken, *pair) for pair in pairs]
+
+    def is_harmless(self, region: Region) -> bool:
+        """Whether `region` is safe with no lane active, and cheaper than asking if there is one."""
+        return len(region.instructions) <= 1 and all(
+            i.name == "memref.load" and not self.is_uniform(i.results[0])
+            for i in region.instructions
+        )
+
+    def repeat(self, loop: Instruction, lanes: Lanes) -> Values:
+        lower, upper, step = (self.scalar(value) for value in loop.operands[:3])
+        return self.b.loop(
+            (lower, upper, step),
+            [self.vector(value) for value in loop.operands[3:]],
+            lambda at, carried: self.region(loop.regions[0], [self.b.value(at), *carried], lanes),
+        )
+
+
+def _affine(
+    b: Builder, expression: ir.AffineExpr, operands: Values, dims: int, of: ir.Type
+) -> ir.Value:
+    if isinstance(expression, ir.AffineDimExpr):
+        return operands[expression.position]
+    if isinstance(expression, ir.AffineSymbolExpr):
+        return operands[dims + expression.position]
+    if isinstance(expression, ir.AffineConstantExpr):
+        return b.constant(of, expression.value)
+    assert isinstance(expression, ir.AffineBinaryExpr)
+    left, right = (_affine(b, e, operands, dims, of) for e in (expression.lhs, expression.rhs))
+    if isinstance(expression, ir.AffineAddExpr):
+        return b.apply("arith.addi", left, right)
+    if isinstance(expression, ir.AffineMulExpr):
+        return b.apply("arith.muli", left, right)
+    if isinstance(expression, ir.AffineCeilDivExpr):
+        return b.apply("arith.ceildivsi", left, right)
+    quotient = b.apply("arith.floordivsi", left, right)
+    if isinstance(expression, ir.AffineFloorDivExpr):
+        return quotient
+    return b.apply("arith.subi", left, b.apply("arith.muli", quotient, right))

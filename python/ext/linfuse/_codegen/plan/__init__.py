@@ -1,0 +1,1 @@
+"""Chooses the register and cache blocks of a microkernel."""

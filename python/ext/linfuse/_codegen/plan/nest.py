@@ -1,0 +1,191 @@
+"""A generic on memrefs as a nest of loops, each of which moves a pointer into each operand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import permutations
+from math import prod
+from typing import TypeAlias, TypeVar
+
+from mlir import ir
+
+from linfuse._codegen.emit import memory
+from linfuse._codegen.emit.builder import Builder, Index, equals
+from linfuse._codegen.emit.memory import Access
+from linfuse._codegen.plan.extent import Extent, chunks, extent_of
+from linfuse._ir.body import Body
+from linfuse._ir.generic import Generic, Operand
+
+# Where a body's argument comes from: memory, one scalar for all iterations, or (unread) nowhere.
+Source: TypeAlias = Access | ir.Value | None
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Nest:
+    body: Body
+    extents: tuple[Extent, ...]
+    reduces: tuple[bool, ...]
+    positions: tuple[Index, ...]  # Where the op's loops stand. Kept only if the body asks.
+    inputs: tuple[Source, ...]
+    inits: tuple[Source, ...]  # The first value of each output. As a rule, the output itself.
+    outputs: tuple[Access, ...]
+    # For each output that accumulates, the op that merges its partial results, if there is one.
+    combiners: dict[int, str | None]
+    # What to prefetch, for later and for the next few steps. These move with the loops too.
+    upcoming: tuple[Access, ...] = ()
+    imminent: tuple[Access, ...] = ()
+    uncached: tuple[int, ...] = ()  # The positions of the operands that no cache holds yet.
+
+    @classmethod
+    def of(cls, b: Builder, generic: Generic, body: Body, dense_rows: bool) -> "Nest":
+        """With `dense_rows`, take each unknown stride of a last dimension to be 1."""
+        extents = [None if size is None else Extent.of(size) for size in generic.extents]
+        for operand in generic.operands:
+            for dim, subscript in enumerate(operand.subscripts):
+                loop = subscript.loop
+                if loop is not None and ((known := extents[loop]) is None or known.bound is None):
+                    size = memory.describe(b, operand.value)[1][dim]
+                    extents[loop] = extent_of(b, operand.value, dim, size)
+        loops = len(extents)
+        outputs = tuple(access_of(b, init, loops, dense_rows) for init in generic.inits)
+        return cls(
+            body,
+            tuple(extent or Extent.of(1) for extent in extents),
+            tuple(generic.reduces),
+            (0,) * loops,
+            tuple(source_of(b, operand, loops, dense_rows) for operand in generic.inputs),
+            tuple(
+                output if init.is_read or len(init.loops) < loops else None
+                for output, init in zip(outputs, generic.inits, strict=True)
+            ),
+            outputs,
+            {
+                n: body.combiner(n)
+                for n, init in enumerate(generic.inits)
+                if len(init.loops) < loops
+            },
+        )
+
+    @property
+    def loops(self) -> list[int]:
+        """Those that may run other than once."""
+        return [loop for loop, extent in enumerate(self.extents) if not equals(extent.value, 1)]
+
+    @property
+    def may_reorder(self) -> bool:
+        """Whether the reduction's terms may be taken in any order."""
+        return all(self.combiners.values())
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [a for a in (*self.inputs, *self.inits, *self.outputs) if isinstance(a, Access)]
+
+    def points(self, loops: list[int]) -> int:
+        return prod(self.extents[loop].typical for loop in loops)
+
+    def at(self, b: Builder, loop: int, start: Index, extent: Extent | None = None) -> "Nest":
+        """The same nest with `loop` begun at `start`, and perhaps cut to `extent`."""
+        extents = self.extents if extent is None else with_item(self.extents, loop, extent)
+        if equals(start, 0):
+            return self if extent is None else replace(self, extents=extents)
+
+        def move(sources: tuple[_Item, ...]) -> tuple[_Item, ...]:
+            return tuple(
+                s.along(b, loop, start) if isinstance(s, Access) and s.depends_on(loop) else s  # type: ignore[misc]
+                for s in sources
+            )
+
+        positions = self.positions
+        if loop in self.body.indexed_loops:
+            positions = with_item(positions, loop, b.add(positions[loop], start))
+        moved = move(self.inputs), move(self.inits), move(self.outputs)
+        ahead = move(self.upcoming), move(self.imminent), self.uncached
+        return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners, *ahead)
+
+    def without_terms(self) -> "Nest":
+        """A nest that only gives each accumulator its first value."""
+        pairs = zip(self.extents, self.reduces, strict=True)
+        return replace(self, extents=tuple(Extent.of(0) if r else size for size, r in pairs))
+
+    def from_outputs(self) -> "Nest":
+        """The same nest, whose accumulators start from what its outputs hold."""
+        inits = (self.outputs[n] if n in self.combiners else i for n, i in enumerate(self.inits))
+        return replace(self, inits=tuple(inits))
+
+    def coalesced(self, b: Builder) -> "Nest":
+        """Merge each pair of loops that every operand walks as one. The outer one is left at 1."""
+        for outer, inner in permutations(self.loops, 2):
+            size = self.extents[inner].value
+            if isinstance(size, int) and self._may_merge(outer, inner, size):
+                extents = with_item(self.extents, inner, self.extents[outer].times(b, size))
+                return replace(self, extents=with_item(extents, outer, Extent.of(1))).coalesced(b)
+        return self
+
+    def _may_merge(self, outer: int, inner: int, size: int) -> bool:
+        if self.reduces[outer] != self.reduces[inner] or {outer, inner} & self.body.indexed_loops:
+            return False
+        if self.reduces[outer] and not self.may_reorder:
+            between = [n for n in self.loops if self.reduces[n] and outer <= n <= inner]
+            if between != [outer, inner]:
+                return False
+        return all(
+            isinstance(stride := access.strides[inner], int)
+            and equals(access.strides[outer], stride * size)
+            for access in self.accesses
+        )
+
+
+def for_each_panel(b: Builder, generic: Generic, nest: Nest, visit: Callable[[Nest], None]) -> None:
+    """Visit the parts of `nest` within which its packed operands are linear."""
+    found = [
+        (n, s.panel)
+        for o in generic.inputs
+        for s in o.subscripts
+        if s.panel
+        for n in s.coefficients
+    ]
+    if not found:
+        return visit(nest)
+    loop, width = found[0]
+
+    def visit_panel(start: Index, extent: Extent) -> None:
+        part = nest.at(b, loop, start, extent)
+        inputs = list(part.inputs)
+        for position, operand in enumerate(generic.inputs):
+            for dim, subscript in enumerate(operand.subscripts):
+                if subscript.panel and isinstance(access := inputs[position], Access):
+                    # `at` took `loop mod width` for `loop`, and `loop floordiv width` for 0.
+                    within = subscript.is_within_panel
+                    steps = b.multiply(start, -1) if within else b.divide(start, width)
+                    stride = memory.describe(b, operand.value)[0].strides[dim]
+                    inputs[position] = access.moved(b, b.multiply(steps, stride))
+        visit(replace(part, inputs=tuple(inputs)))
+
+    return chunks(b, nest.extents[loop], width, visit_panel)
+
+
+def source_of(b: Builder, operand: Operand, loops: int, dense_rows: bool) -> Source:
+    if not operand.is_read:
+        return None
+    if isinstance(operand.value.type, ir.MemRefType):
+        return access_of(b, operand, loops, dense_rows)
+    return b.from_index_type(operand.value)
+
+
+def access_of(b: Builder, operand: Operand, loops: int, dense_rows: bool) -> Access:
+    first, _ = memory.describe(b, operand.value)
+    dims = list(first.strides)
+    if dense_rows and dims and not isinstance(dims[-1], int):
+        dims[-1] = 1
+    strides: list[Index] = [0] * loops
+    for subscript, stride in zip(operand.subscripts, dims, strict=True):
+        if subscript.is_linear or subscript.is_within_panel:
+            first = first.moved(b, b.multiply(subscript.offset, stride))
+            for loop, coefficient in subscript.coefficients.items():
+                strides[loop] = b.add(strides[loop], b.multiply(coefficient, stride))
+    return replace(first, strides=tuple(strides))
+
+
+def with_item(items: tuple[_Item, ...], position: int, item: _Item) -> tuple[_Item, ...]:
+    return (*items[:position], item, *items[position + 1 :])

@@ -1,0 +1,97 @@
+"""How to run a nest, and the questions about its operands that planning and emitting share."""
+
+from dataclasses import dataclass, field
+
+from linfuse._codegen.emit.builder import Index, equals
+from linfuse._codegen.emit.memory import Access
+from linfuse._codegen.plan.nest import Nest
+from linfuse._ir.body import Steps
+from linfuse._ir.generic import storage_bytes
+from linfuse._target import cost
+
+# A larger block only makes the compile slower.
+MOST_UNROLLED_OPS = 160
+# Packing a contiguous operand pays once each element is used about this often.
+PACKING_REUSE = 24
+# Rows that a reduction down the columns reads side by side, within what prefetchers follow.
+STREAMS = 8
+# A column of up to so many terms is walked down in one go.
+SHORT_COLUMN = 4 * STREAMS
+# The parts of lines at the ends of a row this long do not matter.
+_MANY_LINES = 32
+
+
+@dataclass(frozen=True)
+class Plan:
+    lane_loop: int
+    lanes: int
+    steps: Steps
+    blocks: dict[int, int]  # The iterations of each unrolled loop in one register block.
+    staged: tuple[int, ...]  # The inputs to copy so that they are contiguous along the lanes.
+    interleaved: int = 1  # How many vectors of a row go through each op before the next op.
+    has_spare_registers: bool = False  # For what several steps of a reduction would share.
+    order: tuple[int, ...] = ()  # Every loop, outermost first.
+    chunks: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.
+    reused: int | None = None  # The factor of which each cache block serves many register blocks.
+    has_long_panel: bool = False  # Whether such a block outgrows the first-level cache.
+    passing: tuple[int, ...] = ()  # The other factors, if they are too large for the cache.
+
+    def cuts_a_reduction(self, nest: Nest) -> bool:
+        return bool(cut_reductions(nest, self.chunks))
+
+
+def cut_reductions(nest: Nest, chunks: dict[int, int]) -> list[int]:
+    return [
+        loop
+        for loop, size in chunks.items()
+        if nest.reduces[loop] and size < (nest.extents[loop].bound or size + 1)
+    ]
+
+
+def dense_loop(nest: Nest, access: Access) -> int | None:
+    """The longest loop along which `access` is contiguous, if there is one."""
+    dense = [loop for loop in nest.loops if equals(access.strides[loop], 1)]
+    return max(dense, key=lambda loop: nest.extents[loop].typical, default=None)
+
+
+def loops_of(nest: Nest, access: Access) -> list[int]:
+    return [loop for loop in nest.loops if access.depends_on(loop)]
+
+
+def reuse_of(nest: Nest, access: Access) -> int:
+    return nest.points([loop for loop in nest.loops if not access.depends_on(loop)])
+
+
+def distance(stride: Index) -> int:
+    """An unknown stride belongs to an outer dimension."""
+    return abs(stride) if isinstance(stride, int) else 1 << 40
+
+
+def streamed_by(nest: Nest, plan: Plan) -> Access:
+    """The operand whose order in memory the loops follow: the largest that is read in vectors."""
+    inputs = [a for a in nest.inputs if isinstance(a, Access) and a.depends_on(plan.lane_loop)]
+    if not nest.combiners or not inputs:
+        return nest.outputs[0]
+    return max(inputs, key=lambda access: nest.points(loops_of(nest, access)))
+
+
+def run_of(nest: Nest, plan: Plan) -> int:
+    """How many elements of a row are visited in one go."""
+    row = nest.extents[plan.lane_loop].typical
+    return min(row, plan.chunks.get(plan.lane_loop, row))
+
+
+def writes_whole_lines(nest: Nest, plan: Plan) -> bool:
+    """Whether the outputs can go past the caches. Part of a line takes several times as long."""
+    run = run_of(nest, plan)
+
+    def fills(output: Access) -> bool:
+        size = storage_bytes(output.element)
+        jumps = [output.strides[loop] for loop in nest.loops if loop != plan.lane_loop]
+        rows_adjoin = any(equals(jump, run) for jump in jumps)
+        unit = plan.lanes * size if rows_adjoin else cost.LINE_BYTES
+        is_even = all(isinstance(n, int) and n * size % unit == 0 for n in (run, *jumps))
+        is_written_once = all(map(output.depends_on, nest.loops))
+        return is_written_once and (is_even or run * size >= _MANY_LINES * cost.LINE_BYTES)
+
+    return all(fills(output) for n, output in enumerate(nest.outputs) if n not in nest.combiners)

@@ -1,0 +1,143 @@
+"""Chooses the function to call, and describes it."""
+
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+
+from mlir import ir
+
+from linfuse import _native, passes
+from linfuse._errors import UNNAMED_SOURCE, SourceError
+from linfuse._ir import marks, ops
+from linfuse._ir.generic import shape_of
+from linfuse._runtime.signature import Signature, Slot, dtype_named
+from linfuse.passes._pipeline import Pipeline
+
+_DTYPES = {
+    "i1": "bool",
+    "index": "int64",
+    "bf16": "bfloat16",
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"{sign}i{bits}": f"int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "s")},
+    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+# Calls stay calls if inlining them all would give more ops than this.
+_MOST_INLINED_OPS = 200_000
+
+
+def select_entry(module: ir.Module, name: str | None) -> Signature:
+    """Leave `module` with one public function, into which its callees are inlined."""
+    with module.context, ir.Location.unknown():
+        functions = {op.attributes["sym_name"].value: op for op in ops.functions(module)}
+        name = _choose(functions, name)
+        if not any(op.name == "func.return" for op in _exits(functions[name])):
+            raise SourceError(f"@{name} never returns")
+        for function in functions.values():
+            function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+        callee = functions[name]
+        is_recursive = name in (callee_of(call) for call in _calls(module.operation))
+        entry = _wrap(callee) if is_recursive or len(callee.regions[0].blocks) > 1 else callee
+        del entry.attributes["sym_visibility"]
+        module.operation.attributes[marks.ENTRY] = entry.attributes["sym_name"]
+
+        steps = [passes.symbol_dce()]
+        if any(len(function.regions[0].blocks) > 1 for function in functions.values()):
+            steps.append(passes.lift_cf_to_scf())
+        has_calls = len(functions) > 1 or entry != callee
+        if has_calls and _inlined_size(functions, name) <= _MOST_INLINED_OPS:
+            steps += [passes.Pass("inline", {"default-pipeline": ""}), passes.symbol_dce()]
+        Pipeline(steps).run(module, verify=False)
+        return _describe(marks.entry_function(module), name)
+
+
+def callee_of(call: ir.Operation) -> str:
+    return str(call.attributes["callee" if call.name == "func.call" else "value"].value)
+
+
+def slot_of(of: ir.Type, label: str) -> Slot:
+    is_array = isinstance(of, ir.RankedTensorType | ir.MemRefType)
+    dtype = _DTYPES.get(str(of.element_type if is_array else of))
+    if dtype is None or (isinstance(of, ir.RankedTensorType) and of.encoding is not None):
+        raise SourceError(
+            f"{label} is {of}, which NumPy cannot hold; it has to be a scalar, a ranked dense "
+            "tensor or a ranked memref, of bool, whole-byte integers, floats or complex"
+        )
+    kind = "memref" if isinstance(of, ir.MemRefType) else "tensor" if is_array else "scalar"
+    return Slot(str(of), kind, dtype_named(dtype), tuple(shape_of(of)))  # type: ignore[arg-type]
+
+
+def _choose(functions: dict[str, ir.Operation], name: str | None) -> str:
+    public = [n for n, op in functions.items() if "sym_visibility" not in op.attributes]
+    listed = ", ".join(f"@{n}" for n in list(public or functions)[:20])
+    if not functions:
+        raise SourceError(f"{UNNAMED_SOURCE} defines no function")
+    if name is None and len(public) != 1 and "main" not in functions:
+        raise SourceError(f"choose the entry function, with entry= or --entry, among {listed}")
+    if name is None:
+        return public[0] if len(public) == 1 else "main"
+    if (name := name if name in functions else name.removeprefix("@")) not in functions:
+        raise SourceError(f"{UNNAMED_SOURCE} has no function @{name}; it has {listed}")
+    return name
+
+
+def _exits(function: ir.Operation) -> list[ir.Operation]:
+    return [ops.terminator_of(block).operation for block in function.regions[0].blocks]
+
+
+def _calls(root: ir.Operation) -> list[ir.Operation]:
+    return ops.find(root, ("func.call", "func.constant"))
+
+
+def _wrap(callee: ir.Operation) -> ir.Operation:
+    """A function of one block that only calls `callee`, and that nothing calls."""
+    signature = callee.attributes["function_type"]
+    attributes = {
+        "sym_name": ir.StringAttr.get("linfuse.entry"),
+        "sym_visibility": ir.StringAttr.get("private"),
+        "function_type": signature,
+    }
+    with callee.location:
+        wrapper = ir.Operation.create("func.func", attributes=attributes, regions=1)
+        block = wrapper.regions[0].blocks.append(*signature.value.inputs)
+        with ir.InsertionPoint(block):
+            symbol = {"callee": ir.FlatSymbolRefAttr.get(callee.attributes["sym_name"].value)}
+            call = ir.Operation.create(
+                "func.call", signature.value.results, list(block.arguments), symbol
+            )
+            ir.Operation.create("func.return", operands=list(call.results))
+    ir.SymbolTable(callee.parent).insert(wrapper)
+    return wrapper
+
+
+def _inlined_size(functions: dict[str, ir.Operation], name: str) -> int:
+    calls = {n: Counter(map(callee_of, _calls(op))) for n, op in functions.items()}
+    sizes = Counter({n: len(ops.nested(op)) for n, op in functions.items()})
+    try:
+        for caller in TopologicalSorter(calls).static_order():
+            sizes[caller] += sum(sizes[n] * count for n, count in calls.get(caller, {}).items())
+    except CycleError:
+        return _MOST_INLINED_OPS + 1
+    return sizes[name]
+
+
+def _describe(function: ir.OpView, name: str) -> Signature:
+    signature = function.attributes["function_type"].value
+    written = _native.written_arguments(function.operation)
+    parameters = []
+    for number, of in enumerate(signature.inputs):
+        label = f"argument {number} of @{name}"
+        slot, strides = slot_of(of, label), None
+        if slot.kind == "memref" and of.affine_map != ir.AffineMap.get_identity(of.rank):
+            try:
+                found = of.get_strides_and_offset()[0]
+            except RuntimeError:
+                raise SourceError(f"{label} is {of}, whose layout has no strides") from None
+            strides = tuple(None if n == ir.ShapedType.get_dynamic_size() else n for n in found)
+        parameters.append(
+            Slot(slot.type, slot.kind, slot.dtype, slot.shape, strides, number in written)
+        )
+    tensor = {marks.TENSOR: ir.UnitAttr.get()}
+    marks.set_on_arguments(function, [tensor if s.kind == "tensor" else {} for s in parameters])
+    results = [slot_of(of, f"result {n} of @{name}") for n, of in enumerate(signature.results)]
+    return Signature(name, tuple(parameters), tuple(results))

@@ -1,0 +1,1 @@
+"""The ways in that do not start from Linalg."""

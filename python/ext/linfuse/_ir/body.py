@@ -1,0 +1,267 @@
+"""What the body of a generic computes, read once and consulted for every plan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from mlir import ir
+
+from linfuse._ir.generic import Generic, storage_bytes, subscripts
+
+_OTHER_VECTOR_OPS = {
+    *("affine.apply", "cf.assert", "linalg.index", "linalg.yield"),
+    *("memref.dim", "memref.load", "scf.for", "scf.if", "scf.yield"),
+    *("tensor.dim", "tensor.extract"),  # Until they are bufferized.
+}
+_ELEMENT_TYPES = {"i1", "i8", "i16", "i32", "i64", "index", "f16", "bf16", "f32", "f64"}
+
+# Associative and commutative ops, by the value that leaves the other operand as it is. "min" and
+# "max" stand for the limits of a signed integer.
+IDENTITIES: dict[str, float | str] = {
+    "arith.addf": -0.0,
+    "arith.mulf": 1.0,
+    "arith.maximumf": float("-inf"),
+    "arith.minimumf": float("inf"),
+    "arith.maxnumf": float("nan"),
+    "arith.minnumf": float("nan"),
+    "arith.addi": 0,
+    "arith.muli": 1,
+    "arith.andi": -1,
+    "arith.ori": 0,
+    "arith.xori": 0,
+    "arith.maxsi": "min",
+    "arith.minsi": "max",
+    "arith.maxui": 0,
+    "arith.minui": -1,
+}
+# A unit attribute on the sum of the products of the high and of the low halves of two i32.
+PAIR_PRODUCT = "linfuse.pair_product"
+_SUBTRACTIONS = {"arith.subf": "arith.addf", "arith.subi": "arith.addi"}
+
+
+@dataclass(eq=False)
+class Instruction:
+    op: ir.OpView
+    name: str
+    operands: list[ir.Value]
+    results: list[ir.Value]
+    regions: list["Region"]
+
+    @cached_property
+    def attributes(self) -> dict[str, ir.Attribute]:
+        """Less the flags that let LLVM assume things of lanes that hold no element."""
+        named = {name: self.op.attributes[name] for name in self.op.attributes}
+        return {n: a for n, a in named.items() if n not in ("fastmath", "overflowFlags", "isExact")}
+
+
+@dataclass(eq=False)
+class Region:
+    arguments: list[ir.Value]
+    instructions: list[Instruction]
+    yielded: list[ir.Value]
+
+    @classmethod
+    def of(cls, block: ir.Block) -> "Region":
+        *instructions, last = (
+            Instruction(
+                op,
+                op.name,
+                list(op.operands),
+                list(op.results),
+                [cls.of(inner) for region in op.regions for inner in region.blocks],
+            )
+            for op in block.operations
+        )
+        return cls(list(block.arguments), instructions, last.operands)
+
+    def walk(self) -> Iterator[Instruction]:
+        for instruction in self.instructions:
+            yield instruction
+            for region in instruction.regions:
+                yield from region.walk()
+
+
+# How a value changes from one lane to the next: by a known integer, zero included, or else None.
+# One that is absent is defined outside the body, and so is the same in every lane.
+Steps = dict[ir.Value, int | None]
+
+
+class Body:
+    def __init__(self, generic: Generic) -> None:
+        self.region = Region.of(generic.body)
+        self.inputs = self.region.arguments[: len(generic.inputs)]
+        self.accumulators = self.region.arguments[len(generic.inputs) :]
+        if generic.reductions:
+            self._contract_products()
+            self._contract_pairs()
+        self.instructions = list(self.region.walk())
+        self.definitions = {r: i for i in self.instructions for r in i.results}
+
+    def _contract_products(self) -> None:
+        """Make `accumulator + x * y` one step.
+
+        Nothing else is contracted: a product that fusion has repeated in two ops has to round alike
+        in both, or `x * c - max(x * c)` would not be zero at the maximum.
+        """
+        products = {
+            i.results[0]: i
+            for i in self.region.instructions
+            if i.name == "arith.mulf"
+            and isinstance(i.results[0].type, ir.F32Type | ir.F64Type)
+            and len(list(i.results[0].uses)) == 1
+        }
+        for addition in [i for i in self.region.instructions if i.name == "arith.addf"]:
+            for total, term in (addition.operands, addition.operands[::-1]):
+                if total in self.accumulators and term in products:
+                    addition.name = "llvm.intr.fmuladd"
+                    addition.operands = [*products[term].operands, total]
+                    self.region.instructions.remove(products[term])
+
+    def _contract_pairs(self) -> None:
+        """Make one step of a marked sum, and of the shifts and products that lead to it."""
+        made = {result: i for i in self.region.instructions for result in i.results}
+        for total in [i for i in self.region.instructions if PAIR_PRODUCT in i.op.attributes]:
+            steps, pending = set(), list(total.operands)
+            while pending:
+                if step := made.get(pending.pop()):
+                    steps.add(step)
+                    pending += step.operands
+            pairs = [pair for pair in self.inputs if any(pair in i.operands for i in steps)]
+            if len(pairs) == 2:
+                total.name, total.operands = PAIR_PRODUCT, pairs
+                self.region.instructions = [i for i in self.region.instructions if i not in steps]
+
+    @cached_property
+    def indexed_loops(self) -> set[int]:
+        return {i.attributes["dim"].value for i in self.instructions if i.name == "linalg.index"}
+
+    @cached_property
+    def reads(self) -> list[Instruction]:
+        """The loads at positions that the body computes."""
+        return [i for i in self.instructions if i.name in ("memref.load", "tensor.extract")]
+
+    @cached_property
+    def types(self) -> set[ir.Type]:
+        return {value.type for value in (*self.region.arguments, *self.definitions)}
+
+    @cached_property
+    def lane_bytes(self) -> int:
+        """The size of the type that fills one register. Wider ones take several."""
+        sizes = {
+            4 if isinstance(of, ir.FloatType) and of.width < 32 else storage_bytes(of)
+            for of in self.types
+            if str(of) not in ("index", "i1")
+        }
+        if self.indexed_loops or self.reads:
+            sizes.add(8 if sizes == {8} else 4)
+        return min((size for size in sizes if size >= 4), default=max(sizes, default=1))
+
+    @property
+    def copied(self) -> ir.Value | None:
+        """The one value that the body yields, if it does nothing else."""
+        is_copy = not self.instructions and len(self.region.yielded) == 1
+        return self.region.yielded[0] if is_copy else None
+
+    @property
+    def copies_an_input(self) -> bool:
+        return self.copied is not None and self.copied in self.inputs
+
+    def why_scalar(self) -> str | None:
+        """What in the body has no vector form, if anything."""
+        if odd := sorted({str(of) for of in self.types} - _ELEMENT_TYPES):
+            return f"it computes on {odd[0]}, which has no vector form"
+        for instruction in self.instructions:
+            name = instruction.op.name
+            if not name.startswith(("arith.", "math.")) and name not in _OTHER_VECTOR_OPS:
+                return f"its body holds {name}, which has no vector form"
+            if name == "memref.load" and not is_strided(instruction.operands[0].type):
+                return "its body reads a buffer whose layout has no strides"
+            if name in ("scf.for", "memref.dim") and not self._has_fixed_bounds(instruction):
+                return f"its body holds {name} with operands that vary"
+        return None
+
+    def _has_fixed_bounds(self, instruction: Instruction) -> bool:
+        return "unsignedCmp" not in instruction.attributes and all(
+            constant_of(value) is not None or not self._defines(value)
+            for value in instruction.operands[:3]
+        )
+
+    def _defines(self, value: ir.Value) -> bool:
+        regions = [self.region, *(r for i in self.instructions for r in i.regions)]
+        return value in self.definitions or any(value in r.arguments for r in regions)
+
+    def combiner(self, position: int) -> str | None:
+        """The op that merges partial results of an output, if the body only folds terms into it."""
+        value: ir.Value = self.accumulators[position]
+        kinds: set[str] = set()
+        while len(uses := list(value.uses)) == 1:
+            user, operand = uses[0].owner, uses[0].operand_number
+            if user.name == "linalg.yield" and operand == position and len(kinds) == 1:
+                return kinds.pop()
+            kind = _SUBTRACTIONS.get(user.name, user.name) if operand == 0 else user.name
+            if kind not in IDENTITIES:
+                break
+            kinds.add(kind)
+            value = user.result
+        return None
+
+    def steps(self, loop: int, varying: list[bool]) -> Steps:
+        """Each value's step if the lanes run along `loop` and the inputs vary as given."""
+        steps: Steps = dict.fromkeys(self.accumulators)
+        steps |= {value: None for value, varies in zip(self.inputs, varying, strict=True) if varies}
+        for instruction in self.instructions:
+            for region in instruction.regions:
+                steps |= dict.fromkeys(region.arguments[1:])
+            operands = [steps.get(value, 0) for value in instruction.operands]
+            steps |= dict.fromkeys(instruction.results, _step(instruction, operands, loop))
+        return steps
+
+
+def _step(instruction: Instruction, operands: list[int | None], loop: int) -> int | None:
+    name = instruction.name
+    if name == "linalg.index":
+        return int(instruction.attributes["dim"].value == loop)
+    steps = [step for step in operands if step is not None]
+    if instruction.regions or len(steps) < len(operands):
+        return None
+    if not any(steps):
+        return 0
+    # Only 64-bit arithmetic wraps as addresses do.
+    if not instruction.results or storage_bytes(instruction.results[0].type) != 8:
+        return None
+    if name in ("arith.index_cast", "arith.addi"):
+        return sum(steps)
+    if name == "arith.subi":
+        return steps[0] - steps[1]
+    if name == "arith.muli":
+        for step, factor in zip(steps, reversed(instruction.operands), strict=True):
+            if (number := constant_of(factor)) is not None and abs(step * number) < 2**31:
+                return step * number
+    if name == "affine.apply":
+        (result,) = subscripts(instruction.attributes["map"].value)
+        if result.is_linear:
+            return sum(c * steps[operand] for operand, c in result.coefficients.items())
+    return None
+
+
+def constant_of(value: ir.Value) -> int | None:
+    owner = value.owner
+    if isinstance(owner, ir.OpView) and owner.name == "arith.constant":
+        attribute = owner.attributes["value"]
+        return attribute.value if isinstance(attribute, ir.IntegerAttr) else None
+    return None
+
+
+def is_strided(memref: ir.MemRefType) -> bool:
+    return isinstance(memref.layout, ir.StridedLayoutAttr) or memref.affine_map == (
+        ir.AffineMap.get_identity(memref.rank)
+    )
+
+
+def identity_of(combiner: str, element: ir.Type) -> float:
+    """The number that `combiner` leaves other values of type `element` unchanged by."""
+    identity = IDENTITIES[combiner]
+    if not isinstance(identity, str):
+        return identity
+    half = 1 << (element.width - 1 if isinstance(element, ir.IntegerType) else 63)
+    return -half if identity == "min" else half - 1

@@ -1,0 +1,1 @@
+"""Sizes as polynomials, and the reshapes between them."""

@@ -1,0 +1,1 @@
+"""The stage `hoist_constants`."""

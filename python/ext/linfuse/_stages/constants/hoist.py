@@ -1,0 +1,224 @@
+"""Takes weights out of the IR, and moves work on them to a function that runs once."""
+
+from math import prod
+
+import numpy as np
+from mlir import ir
+
+from linfuse import _native
+from linfuse._driver.entry import slot_of
+from linfuse._errors import SourceError
+from linfuse._ir import emit, marks, ops
+from linfuse._ir.generic import bytes_of, storage_bytes
+from linfuse._runtime.image import INITIALIZER, MAIN
+
+# A literal of up to this many elements stays in the code.
+_MOST_INLINE_ELEMENTS = 64
+# A result may be this much larger than its operands, as a padded one is, and still be kept.
+_MOST_GROWTH = 4
+_VIEWS = {"tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice"}
+_CONSTANT_OPS = {"arith.constant", "linalg.generic", "tensor.empty", "tensor.insert_slice", *_VIEWS}
+
+
+class Constants:
+    """The ops of a function's block that depend on constants alone, each with what it reads."""
+
+    def __init__(self, function: ops.Op) -> None:
+        self.sources: dict[ir.Operation, list[ir.Value]] = {}
+        self._weight: dict[ir.Operation, int] = {}  # The bytes of literals behind each op.
+        for view in ops.body_of(function).operations:
+            op = view.operation
+            if (
+                op.name not in _CONSTANT_OPS
+                or not op.results
+                or not all(map(_is_static, op.results))
+            ):
+                continue
+            if op.name.endswith("_slice") and len(op.operands) > 1 + (op.name not in _VIEWS):
+                continue  # The guard of its offsets would stay behind.
+            if not all(map(self.has, op.operands)):
+                continue
+            values = list(ops.outside_uses(op))
+            if all(map(self.has, values)) and not ops.find(op, ("func.call", "memref.get_global")):
+                self.sources[op] = values
+                own = (bytes_of(op.result) or 0) if op.name == "arith.constant" else 0
+                self._weight[op] = own + sum(self._weight[v.owner.operation] for v in values)
+
+    def has(self, value: ir.Value) -> bool:
+        return not isinstance(value.owner, ir.Block) and value.owner.operation in self.sources
+
+    def worth_keeping(self) -> list[ir.Operation]:
+        """The last ops whose results are better stored than computed in every call."""
+        kept, remaining = [], set()
+        for op in reversed(self.sources):
+            users = (_top(use.owner.operation) for result in op.results for use in result.uses)
+            if any(user not in self.sources or user in remaining for user in users):
+                size = sum(bytes_of(result) or 0 for result in op.results)
+                computes = op.name in ("linalg.generic", "tensor.insert_slice")
+                if computes and 0 < size <= _MOST_GROWTH * self._weight[op] and _has_dtypes(op):
+                    kept.append(op)
+                else:
+                    remaining.add(op)
+        return kept[::-1]
+
+
+def keep_constant_results(module: ir.Module) -> None:
+    """Stop fusion from merging work on constants into ops that run in every call."""
+    for op in Constants(marks.entry_function(module)).worth_keeping():
+        if op.name == "linalg.generic" and len(ops.body_of(op).operations) > 1:
+            op.attributes[marks.KEEP] = ir.UnitAttr.get()
+
+
+def hoist_constants(module: ir.Module) -> None:
+    entry = marks.entry_function(module)
+    constants = Constants(entry)
+    if not (kept := constants.worth_keeping()):
+        return
+    needed = set(kept)
+    for op in reversed(constants.sources):
+        if op in needed:
+            needed.update(value.owner.operation for value in constants.sources[op])
+    results = [result for op in kept for result in op.results]
+    attributes = {
+        "sym_name": ir.StringAttr.get(INITIALIZER),
+        "function_type": ir.TypeAttr.get(ir.FunctionType.get([], [v.type for v in results])),
+    }
+    with ir.InsertionPoint(module.body), entry.location:
+        initializer = ir.Operation.create("func.func", attributes=attributes, regions=1)
+    copies: dict[ir.Value, ir.Value] = {}
+    with ir.InsertionPoint(initializer.regions[0].blocks.append()), entry.location:
+        for op in filter(needed.__contains__, constants.sources):
+            copy = op.clone()
+            for value, users in ops.outside_uses(copy).items():
+                for user, position in users:
+                    user.operands[position] = copies[value]
+            copies.update(zip(op.results, copy.results, strict=True))
+        emit.effect("func.return", *(copies[result] for result in results))
+
+    numbers = (ir.IntegerAttr.get(emit.integer_type(64), n) for n in range(len(results)))
+    _pass_in(entry, dict(zip(results, numbers, strict=True)))
+    types = [ir.TypeAttr.get(result.type) for result in results]
+    _record(module, "computed", types)
+    for op in reversed(constants.sources):
+        if op in needed and not any(map(ops.is_used, op.results)):
+            op.erase()
+
+
+def lift_constants(module: ir.Module) -> None:
+    """Make a hidden argument of each large literal. `arrays_for` gives what to pass."""
+    symbols = ir.SymbolTable(module.operation)
+    functions = {MAIN: marks.entry_function(module)}
+    if INITIALIZER in symbols:
+        functions[INITIALIZER] = symbols[INITIALIZER]
+    for name, function in functions.items():
+        found = ops.find(function, ("arith.constant", "memref.get_global"))
+        literals = {op.result: _literal(op, symbols) for op in found}
+        lifted = {value: held for value, held in literals.items() if held is not None}
+        _pass_in(function, lifted)
+        ops.erase(value.owner for value in lifted)
+        held = [
+            own[marks.CONSTANT] for own in marks.of_arguments(function) if marks.CONSTANT in own
+        ]
+        _record(module, name, held)
+
+
+class Weights:
+    """The arrays for the hidden arguments of a lowered module."""
+
+    def __init__(self, module: ir.Module) -> None:
+        self._record = {name: list(entries) for name, entries in _records(module).items()}
+        self._arrays: dict[str | ir.Attribute, np.ndarray | None] = {}
+        computed = self._record.get("computed", [])
+        self.computed = tuple(slot_of(of.value, "a constant") for of in computed)
+
+    def arrays_for(self, function: str, computed: tuple[np.ndarray, ...] = ()) -> list[np.ndarray]:
+        return [
+            computed[held.value] if isinstance(held, ir.IntegerAttr) else self._take(held)
+            for held in self._record.get(function, [])
+        ]
+
+    def _take(self, elements: ir.Attribute) -> np.ndarray:
+        # Reshaping a resource gives another attribute on the same bytes.
+        key = str(elements).rpartition(" : ")[0] if _is_resource(elements) else elements
+        if key not in self._arrays:
+            self._arrays[key] = _native.take_bytes(elements)
+        array = self._arrays[key]
+        needed = prod(elements.type.shape) * storage_bytes(elements.type.element_type)
+        if array is None or array.size != needed:
+            found = "no data" if array is None else f"{array.size} bytes"
+            raise SourceError(
+                f"{elements} needs {needed} bytes, but the source has {found} for it; export the "
+                "program with its weights, not elided"
+            )
+        return array
+
+
+def _literal(op: ir.Operation, symbols: ir.SymbolTable) -> ir.Attribute | None:
+    """The elements of `op`, if they are better kept out of the code."""
+    if ops.has_complex_elements(op.result):
+        return None
+    if op.name == "arith.constant":
+        elements = op.attributes["value"]
+    else:
+        definition = symbols[op.attributes["name"].value].attributes
+        if "constant" not in definition or "initial_value" not in definition:
+            return None
+        elements = definition["initial_value"]
+    of = op.result.type
+    if not isinstance(of, ir.RankedTensorType | ir.MemRefType):
+        return None
+    if _is_resource(elements):
+        return elements
+    if not isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
+        return None
+    # MLIR packs booleans into bits, and stores a splat once.
+    is_plain = _has_dtypes(op) and str(of.element_type) != "i1" and not elements.is_splat
+    return elements if is_plain and prod(of.shape) > _MOST_INLINE_ELEMENTS else None
+
+
+def _is_resource(elements: ir.Attribute) -> bool:
+    """The bindings leave such an attribute in the base class, so `isinstance` cannot tell."""
+    try:
+        ir.DenseResourceElementsAttr(elements)
+    except ValueError:
+        return False
+    return True
+
+
+def _pass_in(function: ir.OpView, held: dict[ir.Value, ir.Attribute]) -> None:
+    block, attributes = ops.body_of(function), marks.of_arguments(function)
+    for value, content in held.items():
+        value.replace_all_uses_with(block.add_argument(value.type, value.location))
+        attributes.append({marks.CONSTANT: content})
+    signature = ir.FunctionType.get(block.arguments.types, function.type.results)
+    function.attributes["function_type"] = ir.TypeAttr.get(signature)
+    marks.set_on_arguments(function, attributes)
+
+
+def _record(module: ir.Module, name: str, entries: list[ir.Attribute]) -> None:
+    records = _records(module) | {name: ir.ArrayAttr.get(entries)}
+    module.operation.attributes[marks.CONSTANTS] = ir.DictAttr.get(records)
+
+
+def _records(module: ir.Module) -> dict[str, ir.Attribute]:
+    if marks.CONSTANTS not in module.operation.attributes:
+        return {}
+    return {named.name: named.attr for named in module.operation.attributes[marks.CONSTANTS]}
+
+
+def _top(op: ir.Operation) -> ir.Operation:
+    """The op of the function's own block that holds `op`."""
+    while op.parent.name != "func.func":
+        op = op.parent
+    return op
+
+
+def _is_static(value: ir.Value) -> bool:
+    return not isinstance(value.type, ir.ShapedType) or value.type.has_static_shape
+
+
+def _has_dtypes(op: ir.Operation) -> bool:
+    try:
+        return all(slot_of(result.type, "") for result in op.results)
+    except SourceError:
+        return False

@@ -1,0 +1,106 @@
+"""Turns the entry points into functions of one frame, which is how the runtime calls them."""
+
+from mlir import ir
+
+from linfuse._ir import emit, marks, ops
+from linfuse._runtime.image import INITIALIZER, MAIN
+from linfuse._stages.lower import abi
+
+
+def take_frames(module: ir.Module) -> None:
+    """Rewrite the entry function as `linfuse_main(frame)`, and the initializer likewise."""
+    entry = marks.entry_function(module)
+    entry.attributes["sym_name"] = ir.StringAttr.get(MAIN)
+    _set_aside_names(module)
+    runtime = abi.Runtime(module)
+    for name in (MAIN, INITIALIZER):
+        if name in runtime.symbols:
+            function = runtime.symbols[name]
+            with function.location:
+                _take_frame(function, runtime)
+
+
+def _set_aside_names(module: ir.Module) -> None:
+    """Rename what the program defines, since lowering calls the C library by names such as exp."""
+    for op in module.body.operations:
+        kind = op.operation.name
+        if kind == "memref.global" or (kind == "func.func" and op.regions[0].blocks):
+            name = op.attributes["sym_name"].value
+            if name not in (MAIN, INITIALIZER) and abi.TASK_ATTRIBUTE not in op.attributes:
+                ir.SymbolTable.replace_all_symbol_uses(name, f"program.{name}", module.operation)
+                ir.SymbolTable.set_symbol_name(op, f"program.{name}")
+
+
+def _take_frame(function: ir.OpView, runtime: abi.Runtime) -> None:
+    block = ops.body_of(function)
+    arguments = list(block.arguments)
+    record = abi.Words(block.add_argument(emit.pointer_type(), function.location))
+    with ir.InsertionPoint.at_block_begin(block):
+        for argument, own_marks in zip(arguments, marks.of_arguments(function), strict=True):
+            argument.replace_all_uses_with(_read_argument(record, argument.type, own_marks))
+    for argument in reversed(arguments):
+        block.erase_argument(argument.arg_number)
+
+    terminator = ops.terminator_of(block)
+    for number in range(len(terminator.operands)):
+        result = terminator.operands[number]
+        if isinstance(result.type, ir.MemRefType):
+            _allocate_as_result(result, number, function, runtime)
+        else:
+            with ir.InsertionPoint(terminator):
+                record.write(result)
+    terminator.erase()
+    with ir.InsertionPoint(block):
+        emit.effect("func.return")
+
+    signature = ir.FunctionType.get([emit.pointer_type()], [])
+    function.attributes["function_type"] = ir.TypeAttr.get(signature)
+    for name in ("arg_attrs", "res_attrs", "llvm.emit_c_interface"):
+        if name in function.attributes:
+            del function.attributes[name]
+
+
+def _read_argument(record: abi.Words, of: ir.Type, own: dict[str, ir.Attribute]) -> ir.Value:
+    if not isinstance(of, ir.MemRefType):
+        return record.read(of)
+
+    def read_dynamic(static: list[int | None]) -> list[ir.Value]:
+        """The frame has a word for each field, whether or not the type knows it."""
+        values = []
+        for field in static:
+            if field is None:
+                values.append(record.read(emit.index_type()))
+            else:
+                record.position += 1
+        return values
+
+    pointer = record.read(emit.pointer_type())
+    if marks.CONSTANT in own:
+        return abi.buffer_at(pointer, of, [])
+    offset, *fields = abi.static_fields(of)
+    if marks.TENSOR in own:
+        return abi.contiguous_buffer_at(pointer, of, read_dynamic(fields[: of.rank]))
+    if offset is None:
+        return abi.buffer_at(pointer, of, [emit.index(0), *read_dynamic(fields)])
+    base = abi.advance(pointer, -offset * abi.element_bytes(of.element_type), emit.integer_type(8))
+    return abi.buffer_at(base, of, read_dynamic(fields))
+
+
+def _allocate_as_result(
+    result: ir.Value, number: int, function: ir.OpView, runtime: abi.Runtime
+) -> None:
+    """Have the runtime provide the allocation that bufferization made for `result`."""
+    while cast := ops.producer(result, "memref.cast"):
+        result = cast.operands[0]
+    alloc = ops.producer(result, "memref.alloc")
+    assert alloc, "bufferization returns each buffer in an allocation of its own"
+    of, dynamic = result.type, list(alloc.operands)
+    sizes = abi.stack_memory(function, 8 * of.rank)
+    with ir.InsertionPoint(alloc), alloc.location:
+        record, remaining = abi.Words(sizes), iter(dynamic)
+        for size in of.shape:
+            record.write(next(remaining) if size < 0 else abi.word(size))
+        place = runtime.text(ops.place_of(alloc.location).encode())
+        (pointer,) = runtime.call("linfuse_result", abi.word(number), sizes, place)
+        buffer = abi.contiguous_buffer_at(pointer, of, dynamic)
+    ops.replace(alloc, buffer)

@@ -1,0 +1,110 @@
+"""Lowers allocations and assertions to calls of the runtime."""
+
+from collections import Counter
+from math import prod
+
+from mlir import ir
+from mlir.dialects import arith, cf
+
+from linfuse._ir import emit, ops
+from linfuse._stages.lower import abi
+
+# A task keeps a temporary of up to this size on its stack, while the total stays modest for
+# any thread. The arena is only a few nanoseconds slower, which a larger tile does not notice.
+_STACK_TEMPORARY_BYTES = 4 << 10
+_STACK_TOTAL_BYTES = 32 << 10
+# Vector code may read, but not use, this much beyond a temporary. The arena allows for it too.
+_SPARE_BYTES = 64
+_IMPOSSIBLE_SIZE = -1
+
+
+def call_runtime(module: ir.Module) -> None:
+    runtime = abi.Runtime(module)
+    found = ops.find(module.operation, ("memref.alloc", "memref.dealloc", "cf.assert"))
+    stack_bytes: Counter[ir.Operation] = Counter()
+    on_stack: set[ir.Value] = set()
+    for op in (op.opview for op in found):
+        results: list[ir.Value] = []
+        with ir.InsertionPoint(op), op.location:
+            if op.operation.name == "cf.assert":
+                _lower_assertion(op, runtime)
+            elif op.operation.name == "memref.dealloc":
+                if op.operands[0] not in on_stack:
+                    runtime.call("linfuse_free", abi.base_address(op.operands[0]))
+            else:
+                pointer = _place_on_stack(op, stack_bytes)
+                results = [_buffer_for(op, pointer or _allocate(op, runtime))]
+                if pointer:
+                    on_stack.update(results)
+        ops.replace(op, *results)
+
+
+def _lower_assertion(assertion: ir.OpView, runtime: abi.Runtime) -> None:
+    """Branch to a block that never returns, so that a loop keeps its values in registers."""
+    region = ir.Operation.create("scf.execute_region", regions=1).regions[0]
+    test, failed, passed = (region.blocks.append() for _ in range(3))
+    with ir.InsertionPoint(test):
+        cf.CondBranchOp(assertion.operands[0], [], [], passed, failed)
+    with ir.InsertionPoint(passed):
+        emit.effect("scf.yield")
+    with ir.InsertionPoint(failed):
+        if abi.MESSAGE_WORD_ATTRIBUTE in assertion.attributes:
+            closure = ops.body_of(ops.enclosing_function(assertion)).arguments[0]
+            word = assertion.attributes[abi.MESSAGE_WORD_ATTRIBUTE].value
+            message = abi.Words(closure, word).read(emit.pointer_type())
+        else:
+            message = runtime.text(abi.fault_message(assertion))
+        runtime.call("linfuse_fault", message)
+        emit.effect("llvm.unreachable")
+
+
+def _static_bytes(of: ir.MemRefType) -> int:
+    """The size of a buffer if each of its dynamic sizes were one."""
+    offset, *fields = abi.static_fields(of)
+    sizes, strides = fields[: of.rank], fields[of.rank :]
+    elements = prod(size for size in sizes if size is not None)
+    if elements and None not in fields:  # A layout may leave gaps.
+        elements = 1 + sum((size - 1) * step for size, step in zip(of.shape, strides, strict=True))
+    return ((offset or 0) + elements) * abi.element_bytes(of.element_type)
+
+
+def _place_on_stack(alloc: ir.OpView, stack_bytes: Counter[ir.Operation]) -> ir.Value | None:
+    """Stack memory for a small temporary of a task that does not outlive its block."""
+    of = alloc.result.type
+    size = _static_bytes(of) + _SPARE_BYTES
+    if not of.has_static_shape or size > _STACK_TEMPORARY_BYTES + _SPARE_BYTES:
+        return None
+    function = ops.enclosing_function(alloc)
+    is_freed_here = any(
+        use.owner.operation.name == "memref.dealloc"
+        and use.owner.operation.block == alloc.operation.block
+        for use in alloc.result.uses
+    )
+    has_room = stack_bytes[function] + size <= _STACK_TOTAL_BYTES
+    if not (abi.TASK_ATTRIBUTE in function.attributes and is_freed_here and has_room):
+        return None
+    stack_bytes[function] += size
+    return abi.stack_memory(function, size)
+
+
+def _allocate(alloc: ir.OpView, runtime: abi.Runtime) -> ir.Value:
+    static_bytes = _static_bytes(alloc.result.type)
+    size = abi.word(static_bytes if static_bytes < 2**63 else _IMPOSSIBLE_SIZE)
+    if alloc.dynamicSizes:
+        # The signs of the factors and of the products, and whatever does not fit in a product.
+        signs, excess = size, abi.word(0)
+        for factor in map(abi.as_word, alloc.dynamicSizes):
+            size, high = ir.Operation.create(
+                "arith.mului_extended", [size.type] * 2, [size, factor]
+            ).results
+            signs = emit.apply("arith.ori", signs, emit.apply("arith.ori", factor, size))
+            excess = emit.apply("arith.ori", excess, high)
+        excess = emit.apply("arith.ori", excess, emit.apply("arith.shrui", signs, abi.word(63)))
+        fits = arith.cmpi(arith.CmpIPredicate.eq, excess, abi.word(0))
+        size = emit.apply("arith.select", fits, size, abi.word(_IMPOSSIBLE_SIZE))
+    place = runtime.text(ops.place_of(alloc.location).encode())
+    return runtime.call("linfuse_allocate", size, place)[0]
+
+
+def _buffer_for(alloc: ir.OpView, pointer: ir.Value) -> ir.Value:
+    return abi.contiguous_buffer_at(pointer, alloc.result.type, list(alloc.dynamicSizes))

@@ -1,0 +1,75 @@
+"""The last steps to the LLVM dialect that upstream's passes do not take, or take wrongly."""
+
+from mlir import ir
+
+from linfuse._codegen.emit import memory
+from linfuse._codegen.emit.builder import Builder
+from linfuse._errors import SourceError
+from linfuse._ir import emit, marks, ops
+from linfuse._stages.lower import abi
+from linfuse._target.target import Target
+
+
+def booleans_as_bytes(module: ir.Module) -> None:
+    """Load and store each `i1` as a byte, as NumPy holds it. MLIR's own lowering aborts."""
+    for op in ops.find(module.operation, ("memref.load", "memref.store")):
+        *stored, buffer = list(op.operands)[: 1 + (op.name == "memref.store")]
+        if buffer.type.element_type != emit.integer_type(1):
+            continue
+        with ir.InsertionPoint(op), op.location:
+            b = Builder()
+            at, _ = memory.describe(b, buffer)
+            for dim, index in enumerate(list(op.operands)[len(stored) + 1 :]):
+                at = at.along(b, dim, b.from_index_type(index))
+            if stored:
+                memory.store_scalar(b, stored[0], at)
+            ops.replace(op, *([] if stored else [memory.load_scalar(b, at)]))
+
+
+def guard_recursion(module: ir.Module) -> None:
+    """Have each function of the program that makes calls check that its stack has room."""
+    runtime, entry = abi.Runtime(module), marks.entry_function(module).operation
+    for function in ops.functions(module):
+        if function != entry and ops.find(function, ("func.call", "func.call_indirect")):
+            with ir.InsertionPoint.at_block_begin(ops.body_of(function)), function.location:
+                place = runtime.text(ops.place_of(function.location).encode())
+                runtime.call("linfuse_check_stack", place)
+
+
+def hide_store_masks(module: ir.Module) -> None:
+    """Keep LLVM from seeing the mask of a store that it may merge with a truncation.
+
+    If it sees that one lane is on, LLVM 22's AVX-512 back end stores that lane at its full width,
+    over the elements after it. So the mask is selected by a `true` that an empty `asm` hides.
+    """
+    if not Target.of(module).has("avx512f"):
+        return
+    i32 = emit.integer_type(32)
+    same = {"asm_string": ir.StringAttr.get(""), "constraints": ir.StringAttr.get("=r,0")}
+    for store in ops.find(module.operation, ["llvm.intr.masked.store"]):
+        value, _, mask = store.operands
+        element = value.type.element_type
+        if not isinstance(element, ir.IntegerType) or element.width >= 64:
+            continue
+        with ir.InsertionPoint(store), store.location:
+            one = emit.op("llvm.mlir.constant", i32, value=ir.IntegerAttr.get(i32, 1))
+            hidden = emit.apply("llvm.inline_asm", one, **same)
+            is_on = emit.op("llvm.trunc", emit.integer_type(1), hidden)
+            off = emit.op("llvm.mlir.zero", mask.type)
+            store.operands[2] = emit.apply("llvm.select", is_on, mask, off)
+
+
+def finish_module(module: ir.Module) -> None:
+    """Check that nothing is left to lower, and tell LLVM what to compile for."""
+    for op in ops.nested(module.operation)[1:]:
+        if not op.name.startswith("llvm.") and op.name != "builtin.unrealized_conversion_cast":
+            raise SourceError(f"{ops.place_of(op.location)}: MLIR cannot lower this {op.name}")
+    target = Target.of(module)
+    features = target.features.split(",") + ["+prefer-no-gather"] * target.has_slow_gathers
+    listed = ", ".join(f'"{feature}"' for feature in features)
+    for op in module.body.operations:
+        if op.operation.name == "llvm.func" and op.regions[0].blocks:
+            op.attributes["target_cpu"] = ir.StringAttr.get(target.cpu)
+            op.attributes["target_features"] = ir.Attribute.parse(
+                f"#llvm.target_features<[{listed}]>"
+            )

@@ -1,0 +1,102 @@
+"""Puts the channels of a convolution's output last, and keeps them there in the ops that follow.
+
+A vector then holds channels, so it is aligned and full whatever the image's width, stride or
+padding. Each such op gets a transposed output, and a copy that turns it back:
+
+    %y = conv -> tensor<64x56x56>      =>    %t = conv -> tensor<56x56x64>
+                                             %y = copy %t
+
+Elementwise fusion makes those copies into indexing maps.
+"""
+
+from mlir import ir
+
+from linfuse._ir import ops
+from linfuse._ir.contraction import PRODUCT, readings_of
+from linfuse._ir.draft import Draft, Operand, generics
+from linfuse._ir.generic import Generic
+from linfuse._ir.transposes import transposed
+from linfuse._target.target import Target
+
+# With fewer terms in each sum, turning the output back may cost more than is gained.
+_LEAST_TERMS = 64
+_LEAST_LANE_USE = 0.75
+
+
+def put_channels_last(module: ir.Module) -> None:
+    vector_bytes = Target.of(module).vector_bytes
+    for function in ops.functions(module):
+        products = PRODUCT.find_all(function)
+        if not any(reading.slides for found in products for reading in readings_of(found.op)):
+            continue
+        # For each copy that turns a tensor back: that tensor, and the dimension that is its last.
+        turned: dict[ir.Value, tuple[ir.Value, int]] = {}
+        for draft in generics(function):
+            generic = Generic(draft.op)
+            followed = _inherited(generic, turned)
+            loop = _own_channels(draft.op, bool(followed), vector_bytes)
+            with ir.InsertionPoint(draft.op), draft.op.location:
+                _turn_results(draft, [*loop, *followed][:1], turned)
+
+
+def _own_channels(op: ir.Operation, follows: bool, vector_bytes: int) -> list[int]:
+    for reading in readings_of(op) if PRODUCT.match(op) else []:
+        generic = reading.generic
+        loop = max(reading.channels, key=lambda n: generic.extents[n] or 0)
+        count, lanes = (
+            generic.extents[loop] or 0,
+            vector_bytes // max(generic.inits[0].element_bytes, 4),
+        )
+        fills_lanes = count >= _LEAST_LANE_USE * (count + -count % lanes)
+        is_long = generic.points(generic.reductions, _LEAST_TERMS) >= _LEAST_TERMS
+        is_weights = reading.slides or not ops.producer(reading.weights.value, "linalg.generic")
+        if fills_lanes and is_weights and (follows or (reading.slides and is_long)):
+            return [loop]
+    return []
+
+
+def _inherited(generic: Generic, turned: dict[ir.Value, tuple[ir.Value, int]]) -> list[int]:
+    """The loops along which the op reads the last dimension of a turned tensor.
+
+    A `tensor.extract`, which fusion would not look through, is pointed at that tensor too.
+    """
+    loops = [o.subscripts[turned[o.value][1]].loop for o in generic.operands if o.value in turned]
+    for extract in ops.find(generic.op, ["tensor.extract"]):
+        source, *indices = extract.operands
+        if source in turned:
+            actual, dim = turned[source]
+            indices.append(indices.pop(dim))
+            for position, operand in enumerate([actual, *indices]):
+                extract.operands[position] = operand
+            if index := ops.producer(indices[-1], "linalg.index"):
+                loops.append(index.attributes["dim"].value)
+    return [loop for loop in loops if loop is not None]
+
+
+def _turn_results(
+    draft: Draft, loops: list[int], turned: dict[ir.Value, tuple[ir.Value, int]]
+) -> None:
+    """Make the dimension that the one of `loops` indexes the last, in each result that has it."""
+    dims = {
+        number: init.loops.index(loop)
+        for loop in loops
+        for number, init in enumerate(draft.inits)
+        if loop in init.loops[:-1]
+    }
+    if not dims:
+        return
+    for operand, value in zip(draft.operands, draft.op.operands, strict=True):
+        operand.value = value  # Turning its producer has replaced it.
+    orders = {}
+    for number, dim in dims.items():
+        init = draft.inits[number]
+        orders[number] = order = [n for n in range(len(init.indices)) if n != dim] + [dim]
+        draft.inits[number] = Operand(
+            transposed(init.value, order), [init.indices[n] for n in order]
+        )
+    results = list(draft.rebuild().results)
+    for number, order in orders.items():
+        back = transposed(results[number], [order.index(n) for n in range(len(order))])
+        turned[back] = results[number], dims[number]
+        results[number] = back
+    ops.replace(draft.op, *results)

@@ -1,0 +1,32 @@
+"""Makes ops of the large copies that bufferization would add, so that threads share them."""
+
+from mlir import ir
+
+from linfuse._ir import marks, ops
+from linfuse._ir.generic import bytes_of
+from linfuse._ir.shapes.reshapes import RESHAPES
+from linfuse._ir.transposes import transposed
+
+# One thread copies less than this before another would have started.
+_LEAST_BYTES = 64 << 10
+# The operands that are written, or have to be the function's own.
+_OWNED = {"tensor.insert_slice": slice(2), "func.return": slice(None)}
+
+
+def expose_copies(module: ir.Module) -> None:
+    for op in list(ops.body_of(marks.entry_function(module)).operations):
+        for position, value in list(enumerate(op.operands))[_OWNED.get(op.name, slice(0))]:
+            if ops.is_plain_tensor(value) and _is_large(value) and _is_borrowed(value):
+                with ir.InsertionPoint(op), op.location:
+                    op.operands[position] = transposed(value, list(range(value.type.rank)))
+
+
+def _is_large(value: ir.Value) -> bool:
+    return (size := bytes_of(value)) is None or size >= _LEAST_BYTES
+
+
+def _is_borrowed(value: ir.Value) -> bool:
+    """Whether `value` is a view of an argument, or of part of another tensor."""
+    while reshape := ops.producer(value, *RESHAPES):
+        value = reshape.operands[0]
+    return isinstance(value.owner, ir.Block) or bool(ops.producer(value, "tensor.extract_slice"))

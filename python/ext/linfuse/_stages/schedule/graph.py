@@ -1,0 +1,170 @@
+"""The generics of a block, reduced to what pricing a kernel needs."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from math import prod
+
+from mlir import ir
+
+from linfuse import _native
+from linfuse._codegen.emit.microkernel import SEQUENTIAL, why_plain
+from linfuse._ir import ops
+from linfuse._ir.body import Body
+from linfuse._ir.generic import Generic, Operand, Subscript
+from linfuse._ir.shapes.guesses import Guesses
+from linfuse._target import cost
+from linfuse._target.target import Target
+
+
+@dataclass(frozen=True)
+class Use:
+    """How an op reads or writes an array."""
+
+    # For each dimension, its size and the (loop, coefficient) pairs of its subscript.
+    dims: tuple[tuple[int | None, tuple[tuple[int, float], ...]], ...]
+    element_bytes: int
+    array_bytes: int
+    is_written: bool
+    is_factor: bool  # Whether each element is used many times, from registers.
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that the price of an op depends on. Equal ops are priced once."""
+
+    extents: tuple[int | None, ...]
+    guesses: tuple[int, ...]  # The same, with a number for each that is dynamic.
+    cycles: float  # For one iteration.
+    lanes: int
+    reductions: tuple[int, ...]
+    uses: tuple[Use, ...]
+    maps: tuple[ir.AffineMap, ...]
+
+
+@dataclass(eq=False)
+class Node:
+    op: ir.Operation
+    position: int  # In the block.
+    work: Work
+    arrays: list[Hashable]  # What each of `work.uses` is of.
+    # (Producer, the number of its init, the number of this op's operand, whether it is a factor.)
+    edges: list[tuple["Node", int, int, bool]] = field(default_factory=list)
+    # The generics that take its results as operands, and the positions of all other users.
+    consumers: list["Node"] = field(default_factory=list)
+    other_users: list[float] = field(default_factory=list)
+    # The position of each shift of its results, and the consumers that read through it.
+    shifts: list[tuple[int, set["Node"]]] = field(default_factory=list)
+    # On buffers: whether its tiles have to be a partition, whoever reads them.
+    is_pinned: bool = False
+
+
+def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]:
+    """The generics of `block` that can be cut into tiles, in order."""
+    positions = {view.operation: number for number, view in enumerate(block.operations)}
+    nodes: dict[ir.Operation, Node] = {}
+    factors: set[tuple[ir.Operation, int]] = set()
+    for op, position in positions.items():
+        if op.name == "linalg.generic" and why_not_schedulable(op) is None:
+            generic = Generic(op)
+            nodes[op] = _describe(generic, position, target, guesses)
+            factors.update((op, operand.argument.arg_number) for operand in generic.factors)
+
+    def connect(producer: ir.Operation, init: int, consumer: ir.Operation, operand: int) -> None:
+        is_factor = (consumer, operand) in factors
+        nodes[consumer].edges.append((nodes[producer], init, operand, is_factor))
+        nodes[producer].consumers.append(nodes[consumer])
+
+    for op, node in nodes.items():
+        first_init = len(op.operands) - len(op.results)
+        for number, result in enumerate(op.results):
+            for use in result.uses:
+                user = use.owner.operation
+                if user in nodes:
+                    connect(op, first_init + number, user, use.operand_number)
+                elif user in positions and (readers := _readers_of_shift(user, nodes)):
+                    node.shifts.append((positions[user], {nodes[reader] for reader, _ in readers}))
+                    for reader, operand in readers:
+                        connect(op, first_init + number, reader, operand)
+                        arrays = nodes[reader].arrays
+                        arrays[:] = [result if a == user.result else a for a in arrays]
+                else:
+                    outer = (positions.get(o) for o in (user, *ops.ancestors(user)))
+                    node.other_users.append(next(filter(None, outer), float("inf")))
+    if not all(op.results for op in nodes):
+        for producer, init, consumer, operand in _native.buffer_edges(block.owner.operation):
+            if producer.operation in nodes and consumer.operation in nodes:
+                connect(producer.operation, init, consumer.operation, operand)
+    return list(nodes.values())
+
+
+def _readers_of_shift(
+    op: ir.Operation, nodes: dict[ir.Operation, Node]
+) -> list[tuple[ir.Operation, int]]:
+    """The users of `op` and their operands' numbers, if it is a shift that only `nodes` read."""
+    uses = op.result.uses if _native.is_shift(op) else []
+    readers = [(use.owner.operation, use.operand_number) for use in uses]
+    return readers if all(reader in nodes for reader, _ in readers) else []
+
+
+def why_not_schedulable(op: ir.Operation) -> str | None:
+    if op.results:
+        return _native.why_not_pure(op)
+    return str(op.attributes[SEQUENTIAL].value) if SEQUENTIAL in op.attributes else None
+
+
+def _describe(generic: Generic, position: int, target: Target, guesses: Guesses) -> Node:
+    body, op = Body(generic), generic.op.operation
+    is_plain = why_plain(generic, body) is not None
+    lanes = 1 if is_plain else target.vector_bytes // body.lane_bytes
+    arrays: list[Hashable] = []
+    uses, guessed = [], list(generic.extents)
+    for number, operand in enumerate(generic.operands):
+        is_init, shape = number >= len(generic.inputs), guesses.shape(operand.value)
+        for subscript, size in zip(operand.subscripts, shape, strict=True):
+            if subscript.loop is not None and guessed[subscript.loop] is None:
+                guessed[subscript.loop] = size
+        if not operand.shape or not (operand.is_read or is_init):
+            continue
+        if operand.is_read and not ops.producer(operand.value, "tensor.empty"):
+            uses.append(_use(operand, shape, False, not is_plain and operand in generic.factors))
+            arrays.append(operand.value)
+        if is_init:
+            uses.append(_use(operand, shape, True, False))
+            arrays.append(op.results[number - len(generic.inputs)] if op.results else operand.value)
+
+    last = generic.inits[0].subscripts[-1].loop if generic.inits[0].subscripts else None
+    steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
+    cycles = cost.arithmetic(body, steps, lanes)
+    if not generic.factors or is_plain:
+        moves = sum(cost.STORE if use.is_written else cost.LOAD for use in uses) + len(body.reads)
+        cycles = max(cycles, moves)
+    work = Work(
+        tuple(generic.extents),
+        tuple(size or 1 for size in guessed),
+        cycles / lanes * (cost.PLAIN_LOOPS if is_plain else 1),
+        lanes,
+        tuple(generic.reductions),
+        tuple(uses),
+        tuple(operand.indexing for operand in generic.operands),
+    )
+    node = Node(op, position, work, arrays)
+    if not op.results:
+        is_local = all(
+            ops.producer(o.value, "memref.alloc", "memref.alloca") for o in generic.inits
+        )
+        overwrites = not generic.reductions and not any(o.is_read for o in generic.inits)
+        is_in_place = any(o.value == generic.inits[0].value for o in generic.inputs)
+        node.is_pinned = is_in_place or not (is_local and overwrites)
+        node.other_users += [] if is_local else [float("inf")]
+    return node
+
+
+def _use(operand: Operand, shape: list[int], is_written: bool, is_factor: bool) -> Use:
+    def terms(subscript: Subscript) -> tuple[tuple[int, float], ...]:
+        scale = 1 / subscript.panel if subscript.panel and not subscript.is_within_panel else 1
+        return tuple((loop, abs(c) * scale) for loop, c in subscript.coefficients.items())
+
+    dims = tuple(zip(operand.shape, map(terms, operand.subscripts), strict=True))
+    return Use(
+        dims, operand.element_bytes, operand.element_bytes * prod(shape), is_written, is_factor
+    )

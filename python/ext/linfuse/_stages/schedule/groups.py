@@ -1,0 +1,184 @@
+"""Merges ops into kernels for as long as that makes them cheaper, and writes down the result."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import count
+
+from mlir import ir
+
+from linfuse import _native
+from linfuse._ir import emit, marks, ops
+from linfuse._ir.shapes.guesses import Guesses
+from linfuse._stages.decisions import Log, recording
+from linfuse._stages.schedule.barriers import log_barriers
+from linfuse._stages.schedule.graph import Node, build_graph
+from linfuse._stages.schedule.hints import write_hints
+from linfuse._stages.schedule.tiles import Kernel, Tiling, choose_tiling
+from linfuse._target import cost
+from linfuse._target.target import Target
+
+# Larger kernels gain little, and are less likely to repeat.
+_MOST_OPS = 32
+# The prices are rough, and a tie goes to fusing, which also saves memory.
+_MARGIN = 1.01
+# Whatever is inside these already belongs to one thread.
+_ON_ONE_THREAD = {"linalg.generic", "scf.forall", "scf.parallel"}
+
+
+@dataclass(eq=False)
+class _Group:
+    nodes: list[Node]  # In order. The last is the anchor.
+    tiling: Tiling
+
+    @property
+    def position(self) -> int:
+        return self.nodes[-1].position
+
+
+def schedule(module: ir.Module) -> None:
+    """Give each generic a group and tile sizes, unless it has them already."""
+    target, tilings = Target.of(module), dict[Kernel, Tiling]()
+    found = ops.find(module.operation, ["linalg.generic"])
+    taken = [op.attributes[marks.GROUP].value for op in found if marks.GROUP in op.attributes]
+    numbers = count(max(taken, default=-1) + 1)
+    guesses_of = cache(Guesses)
+    with recording(module) as log:
+        log_barriers(found, log)
+        for block in dict.fromkeys(op.block for op in found):
+            owner = block.owner.operation
+            if not any(op.name in _ON_ONE_THREAD for op in (owner, *ops.ancestors(owner))):
+                guesses = guesses_of(ops.enclosing_function(ops.terminator_of(block)))
+                scheduler = _Scheduler(build_graph(block, target, guesses), target, tilings, log)
+                for group in scheduler.run():
+                    scheduler.write(group, next(numbers))
+
+
+class _Scheduler:
+    def __init__(
+        self, nodes: list[Node], target: Target, tilings: dict[Kernel, Tiling], log: Log
+    ) -> None:
+        self.target, self.tilings, self.log = target, tilings, log
+        self.nodes = [
+            node
+            for node in nodes
+            if marks.GROUP not in node.op.attributes and marks.TILE_SIZES not in node.op.attributes
+        ]
+        self.groups = {node: _Group([node], self.price([node])) for node in self.nodes}
+        self.siblings = self._find_siblings()
+
+    def run(self) -> list[_Group]:
+        # An op between two contractions does best as the epilogue of the first, so the factors of
+        # a contraction wait until their producers have formed groups of their own.
+        for across_factors in (False, True):
+            for node in reversed(self.nodes):
+                if self.groups[node].nodes[-1] is node:
+                    self._grow(self.groups[node], across_factors)
+        return list(dict.fromkeys(self.groups.values()))
+
+    def _find_siblings(self) -> dict[Node, list[Node]]:
+        """For each op on tensors, the last ones before it that read the same large arrays."""
+        siblings: dict[Node, list[Node]] = {node: [] for node in self.nodes}
+        readers: dict[Hashable, Node] = {}
+        for node in self.nodes:
+            for use, array in zip(node.work.uses, node.arrays, strict=True):
+                is_large = use.array_bytes > self.target.l2_bytes // 2
+                if node.op.results and is_large and not (use.is_written or use.is_factor):
+                    if readers.setdefault(array, node) is not node:
+                        siblings[node].append(readers[array])
+                    readers[array] = node
+        return siblings
+
+    def _candidates(self, group: _Group, is_final: bool) -> Iterator[tuple[Node, Node | None]]:
+        for node in group.nodes:
+            for producer, _, _, is_factor in node.edges:
+                if is_final or not is_factor:
+                    yield producer, node
+            if is_final:
+                yield from ((sibling, None) for sibling in self.siblings[node])
+
+    def _grow(self, group: _Group, is_final: bool) -> None:
+        tried = {group, None}
+        while options := [
+            other
+            for producer, _ in self._candidates(group, is_final)
+            if (other := self.groups.get(producer)) not in tried and other
+        ]:
+            other = max(options, key=lambda option: option.position)
+            tried.add(other)
+            if (reason := self._merge(group, other)) and is_final:
+                for producer, consumer in self._candidates(group, is_final):
+                    if consumer and producer in other.nodes:
+                        self.log.apart(producer.op, consumer.op, reason)
+
+    def _merge(self, group: _Group, other: _Group) -> str | None:
+        """Move the ops of `other` into `group`, or say why not."""
+        nodes = sorted(group.nodes + other.nodes, key=lambda node: node.position)
+        if len(nodes) > _MOST_OPS:
+            return "the kernel has as many ops as it may"
+        if bool(nodes[0].op.results) != bool(nodes[-1].op.results):
+            return "one works on tensors, and the other on buffers"
+        for node in nodes:
+            outside = [self._runs_at(user) for user in node.consumers if user not in nodes]
+            outside += [position for position, users in node.shifts if not users <= {*nodes}]
+            if min(outside + node.other_users, default=float("inf")) <= nodes[-1].position:
+                return "another op needs the whole result earlier"
+        tiling = self.price(nodes)
+        apart = group.tiling.cycles + other.tiling.cycles + cost.KERNEL
+        if tiling.cycles > apart * _MARGIN:
+            cuts = zip(self._plan(nodes), group.tiling.sizes, strict=False)
+            lost = [refusal for (refusal, _, _), size in cuts if refusal and size]
+            return lost[0] if lost else "sharing tiles would repeat more work than it saves"
+        group.nodes, group.tiling = nodes, tiling
+        self.groups.update(dict.fromkeys(other.nodes, group))
+        return None
+
+    def _runs_at(self, node: Node) -> int:
+        return self.groups[node].position if node in self.groups else node.position
+
+    @staticmethod
+    def _escapes(node: Node, nodes: list[Node]) -> bool:
+        return bool(node.other_users) or any(user not in nodes for user in node.consumers)
+
+    def _plan(self, nodes: list[Node]) -> list[tuple[str | None, int, list]]:
+        edges = [
+            (nodes.index(producer), init, number, operand)
+            for number, node in enumerate(nodes)
+            for producer, init, operand, _ in node.edges
+            if producer in nodes
+        ]
+        exact = [n for n, node in enumerate(nodes) if node.is_pinned or self._escapes(node, nodes)]
+        return _native.plan_cuts([node.op for node in nodes], edges, exact)
+
+    def price(self, nodes: list[Node]) -> Tiling:
+        numbers: dict[Hashable, int] = {}
+        arrays = tuple(
+            tuple(numbers.setdefault(array, len(numbers)) for array in node.arrays)
+            for node in nodes
+        )
+        internal: set[int] = set()
+        for node, own in zip(nodes, arrays, strict=True):
+            written = {n for use, n in zip(node.work.uses, own, strict=True) if use.is_written}
+            needed_later = self._escapes(node, nodes) or not node.consumers
+            internal = internal - written if needed_later else internal | written
+        cuts = tuple(
+            (loop, granule, tuple(windows))
+            for loop, (refusal, granule, windows) in enumerate(self._plan(nodes))
+            if refusal is None and nodes[-1].work.extents[loop] not in (0, 1)
+        )
+        kernel = Kernel(tuple(node.work for node in nodes), arrays, frozenset(internal), cuts)
+        if kernel not in self.tilings:
+            self.tilings[kernel] = choose_tiling(kernel, self.target)
+        return self.tilings[kernel]
+
+    def write(self, group: _Group, number: int) -> None:
+        i64 = emit.integer_type(64)
+        write_hints(group.nodes, self.target)
+        for node in group.nodes:
+            attributes = node.op.attributes
+            attributes[marks.GROUP] = ir.IntegerAttr.get(i64, number)
+            # On buffers a member may yet be refused, and then needs tiles of its own.
+            if node is group.nodes[-1] or not node.op.results:
+                tiling = group.tiling if node is group.nodes[-1] else self.price([node])
+                attributes[marks.TILE_SIZES] = ir.DenseI64ArrayAttr.get(tiling.sizes)
+                attributes[marks.GRAIN] = ir.IntegerAttr.get(i64, tiling.grain)

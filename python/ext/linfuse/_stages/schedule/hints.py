@@ -1,0 +1,58 @@
+"""Tells the leaves of a kernel what only its schedule knows: which arrays the caches will miss."""
+
+from collections.abc import Hashable
+
+from mlir import ir
+
+from linfuse._codegen.emit.microkernel import READ_AHEAD, STREAM, UNCACHED
+from linfuse._stages.schedule.graph import Node
+from linfuse._target.target import Target
+
+
+def write_hints(nodes: list[Node], target: Target) -> None:
+    marked = _mark_inputs(nodes, target)
+    for node in nodes:
+        if not _is_last(node, nodes):
+            continue
+        written = sum(use.array_bytes for use in node.work.uses if use.is_written)
+        # Streamed stores are slow to cross a mesh, which only waiting for the inputs hides.
+        keeps_up = target.has_near_l3 or len(nodes) == 1 or (node, UNCACHED) in marked
+        may_stream = keeps_up and not any(use.is_factor for use in node.work.uses)
+        if may_stream and written >= target.l3_bytes // 2 and None not in node.work.extents:
+            node.op.attributes[STREAM] = ir.UnitAttr.get()
+        if written > target.l2_bytes:
+            inits = range(len(_inputs(node)), len(node.op.operands))
+            marked.setdefault((node, UNCACHED), []).extend(inits)
+    for (node, name), positions in marked.items():
+        node.op.attributes[name] = ir.DenseI64ArrayAttr.get(positions)
+
+
+def _mark_inputs(nodes: list[Node], target: Target) -> dict[tuple[Node, str], list[int]]:
+    """The first pass over a large input waits for it. The longest later one has time to spare."""
+    passes: dict[Hashable, list[Node]] = {}
+    made = {result for node in nodes for result in node.op.results}
+    for node in nodes:
+        for use, array in zip(node.work.uses, node.arrays, strict=True):
+            is_large = use.array_bytes > 2 * target.l2_bytes
+            if is_large and not use.is_factor and array not in made and array in _inputs(node):
+                readers = passes.setdefault(array, [])
+                readers += [] if node in readers else [node]
+    marked: dict[tuple[Node, str], list[int]] = {}
+    for array, (first, *later) in passes.items():
+        marked.setdefault((first, UNCACHED), []).append(_inputs(first).index(array))
+        if longest := max(later, key=lambda node: _spare_cycles(node, nodes), default=None):
+            marked.setdefault((longest, READ_AHEAD), []).append(_inputs(longest).index(array))
+    return marked
+
+
+def _spare_cycles(node: Node, nodes: list[Node]) -> float:
+    """A pass that writes a result of the kernel shares its time with those stores."""
+    return node.work.cycles / (2 if _is_last(node, nodes) else 1)
+
+
+def _is_last(node: Node, nodes: list[Node]) -> bool:
+    return not any(user in nodes for user in node.consumers)
+
+
+def _inputs(node: Node) -> list[ir.Value]:
+    return list(node.op.operands)[: node.op.attributes["operandSegmentSizes"][0]]

@@ -1,0 +1,167 @@
+"""Splits a long reduction with few results into partial ones, which threads can share."""
+
+import functools
+
+from mlir import ir
+from mlir.dialects import arith, tensor
+
+from linfuse._ir import emit, marks, ops
+from linfuse._ir.body import Body, identity_of
+from linfuse._ir.generic import Generic, Operand
+from linfuse._stages.schedule.selections import Selection
+
+# The iterations of one partial reduction. It is fixed, so the bits do not depend on the threads.
+_PART_ITERATIONS = 1 << 16
+_LEAST_TERMS = 64
+# With more results than this, the tiles of the output are work enough for the threads.
+_MOST_RESULTS = 1024
+# An argmax fills its lanes with parts, so it wants many of them.
+_SELECTION_ITERATIONS = 256
+
+
+def split_reductions(module: ir.Module) -> None:
+    for op in ops.find(module.operation, ["linalg.generic"]):
+        if op.results and marks.TILE_SIZES not in op.attributes:
+            generic = Generic(op)
+            if generic.reductions and (terms := _terms_of_a_part(generic)):
+                with ir.InsertionPoint(op), op.location:
+                    ops.replace(op, *_split(generic, terms))
+
+
+def _terms_of_a_part(generic: Generic) -> int | None:
+    """How many steps of the outermost reduction loop a part takes, if the op is to be split."""
+    loop, *inner = generic.reductions
+    parallel = [n for n in generic.loops if n not in generic.reductions]
+    if any(generic.extents[n] is None for n in parallel) or generic.why_sequential():
+        return None
+    results = generic.points(parallel, 0)
+    # Rows can be shared out as they are. Columns would be cut into short runs.
+    is_by_column = any(o.subscripts and o.subscripts[-1].loop in parallel for o in generic.inputs)
+    selects = Selection.of(generic) is not None
+    if not 0 < results <= (_MOST_RESULTS if is_by_column and not selects else 4):
+        return None
+    each = results * generic.points(inner)
+    iterations = _SELECTION_ITERATIONS if selects else _PART_ITERATIONS
+    terms = max(iterations // max(each, 1), 1 if inner else _LEAST_TERMS)
+    extent, body = generic.extents[loop], Body(generic)
+    if extent is not None and extent < 4 * terms:
+        return None
+    if any(loop in s.coefficients and s.loop is None for o in generic.inputs for s in o.subscripts):
+        return None
+    if not all(
+        loop not in init.loops and init.is_projection and (selects or body.combiner(number))
+        for number, init in enumerate(generic.inits)
+    ):
+        return None
+    return terms if body.why_scalar() is None or body.reads else None
+
+
+def _split(generic: Generic, terms: int) -> list[ir.Value]:
+    """Index the loop as `part * terms + loop`, with `part` a new, first loop."""
+    loop, body = generic.reductions[0], Body(generic)
+    extent = next(
+        emit.sizes_of(operand.value)[dim]
+        for operand in generic.inputs
+        for dim, subscript in enumerate(operand.subscripts)
+        if subscript.loop == loop
+        and (operand.shape[dim] is None) == (generic.extents[loop] is None)
+    )
+    if isinstance(extent, int):
+        parts, rest = divmod(extent, terms)
+    else:
+        parts, rest = (op(extent, emit.index(terms)) for op in (arith.divui, arith.remui))
+
+    dims = [ir.AffineDimExpr.get(n + 1) for n in generic.loops]
+    dims[loop] += ir.AffineDimExpr.get(0) * terms
+    renumbering = ir.AffineMap.get(len(dims) + 1, 0, dims)
+
+    def renumbered(operand: Operand) -> list[ir.AffineExpr]:
+        return [result.compose(renumbering) for result in operand.indexing.results]
+
+    def first_values(number: int) -> emit.Indexed:
+        init = generic.inits[number]
+        of, loops = init.argument.type, range(len(init.shape) + 1)
+        blank = emit.blank(init.value, [parts, *emit.sizes_of(init.value)], of)
+        if selection:
+            spread = [(init.value, loops[1:])], (blank, loops), [False] * len(loops)
+            first = emit.generic(*spread, lambda value, _: value)
+        else:
+            first = emit.fill(blank, emit.constant(of, identity_of(str(body.combiner(number)), of)))
+        return first, [0, *renumbered(init)]
+
+    selection = Selection.of(generic)
+    numbers = [*range(len(generic.inits)), *([selection.best] if selection else [])]
+    sizer = emit.blank(generic.inits[0].value, [terms], emit.integer_type(8))
+    inputs = [(operand.value, renumbered(operand)) for operand in generic.inputs]
+    partial = emit.bare_generic(
+        [*inputs, (sizer, [loop + 1])], list(map(first_values, numbers)), [False, *generic.reduces]
+    )
+    _copy_body(generic, partial, dims)
+
+    totals = [init.value for init in generic.inits]
+    if selection:
+        selection.track_key(ops.body_of(partial), ops.body_of(partial).arguments[-1])
+        totals = selection.merge(list(partial.results), totals)
+    else:
+        for number, values in enumerate(partial.results):
+            totals[number] = _merge(values, totals[number], str(body.combiner(number)))
+    if isinstance(rest, int):
+        return _finish(generic, totals, extent - rest, rest) if rest else totals
+    return _finish(generic, totals, arith.subi(extent, rest), rest)
+
+
+def _merge(partials: ir.Value, init: ir.Value, combiner: str) -> ir.Value:
+    loops = range(partials.type.rank)
+    fold = functools.partial(emit.apply, combiner)
+    return emit.generic([(partials, loops)], (init, loops[1:]), [n == 0 for n in loops], fold)
+
+
+def _copy_body(generic: Generic, into: ir.Operation, dims: list[ir.AffineExpr]) -> None:
+    donor = generic.op.clone()
+    block, count = ops.body_of(donor), len(generic.inputs)
+    new = into.regions[0].blocks.append(
+        *(
+            v.type.element_type if isinstance(v.type, ir.ShapedType) else v.type
+            for v in into.operands
+        )
+    )
+    arguments = list(new.arguments)
+    for old, argument in zip(
+        block.arguments, arguments[:count] + arguments[count + 1 :], strict=False
+    ):
+        old.replace_all_uses_with(argument)
+    for inner in list(block.operations):
+        new.append(inner)
+    donor.erase()
+    for index in ops.find(into, ["linalg.index"]):
+        with ir.InsertionPoint(index):
+            loops = [emit.loop_index(n) for n in range(len(dims) + 1)]
+            ops.replace(index, emit.affine(dims[index.attributes["dim"].value], loops))
+
+
+def _finish(
+    generic: Generic, totals: list[ir.Value], start: int | ir.Value, count: int | ir.Value
+) -> list[ir.Value]:
+    """Add the terms that fill no part, with the original op on slices."""
+    loop, operands = generic.reductions[0], []
+    for operand in generic.inputs:
+        value = operand.value
+        if loop in operand.loops:
+            cut = [subscript.loop == loop for subscript in operand.subscripts]
+            offsets, static_offsets = ops.unmixed([start if is_cut else 0 for is_cut in cut])
+            wanted = [count if c else n for c, n in zip(cut, emit.sizes_of(value), strict=True)]
+            sizes, shape = ops.unmixed(wanted)
+            of = ir.RankedTensorType.get(shape, operand.argument.type)
+            value = tensor.extract_slice(
+                of, value, offsets, sizes, [], static_offsets, shape, [1] * len(cut)
+            )
+        operands.append(value)
+    offset = emit.index(start)
+    last = generic.op.clone()
+    for position, value in enumerate(operands + totals):
+        last.operands[position] = value
+    for index in ops.find(last, ["linalg.index"]):
+        if index.attributes["dim"].value == loop:
+            with ir.InsertionPoint(index):
+                ops.replace(index, arith.addi(emit.loop_index(loop), offset))
+    return list(last.results)

@@ -1,0 +1,237 @@
+"""Prices one kernel, and finds the tile sizes at which it is cheapest."""
+
+from collections import Counter
+from dataclasses import dataclass
+from math import ceil, prod
+from typing import NamedTuple
+
+from linfuse._stages.schedule.graph import Use, Work
+from linfuse._target import cost
+from linfuse._target.target import Target
+
+# A loop, its scale and its halo: see TilePlan.h.
+Window = tuple[int, int, int] | None
+
+# Dynamic sizes are priced twice: as guessed, and with about this many iterations in all.
+_LARGE_PROBLEM = 1 << 24
+_LEAST_GROWTH = 8
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A group of ops, the last of which is the anchor."""
+
+    works: tuple[Work, ...]
+    arrays: tuple[tuple[int, ...], ...]  # For each use of each op, a number for its array.
+    internal: frozenset[int]  # The arrays that exist only a tile at a time.
+    # For each loop of the anchor that can be cut: its granule, and the window of each op.
+    cuts: tuple[tuple[int, int, tuple[Window, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Tiling:
+    cycles: float
+    sizes: tuple[int, ...]  # For each loop of the anchor, or 0.
+    grain: int
+
+
+class _Footprint(NamedTuple):
+    """The bytes of an array that an op touches in all and in one tile, and the tile's runs."""
+
+    total: float
+    held: float
+    runs: float
+
+
+def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
+    anchor = kernel.works[-1]
+    cases = _cases(kernel)
+    options = [_options(kernel, n, extent, target) for n, extent in enumerate(cases[0])]
+    scales = [1 / _price(kernel, case, case, target)[0] for case in cases]
+    prices: dict[tuple[int, ...], float] = {}
+
+    def price(choice: tuple[int, ...]) -> float:
+        if choice not in prices:
+            sizes = [sizes[n] for sizes, n in zip(options, choice, strict=True)]
+            parts = zip(cases, scales, strict=True)
+            prices[choice] = sum(_price(kernel, c, sizes, target)[0] * s for c, s in parts)
+        return prices[choice]
+
+    def neighbours(choice: tuple[int, ...], steps: tuple[int, ...]) -> list[tuple[int, ...]]:
+        return [
+            (*choice[:loop], n + step, *choice[loop + 1 :])
+            for loop, n in enumerate(choice)
+            for step in steps
+            if 0 <= n + step < len(options[loop])
+        ]
+
+    # Halve the best loop each time, well past the first rise: caches make steps in the price.
+    choice = (0,) * len(options)
+    least = price(choice)
+    while 1 / scales[0] > cost.FORK and (smaller := neighbours(choice, (1,))):
+        choice = min(smaller, key=price)
+        least = min(least, price(choice))
+        if price(choice) > 1.5 * least:
+            break
+    best = min(prices, key=price)
+    while 1 / scales[0] > cost.FORK:
+        trades = [
+            c for larger in neighbours(best, (-1,)) for c in (larger, *neighbours(larger, (1,)))
+        ]
+        choice = min([best, *trades, *neighbours(best, (1,))], key=price)
+        if choice == best:
+            break
+        best = choice
+
+    chosen = [sizes[n] for sizes, n in zip(options, best, strict=True)]
+    sizes = [0] * len(anchor.extents)
+    for (loop, _, _), size in zip(kernel.cuts, chosen, strict=True):
+        sizes[loop] = 0 if size == anchor.extents[loop] else size
+    tile_cycles = _price(kernel, cases[0], chosen, target)[1]
+    grain = ceil(cost.FORK / 2 / tile_cycles)
+    return Tiling(_price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
+
+
+def _cases(kernel: Kernel) -> list[list[int]]:
+    """The extents of the loops that can be cut, to price the kernel at. The largest come first."""
+    anchor = kernel.works[-1]
+    usual = [anchor.guesses[loop] for loop, _, _ in kernel.cuts]
+    is_dynamic = [anchor.extents[loop] is None for loop, _, _ in kernel.cuts]
+    if not any(is_dynamic):
+        return [usual]
+    room = _LARGE_PROBLEM // max(prod(work.guesses) for work in kernel.works)
+    growth = max(_LEAST_GROWTH, 1 << round(room.bit_length() / sum(is_dynamic)))
+    return [[n * growth if grows else n for n, grows in zip(usual, is_dynamic, strict=True)], usual]
+
+
+def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:
+    """Tile sizes for one loop, each about half the one before."""
+    _, granule, windows = kernel.cuts[number]
+    unit, vectors = 1, cost.TILE_ROW_BYTES // target.vector_bytes
+    for work, window in zip(kernel.works, windows, strict=True):
+        has_factors = any(use.is_factor for use in work.uses)
+        for use in work.uses if window else ():
+            if window and (window[0], 1) in use.dims[-1][1]:
+                unit = max(unit, work.lanes * (vectors if has_factors and use.is_written else 1))
+    unit = -(-unit // granule) * granule
+    sizes = [
+        -(-extent // granule) * granule
+        if kernel.works[-1].extents[kernel.cuts[number][0]] is None
+        else extent
+    ]
+    while sizes[-1] > unit:
+        half = -(-sizes[-1] // (2 * unit)) * unit
+        # A size that leaves no remainder needs less code.
+        nearby = range(half, max(half * 3 // 4, half - 16 * unit, unit - 1), -unit)
+        sizes.append(next((size for size in nearby if extent % size == 0), half))
+    return sizes
+
+
+def _price(
+    kernel: Kernel, extents: list[int], sizes: list[int], target: Target
+) -> tuple[float, float]:
+    """The cycles until the kernel is done, and those of one tile."""
+    counts = [-(-extent // size) for extent, size in zip(extents, sizes, strict=True)]
+    tiles = prod(counts)
+    computing, footprints = [], []
+    for number, work in enumerate(kernel.works):
+        whole = list(work.guesses)
+        part: list[float] = list(whole)
+        for (_, _, windows), extent, count in zip(kernel.cuts, extents, counts, strict=True):
+            if window := windows[number]:
+                loop, scale, halo = window
+                whole[loop] = scale * (extent - 1) + 1 + halo
+                part[loop] = scale * (extent / count - 1) + 1 + halo
+        own = [_footprint(use, whole, part) for use in work.uses]
+        factors = _factor_cycles(work, own, part, target)
+        computing.append(cost.LEAF + prod(part) * work.cycles + factors)
+        footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
+    waiting = _waiting(kernel, footprints, tiles, target)
+    tile = sum(
+        max(both) + min(both) * cost.UNHIDDEN for both in zip(computing, waiting, strict=True)
+    )
+    threads = min(target.threads, tiles)
+    shared = tile * (ceil(tiles / threads) + cost.STRAGGLER) + cost.FORK
+    return min(tile * tiles, shared), tile
+
+
+def _factor_cycles(
+    work: Work, footprints: list[_Footprint], part: list[float], target: Target
+) -> float:
+    """The factor that fills vectors is staged. The other passes by each panel of it in turn."""
+    lanes = {loop for use in work.uses if use.is_written for loop, _ in use.dims[-1][1]}
+    width = work.lanes * cost.panel_vectors(target)
+    panels = prod(part[loop] for loop in lanes) / width
+    cycles = 0.0
+    for use, footprint in zip(work.uses, footprints, strict=True):
+        if not use.is_factor:
+            continue
+        if any(loop in lanes for _, terms in use.dims for loop, _ in terms):
+            row, terms = use.dims[-1]
+            is_panel = row is not None and row <= width and any(n in lanes for n, _ in terms)
+            each = cost.PANEL_BYTE if is_panel else cost.STAGED_VECTOR / target.vector_bytes
+            cycles += footprint.held * each
+            reuse = prod(work.guesses) * use.element_bytes / max(footprint.total, 1)
+            if footprint.total > target.l3_bytes // 4 and reuse <= cost.FEW_ROWS:
+                pages = max(footprint.runs, footprint.held / cost.PAGE_BYTES)
+                cycles += pages * cost.STAGED_PAGE
+        elif panels > 1 and footprint.held > cost.staging_bytes(target):
+            again = cost.byte_cycles(footprint.held + cost.staging_bytes(target), target)
+            cycles += (panels - 1) * footprint.held * again * cost.UNHIDDEN
+    return cycles
+
+
+def _waiting(
+    kernel: Kernel, footprints: list[list[tuple[int, _Footprint]]], tiles: int, target: Target
+) -> list[float]:
+    """The cycles that each op spends on moving its arrays, in one tile."""
+    uses = Counter(array for own in footprints for array, _ in own)
+    held = {array: footprint.held for own in footprints for array, footprint in own}
+    working_set = sum(size for array, size in held.items() if uses[array] > 1)
+    streamed = sum(held.values()) - working_set
+    again = cost.byte_cycles(working_set + min(streamed, working_set), target)
+    recent: dict[int, float] = {}  # The bytes of each array so far, the last one used at the end.
+    waiting = []
+    for work, own in zip(kernel.works, footprints, strict=True):
+        touched = {array: footprint.held for array, footprint in own}
+        cycles, at_hand = 0.0, {*kernel.internal}
+        for use, (array, footprint) in zip(work.uses, own, strict=True):
+            if array in recent:
+                since = dict([*recent.items()][[*recent].index(array) :])
+                nearer = cost.byte_cycles(sum((since | touched).values()), target)
+                cycles += footprint.held * min(again, nearer)
+            elif array in at_hand:
+                cycles += footprint.held * again
+            else:
+                cycles += _fetching(use, footprint, tiles, target)
+                at_hand.add(array)
+        recent = {array: size for array, size in recent.items() if array not in touched} | touched
+        waiting.append(cycles)
+    return waiting
+
+
+def _fetching(use: Use, footprint: _Footprint, tiles: int, target: Target) -> float:
+    """A tile's first use of an array. What no earlier tile has used is further away."""
+    total, held, runs = footprint
+    unseen = min(held, total / tiles)
+    far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
+    if use.is_written and total > target.l2_bytes:
+        far *= cost.WRITE_BACK
+    jumps = 1 + runs * cost.RUN_BYTES / max(held, 1) * (total > target.l2_bytes // 4)
+    return jumps * (unseen * far + (held - unseen) * cost.byte_cycles(total, target))
+
+
+def _footprint(use: Use, whole: list[int], part: list[float]) -> _Footprint:
+    total = held = float(use.element_bytes)
+    runs, is_cut = 1.0, False
+    for size, terms in reversed(use.dims):
+        full = reach = 1.0
+        for loop, coefficient in terms:
+            full += coefficient * (whole[loop] - 1)
+            reach += coefficient * (part[loop] - 1)
+        if size is not None:
+            full, reach = min(full, size), min(reach, size)
+        total, held = total * full, held * reach
+        runs *= reach if is_cut else 1
+        is_cut |= reach < full
+    return _Footprint(total, held, runs)

@@ -1,0 +1,1 @@
+"""The machine that code is for, and what work costs on it."""
