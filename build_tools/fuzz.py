@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Check many generated programs against plain loops, on every core.
+"""Check many generated programs against scalar loops, on every core.
 
 A failure prints its seed and the shortest length at which it fails. `--show` prints that program.
 """

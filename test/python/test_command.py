@@ -40,7 +40,7 @@ def test_random_inputs_are_seeded(command):
     first, second = (command("run", add("tensor<?x5xf64>"), "--check").splitlines() for _ in "12")
     assert first[0] == second[0]
     assert first[0].startswith("result0: float64[64, 5]")
-    assert first[-1] == "the results agree with plain loops"
+    assert first[-1] == "the results agree with scalar loops"
 
 
 def test_written_buffers_are_outputs(command):

@@ -1,4 +1,4 @@
-"""Generated programs give what plain loops give. build_tools/fuzz.py runs many more of them."""
+"""Generated programs give what scalar loops give. build_tools/fuzz.py runs many more of them."""
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st

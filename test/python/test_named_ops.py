@@ -1,10 +1,10 @@
-"""Every named op gives what its plain loops give."""
+"""Every named op gives what its scalar loops give."""
 
 import linfuse
 import numpy as np
 import pytest
 from linfuse._runtime.samples import sample_arguments
-from linfuse._stages.pipeline import reference_pipeline
+from linfuse._stages.reference import reference_pipeline
 from support.named_ops import named_ops
 
 OPS = named_ops()

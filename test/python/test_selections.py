@@ -3,7 +3,7 @@
 import linfuse
 import numpy as np
 import pytest
-from linfuse._stages.pipeline import reference_pipeline
+from linfuse._stages.reference import reference_pipeline
 from support.checks import RANDOM, build
 
 MAXIMUM = "arith.maximumf %x, %best : f32"

@@ -17,7 +17,7 @@ PACKAGE = Path(linfuse.__file__).parent
 # A part of the package may import those after it.
 LAYERS = [
     *("_cli", "_frontends", "_pickling", "_report", "_driver", "_stages", "_codegen", "_target"),
-    *("rewrite", "match", "passes", "_runtime", "_ir", "_plugin", "_errors", "_native"),
+    *("rewrite", "match", "passes", "_ir", "_runtime", "_plugin", "_errors", "_native"),
 ]
 
 

@@ -34,7 +34,7 @@ bool LoopNest::isKnownAt(const Linear &index, Block *block) {
   });
 }
 
-/// Descends through plain loops for as long as one holds all of `accesses`.
+/// Descends through scalar loops for as long as one holds all of `accesses`.
 Block *LoopNest::findEnclosingBody(ArrayRef<Access> accesses) {
   Block *body = nullptr;
   for (Operation *next = loop; !bounds.getInductions(next).empty();) {

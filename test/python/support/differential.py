@@ -1,4 +1,4 @@
-"""Compares the fused lowerings of a generated program with plain loops."""
+"""Compares the fused lowerings of a generated program with scalar loops."""
 
 import os
 import random
@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 from linfuse import Pipeline, passes
 from linfuse._driver import compile as driver
-from linfuse._stages.pipeline import reference_pipeline
+from linfuse._stages.reference import reference_pipeline
 from linfuse._target.target import Target
 from mlir import ir
 

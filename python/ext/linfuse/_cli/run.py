@@ -18,7 +18,7 @@ from linfuse._report.phrases import duration, plural
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.samples import DYNAMIC_SIZE, sample_arguments
 from linfuse._runtime.signature import Signature
-from linfuse._stages.pipeline import reference_pipeline
+from linfuse._stages.reference import reference_pipeline
 
 SUMMARY = "run a program, and print a summary of each result and the time"
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, metavar="OUT", help="save the results: .npy for one, or .npz"
     )
     parser.add_argument(
-        "--check", action="store_true", help="compare with plain loops, and fail if they differ"
+        "--check", action="store_true", help="compare with scalar loops, and fail if they differ"
     )
     parser.add_argument("--no-cache", action="store_true", help="do not use the disk cache")
 
@@ -68,8 +68,8 @@ def execute(options: argparse.Namespace) -> int:
             plain = compile(*program, libraries=options.library, pipeline=reference_pipeline())
         for name, expected in _call(plain, arguments)[0].items():
             if found := difference(outputs[name], expected):
-                raise Error(f"{name} is not what plain loops give: {found}")
-        print("the results agree with plain loops")
+                raise Error(f"{name} is not what scalar loops give: {found}")
+        print("the results agree with scalar loops")
     if options.output:
         with files.replacing(options.output) as file:
             if options.output.suffix == ".npy":

@@ -8,20 +8,10 @@ from mlir import ir
 from linfuse import _native, passes
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import marks, ops
-from linfuse._ir.generic import shape_of
-from linfuse._runtime.signature import Signature, Slot, dtype_named
+from linfuse._ir.slots import slot_of
+from linfuse._runtime.signature import Signature, Slot
 from linfuse.passes._pipeline import Pipeline
 
-_DTYPES = {
-    "i1": "bool",
-    "index": "int64",
-    "bf16": "bfloat16",
-    "complex<f32>": "complex64",
-    "complex<f64>": "complex128",
-    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    **{f"{sign}i{bits}": f"int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "s")},
-    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-}
 # Calls stay calls if inlining them all would give more ops than this.
 _MOST_INLINED_OPS = 200_000
 
@@ -53,18 +43,6 @@ def select_entry(module: ir.Module, name: str | None) -> Signature:
 
 def callee_of(call: ir.Operation) -> str:
     return str(call.attributes["callee" if call.name == "func.call" else "value"].value)
-
-
-def slot_of(of: ir.Type, label: str) -> Slot:
-    is_array = isinstance(of, ir.RankedTensorType | ir.MemRefType)
-    dtype = _DTYPES.get(str(of.element_type if is_array else of))
-    if dtype is None or (isinstance(of, ir.RankedTensorType) and of.encoding is not None):
-        raise SourceError(
-            f"{label} is {of}, which NumPy cannot hold; it has to be a scalar, a ranked dense "
-            "tensor or a ranked memref, of bool, whole-byte integers, floats or complex"
-        )
-    kind = "memref" if isinstance(of, ir.MemRefType) else "tensor" if is_array else "scalar"
-    return Slot(str(of), kind, dtype_named(dtype), tuple(shape_of(of)))  # type: ignore[arg-type]
 
 
 def _choose(functions: dict[str, ir.Operation], name: str | None) -> str:

@@ -43,7 +43,7 @@ class Report:
 
     @property
     def unvectorized(self) -> tuple[Unvectorized, ...]:
-        """Each `op` that runs as plain loops, with the `reason`."""
+        """Each `op` that runs as scalar loops, with the `reason`."""
         return self._facts.unvectorized
 
     def to_json(self) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._codegen.emit.microkernel import why_plain
+from linfuse._codegen.emit.microkernel import why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import PAIR_PRODUCT, Body
 from linfuse._ir.generic import Generic, bytes_of
@@ -66,7 +66,7 @@ class Survey:
 
     def _describe(self, kernel: ir.OpView, threads: int, whole: set[int]) -> Kernel:
         generics = [Generic(op) for op in ops.find(kernel, ["linalg.generic"])]
-        reasons = [(generic, why_plain(generic, Body(generic))) for generic in generics]
+        reasons = [(generic, why_scalar_loops(generic, Body(generic))) for generic in generics]
         for generic, reason in reasons:
             if reason:
                 found = self._source_ops([generic.op])

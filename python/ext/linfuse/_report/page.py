@@ -69,7 +69,7 @@ class _Writer:
             )
         for plain in facts.unvectorized:
             self._reasons[homes[plain.op.id]].append(
-                f"{plain.op} runs as plain loops: {plain.reason}."
+                f"{plain.op} runs as scalar loops: {plain.reason}."
             )
 
     def card(self, kernels: list[Kernel]) -> str:

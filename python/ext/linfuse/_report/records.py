@@ -49,7 +49,7 @@ class Unfused:
 
 @dataclass(frozen=True)
 class Unvectorized:
-    """An op that runs as plain loops."""
+    """An op that runs as scalar loops."""
 
     op: SourceOp
     reason: str

@@ -13,7 +13,7 @@ def as_text(facts: Facts) -> str:
         lines += [f"  {op.place}: {op.name}" for op in kernel.ops]
     sections = {
         "Not fused": [f"{u.producer} into {u.consumer}: {u.reason}" for u in facts.unfused],
-        "Plain loops": [f"{each.op}: {each.reason}" for each in facts.unvectorized],
+        "Scalar loops": [f"{each.op}: {each.reason}" for each in facts.unvectorized],
         "Computed once, at compile time": [f"{op.place}: {op.name}" for op in facts.precomputed],
     }
     for title, entries in sections.items():

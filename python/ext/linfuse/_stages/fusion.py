@@ -4,10 +4,7 @@ from collections.abc import Callable
 
 from mlir import ir
 
-from linfuse import _native, passes
-from linfuse._codegen.emit.microkernel import SEQUENTIAL, load_awkward_inputs
-from linfuse._ir import ops
-from linfuse._ir.generic import Generic
+from linfuse import passes
 from linfuse._stages.decisions import recording
 from linfuse.passes._pipeline import Pipeline
 
@@ -27,12 +24,3 @@ def fuse_buffers(module: ir.Module) -> None:
 def _run(make_pass: Callable[..., passes.Pass], module: ir.Module) -> None:
     with recording(module) as log:
         Pipeline([make_pass(remarks=log.enabled)]).run(module, verify=False)
-
-
-def ready_for_tiling(module: ir.Module) -> None:
-    """Mark the ops that have to run in order. Free the others of maps that no tile can follow."""
-    for op in ops.find(module.operation, ["linalg.generic"]):
-        if not op.results and (reason := _native.why_not_reorder(op)):
-            op.attributes[SEQUENTIAL] = ir.StringAttr.get(reason)
-        else:
-            load_awkward_inputs(Generic(op))

@@ -31,8 +31,8 @@ _NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
 _VIEWS = {"memref.alloc", "memref.alloca", "memref.subview", "memref.cast", "memref.dim"}
 
 
-def why_plain(generic: Generic, body: Body) -> str | None:
-    """Why the op has to run as plain loops, if it does."""
+def why_scalar_loops(generic: Generic, body: Body) -> str | None:
+    """Why the op has to run as scalar loops, if it does."""
     if SEQUENTIAL in generic.op.attributes:
         return str(generic.op.attributes[SEQUENTIAL].value)
     for operand in generic.operands:
@@ -45,7 +45,7 @@ def why_plain(generic: Generic, body: Body) -> str | None:
 
 
 def generate_leaf(generic: Generic, before: list[ir.OpView], target: Target) -> None:
-    """Replace an op for which `why_plain` has no reason.
+    """Replace an op for which `why_scalar_loops` has no reason.
 
     The ops `before` it are those of its block that have not been replaced. If the last ones only
     set its accumulators, they go too: the first values are put straight into registers.
@@ -160,7 +160,7 @@ def _first_value(
     total = user.inits[targets[0]]
     if (
         setter.reductions
-        or why_plain(setter, body)
+        or why_scalar_loops(setter, body)
         or not (written.is_projection and total.is_projection)
     ):
         return None

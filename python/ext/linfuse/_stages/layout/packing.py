@@ -12,7 +12,7 @@ from mlir.dialects import arith
 from linfuse._ir import emit, marks
 from linfuse._ir.contraction import PRODUCT, Weighted, readings_of
 from linfuse._ir.generic import set_operand
-from linfuse._stages.constants.hoist import Constants
+from linfuse._stages.constants.analysis import Constants
 from linfuse._target import cost
 from linfuse._target.target import Target
 

@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from linfuse._codegen.emit.microkernel import generate_leaf, why_plain
+from linfuse._codegen.emit.microkernel import generate_leaf, why_scalar_loops
 from linfuse._ir import ops
 from linfuse._ir.body import Body
 from linfuse._ir.generic import Generic
@@ -20,5 +20,5 @@ def generate_leaves(module: ir.Module) -> None:
             op = before.pop()
             if op.operation.name == "linalg.generic":
                 generic = Generic(op)
-                if why_plain(generic, Body(generic)) is None:
+                if why_scalar_loops(generic, Body(generic)) is None:
                     generate_leaf(generic, before, target)

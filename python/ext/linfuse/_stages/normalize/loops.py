@@ -14,7 +14,7 @@ from mlir import ir
 from linfuse._ir import emit, ops
 from linfuse._ir.draft import Draft, Operand, fill_value, generics
 from linfuse._ir.shapes import reshapes
-from linfuse._ir.shapes.polynomial import Shape, Size
+from linfuse._ir.shapes.polynomial import Shape, Size, product
 from linfuse._ir.shapes.sizes import Sizes
 from linfuse._stages.normalize import slices
 from linfuse._stages.normalize.axes import Axis, Splitter
@@ -39,6 +39,20 @@ class _Nest:
     generic: Draft
     loops: list[Axis]
     operands: list[list[_Dimension]]
+
+
+def expose_reshapes(module: ir.Module) -> None:
+    """Replace each `tensor.reshape` whose sizes are known with a collapse and an expansion."""
+    for function in ops.functions(module):
+        if found := ops.find(function, ["tensor.reshape"]):
+            sizes = Sizes(function)
+            for op in found:
+                source, result = op.operands[0], op.result
+                if not (ops.is_plain_tensor(source) and ops.is_plain_tensor(result)):
+                    continue
+                if product(sizes.shape(source)) == product(sizes.shape(result)):
+                    with ir.InsertionPoint(op), op.location:
+                        reshapes.replace(sizes, result, source)
 
 
 def absorb_reshapes(module: ir.Module) -> None:

@@ -5,8 +5,7 @@ from mlir.dialects import arith
 
 from linfuse._ir import ops
 from linfuse._ir.draft import Draft, Operand
-from linfuse._ir.shapes import reshapes
-from linfuse._ir.shapes.polynomial import Size, product
+from linfuse._ir.shapes.polynomial import Size
 from linfuse._ir.shapes.sizes import Sizes
 
 _SIZED_OPS = {
@@ -42,20 +41,6 @@ def _use_canonical_sizes(op: ir.Operation, sizes: Sizes) -> None:
     for position, operand in enumerate(op.operands):
         if isinstance(operand.type, ir.IndexType) and (position or op.name != "tensor.splat"):
             op.operands[position] = sizes.symbols.compute(sizes.value(operand))
-
-
-def expose_reshapes(module: ir.Module) -> None:
-    """Replace each `tensor.reshape` whose sizes are known with a collapse and an expansion."""
-    for function in ops.functions(module):
-        if found := ops.find(function, ["tensor.reshape"]):
-            sizes = Sizes(function)
-            for op in found:
-                source, result = op.operands[0], op.result
-                if not (ops.is_plain_tensor(source) and ops.is_plain_tensor(result)):
-                    continue
-                if product(sizes.shape(source)) == product(sizes.shape(result)):
-                    with ir.InsertionPoint(op), op.location:
-                        reshapes.replace(sizes, result, source)
 
 
 def expose_inputs(module: ir.Module) -> None:

@@ -7,7 +7,7 @@ from math import prod
 from mlir import ir
 
 from linfuse import _native
-from linfuse._codegen.emit.microkernel import SEQUENTIAL, why_plain
+from linfuse._codegen.emit.microkernel import SEQUENTIAL, why_scalar_loops
 from linfuse._ir import ops
 from linfuse._ir.body import Body
 from linfuse._ir.generic import Generic, Operand, Subscript
@@ -114,8 +114,8 @@ def why_not_schedulable(op: ir.Operation) -> str | None:
 
 def _describe(generic: Generic, position: int, target: Target, guesses: Guesses) -> Node:
     body, op = Body(generic), generic.op.operation
-    is_plain = why_plain(generic, body) is not None
-    lanes = 1 if is_plain else target.vector_bytes // body.lane_bytes
+    is_scalar = why_scalar_loops(generic, body) is not None
+    lanes = 1 if is_scalar else target.vector_bytes // body.lane_bytes
     arrays: list[Hashable] = []
     uses, guessed = [], list(generic.extents)
     for number, operand in enumerate(generic.operands):
@@ -126,7 +126,7 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         if not operand.shape or not (operand.is_read or is_init):
             continue
         if operand.is_read and not ops.producer(operand.value, "tensor.empty"):
-            uses.append(_use(operand, shape, False, not is_plain and operand in generic.factors))
+            uses.append(_use(operand, shape, False, not is_scalar and operand in generic.factors))
             arrays.append(operand.value)
         if is_init:
             uses.append(_use(operand, shape, True, False))
@@ -135,13 +135,13 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     last = generic.inits[0].subscripts[-1].loop if generic.inits[0].subscripts else None
     steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
     cycles = cost.arithmetic(body, steps, lanes)
-    if not generic.factors or is_plain:
+    if not generic.factors or is_scalar:
         moves = sum(cost.STORE if use.is_written else cost.LOAD for use in uses) + len(body.reads)
         cycles = max(cycles, moves)
     work = Work(
         tuple(generic.extents),
         tuple(size or 1 for size in guessed),
-        cycles / lanes * (cost.PLAIN_LOOPS if is_plain else 1),
+        cycles / lanes * (cost.PLAIN_LOOPS if is_scalar else 1),
         lanes,
         tuple(generic.reductions),
         tuple(uses),

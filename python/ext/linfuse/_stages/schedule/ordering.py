@@ -1,0 +1,17 @@
+"""Finds the ops that no tile can follow."""
+
+from mlir import ir
+
+from linfuse import _native
+from linfuse._codegen.emit.microkernel import SEQUENTIAL, load_awkward_inputs
+from linfuse._ir import ops
+from linfuse._ir.generic import Generic
+
+
+def ready_for_tiling(module: ir.Module) -> None:
+    """Mark the ops that have to run in order. Free the others of maps that no tile can follow."""
+    for op in ops.find(module.operation, ["linalg.generic"]):
+        if not op.results and (reason := _native.why_not_reorder(op)):
+            op.attributes[SEQUENTIAL] = ir.StringAttr.get(reason)
+        else:
+            load_awkward_inputs(Generic(op))
