@@ -6,7 +6,10 @@ from functools import cached_property
 
 from mlir import ir
 
-from linfuse._ir.generic import Generic, storage_bytes, subscripts
+from linfuse._ir import marks
+from linfuse._ir.generic import Generic
+from linfuse._ir.subscripts import subscripts
+from linfuse._ir.types import element_bytes
 
 _OTHER_VECTOR_OPS = {
     *("affine.apply", "cf.assert", "linalg.index", "linalg.yield"),
@@ -34,8 +37,6 @@ IDENTITIES: dict[str, float | str] = {
     "arith.maxui": 0,
     "arith.minui": -1,
 }
-# A unit attribute on the sum of the products of the high and of the low halves of two i32.
-PAIR_PRODUCT = "linfuse.pair_product"
 _SUBTRACTIONS = {"arith.subf": "arith.addf", "arith.subi": "arith.addi"}
 
 
@@ -120,7 +121,7 @@ class Body:
     def _contract_pairs(self) -> None:
         """Make one step of a marked sum, and of the shifts and products that lead to it."""
         made = {result: i for i in self.region.instructions for result in i.results}
-        for total in [i for i in self.region.instructions if PAIR_PRODUCT in i.op.attributes]:
+        for total in [i for i in self.region.instructions if marks.PAIR_PRODUCT in i.op.attributes]:
             steps, pending = set(), list(total.operands)
             while pending:
                 if step := made.get(pending.pop()):
@@ -128,7 +129,7 @@ class Body:
                     pending += step.operands
             pairs = [pair for pair in self.inputs if any(pair in i.operands for i in steps)]
             if len(pairs) == 2:
-                total.name, total.operands = PAIR_PRODUCT, pairs
+                total.name, total.operands = marks.PAIR_PRODUCT, pairs
                 self.region.instructions = [i for i in self.region.instructions if i not in steps]
 
     @cached_property
@@ -148,7 +149,7 @@ class Body:
     def lane_bytes(self) -> int:
         """The size of the type that fills one register. Wider ones take several."""
         sizes = {
-            4 if isinstance(of, ir.FloatType) and of.width < 32 else storage_bytes(of)
+            4 if isinstance(of, ir.FloatType) and of.width < 32 else element_bytes(of)
             for of in self.types
             if str(of) not in ("index", "i1")
         }
@@ -227,7 +228,7 @@ def _step(instruction: Instruction, operands: list[int | None], loop: int) -> in
     if not any(steps):
         return 0
     # Only 64-bit arithmetic wraps as addresses do.
-    if not instruction.results or storage_bytes(instruction.results[0].type) != 8:
+    if not instruction.results or element_bytes(instruction.results[0].type) != 8:
         return None
     if name in ("arith.index_cast", "arith.addi"):
         return sum(steps)

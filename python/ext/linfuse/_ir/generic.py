@@ -1,4 +1,6 @@
-"""A `linalg.generic` as plain Python data: its loops, and how they index its operands."""
+"""A `linalg.generic` as plain Python data, to read, or to change and put together again."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,119 +8,79 @@ from math import prod
 
 from mlir import ir
 
-from linfuse._ir import emit
+from linfuse._ir import emit, marks, ops
+from linfuse._ir.shapes.polynomial import Size
+from linfuse._ir.shapes.sizes import Sizes
+from linfuse._ir.subscripts import Subscript
+from linfuse._ir.types import element_bytes, shape_of
 
 # What choices of layout and of blocks assume of a dynamic size: that it is large enough to matter.
 ASSUMED_SIZE = 256
-
-
-@dataclass(frozen=True)
-class Subscript:
-    """One result of an affine map. If it `is_linear`, it is `offset + Σ coefficient * loop`."""
-
-    coefficients: dict[int, int]  # By loop. Of a subscript that is not linear, only keys count.
-    offset: int = 0
-    is_linear: bool = True
-    panel: int = 0  # The w of `loop floordiv w` or `loop mod w`, which index a packed operand.
-    is_within_panel: bool = False  # Which of the two: true for `mod`.
-
-    @cached_property
-    def loop(self) -> int | None:
-        """The loop that this subscript simply names, if it does."""
-        if self.is_linear and not self.offset and list(self.coefficients.values()) == [1]:
-            return next(iter(self.coefficients))
-        return None
-
-    @classmethod
-    def of(cls, expression: ir.AffineExpr, dims: int) -> "Subscript":
-        """Symbols are numbered after the `dims` dimensions, as an affine op's operands are."""
-        if isinstance(expression, ir.AffineDimExpr):
-            return cls({expression.position: 1})
-        if isinstance(expression, ir.AffineSymbolExpr):
-            return cls({dims + expression.position: 1})
-        if isinstance(expression, ir.AffineConstantExpr):
-            return cls({}, expression.value)
-        assert isinstance(expression, ir.AffineBinaryExpr)
-        left, right = cls.of(expression.lhs, dims), cls.of(expression.rhs, dims)
-        loops = left.coefficients | right.coefficients
-        if left.is_linear and right.is_linear:
-            if isinstance(expression, ir.AffineAddExpr):
-                sums = {
-                    n: left.coefficients.get(n, 0) + right.coefficients.get(n, 0) for n in loops
-                }
-                return cls({n: c for n, c in sums.items() if c}, left.offset + right.offset)
-            if isinstance(expression, ir.AffineMulExpr) and not right.coefficients:
-                scaled = {n: c * right.offset for n, c in left.coefficients.items()}
-                return cls(scaled, left.offset * right.offset)
-            is_mod = isinstance(expression, ir.AffineModExpr)
-            divides = is_mod or isinstance(expression, ir.AffineFloorDivExpr)
-            if divides and left.loop is not None and not right.coefficients and right.offset > 0:
-                return cls(loops, is_linear=False, panel=right.offset, is_within_panel=is_mod)
-        return cls(loops, is_linear=False)
-
-
-def subscripts(of: ir.AffineMap) -> list[Subscript]:
-    return [Subscript.of(result, of.n_dims) for result in of.results]
-
-
-def storage_bytes(of: ir.Type) -> int:
-    """The bytes that an element, or one lane of a vector, takes in memory."""
-    of = emit.element_type(of)
-    if isinstance(of, ir.ComplexType):
-        return 2 * storage_bytes(of.element_type)
-    return (of.width + 7) // 8 if isinstance(of, ir.IntegerType | ir.FloatType) else 8
+# These refer to an op's loops or operands by position, so an op that has one is left as it is.
+_PINNING_ATTRIBUTES = ("library_call", marks.TILE_SIZES, marks.PLAN)
 
 
 @dataclass(eq=False)
 class Operand:
     value: ir.Value
-    argument: ir.BlockArgument  # Its element, in the body.
-    subscripts: list[Subscript]
-    indexing: ir.AffineMap
-    shape: list[int | None]  # None for a dynamic size. A scalar has no dimensions.
+    indices: list[ir.AffineExpr]  # The results of its indexing map.
+    argument: ir.BlockArgument = None  # Its element in the body, if it is an op's operand yet.
+
+    @cached_property
+    def shape(self) -> list[int | None]:
+        """None for a dynamic size. A scalar has no dimensions."""
+        return shape_of(self.value.type)
+
+    @cached_property
+    def subscripts(self) -> list[Subscript]:
+        return list(map(Subscript.of, self.indices))
+
+    @cached_property
+    def dim_loops(self) -> list[int | None]:
+        """For each dimension, the loop that is its index, if the index is just a loop."""
+        return [e.position if isinstance(e, ir.AffineDimExpr) else None for e in self.indices]
 
     @cached_property
     def loops(self) -> set[int]:
+        """The loops that move through it."""
         return {loop for subscript in self.subscripts for loop in subscript.coefficients}
 
     @cached_property
     def is_read(self) -> bool:
-        return any(True for _ in self.argument.uses)
+        return ops.is_used(self.argument)
 
     @cached_property
     def element_bytes(self) -> int:
-        return storage_bytes(self.argument.type)
+        return element_bytes(self.argument.type)
 
     @property
     def is_projection(self) -> bool:
-        """Whether each subscript names a loop of its own."""
-        named = {subscript.loop for subscript in self.subscripts}
-        return None not in named and len(named) == len(self.subscripts)
+        """Whether each dimension is indexed by a loop of its own."""
+        return None not in self.dim_loops and len(set(self.dim_loops)) == len(self.indices)
 
 
 class Generic:
-    """A snapshot of the op: make a new one after changing its operands or maps."""
+    """A snapshot of the op. What is done to `inputs`, `inits` and `reduces` shows in `rebuild`."""
 
-    def __init__(self, op: ir.Operation | ir.OpView) -> None:
-        self.op = op
-        self.body = op.regions[0].blocks[0]
-        self.reduces = reducing_loops(op)
-        maps = op.attributes["indexing_maps"]
-        self.operands = [
-            Operand(
-                value, argument, subscripts(indexing.value), indexing.value, shape_of(value.type)
-            )
-            for value, argument, indexing in zip(
-                op.operands, self.body.arguments, maps, strict=True
-            )
-        ]
-        input_count = op.attributes["operandSegmentSizes"][0]
-        self.inputs, self.inits = self.operands[:input_count], self.operands[input_count:]
-        self.extents: list[int | None] = [None] * len(self.reduces)
-        for operand in self.operands:
-            for subscript, size in zip(operand.subscripts, operand.shape, strict=True):
-                if subscript.loop is not None and size is not None:
-                    self.extents[subscript.loop] = size
+    def __init__(self, op: ops.Op) -> None:
+        self.op, self.body, attributes = op, ops.body_of(op), op.attributes
+        self.reduces = ["reduction" in str(kind) for kind in attributes["iterator_types"]]
+        parts = zip(op.operands, attributes["indexing_maps"], self.body.arguments, strict=True)
+        operands = [Operand(value, list(of.value.results), own) for value, of, own in parts]
+        count = attributes["operandSegmentSizes"][0]
+        self.inputs, self.inits = operands[:count], operands[count:]
+
+    @classmethod
+    def editable(cls, op: ir.Operation) -> Generic | None:
+        """`op` in parts, if it is a generic on tensors that may be changed."""
+        if op.name != "linalg.generic" or not op.results or is_pinned(op):
+            return None
+        shaped = (value for value in op.operands if isinstance(value.type, ir.ShapedType))
+        return cls(op) if all(map(ops.is_plain_tensor, shaped)) else None
+
+    @property
+    def operands(self) -> list[Operand]:
+        return self.inputs + self.inits
 
     @property
     def loops(self) -> range:
@@ -127,6 +89,26 @@ class Generic:
     @cached_property
     def reductions(self) -> list[int]:
         return [loop for loop in self.loops if self.reduces[loop]]
+
+    @cached_property
+    def extents(self) -> list[int | None]:
+        """The size of each loop, or None if that is dynamic."""
+        extents: list[int | None] = [None] * len(self.reduces)
+        for operand in self.operands:
+            for loop, size in zip(operand.dim_loops, operand.shape, strict=True):
+                if loop is not None and size is not None:
+                    extents[loop] = size
+        return extents
+
+    def loop_sizes(self, sizes: Sizes) -> list[Size]:
+        """The size of each loop: a static one if any operand has it, else an init's."""
+        found: dict[int, Size] = {}
+        for operand in self.inits + self.inputs:
+            shape = sizes.shape(operand.value) if operand.indices else ()
+            for loop, size in zip(operand.dim_loops, shape, strict=True):
+                if loop is not None and (loop not in found or isinstance(size, int)):
+                    found[loop] = size
+        return [found[loop] for loop in self.loops]
 
     @cached_property
     def factors(self) -> list[Operand]:
@@ -142,6 +124,16 @@ class Generic:
         """The iterations of `loops`, if each dynamic one has `unknown`."""
         return prod(unknown if (n := self.extents[loop]) is None else n for loop in loops)
 
+    @property
+    def terminator(self) -> ir.Operation:
+        return ops.terminator_of(self.body).operation
+
+    @property
+    def runs_anywhere(self) -> bool:
+        """Whether the body may run on any part: it asks for no index, and owes no assert."""
+        inner = [view.operation for view in self.body.operations][:-1]
+        return all(ops.is_pure(op) and op.name != "linalg.index" for op in inner)
+
     def why_sequential(self) -> str | None:
         """What stops the parallel loops from running in any order, if anything."""
         parallel = set(self.loops) - set(self.reductions)
@@ -152,50 +144,68 @@ class Generic:
                 return "its output is not indexed by exactly its parallel loops"
         return None
 
+    def add_input(self, operand: Operand) -> ir.Value:
+        """Append an input, and return the argument of the body that holds its element."""
+        # The bindings can only append arguments, so those of the inits move to the end.
+        body = self.body
+        operand.argument = body.add_argument(operand.value.type.element_type, self.op.location)
+        for init in self.inits:
+            old = init.argument
+            init.argument = body.add_argument(old.type, old.location)
+            old.replace_all_uses_with(init.argument)
+            body.erase_argument(old.arg_number)
+        self.inputs.append(operand)
+        return operand.argument
 
-def reducing_loops(op: ir.Operation | ir.OpView) -> list[bool]:
-    return ["reduction" in str(kind) for kind in op.attributes["iterator_types"]]
+    def rebuild(self) -> ir.Operation:
+        """Build an op from the parts as they now are. It takes the body away from the old op."""
+        inputs, inits = ([(o.value, o.indices) for o in part] for part in (self.inputs, self.inits))
+        attributes = {name: self.op.attributes[name] for name in self.op.attributes}
+        built = emit.bare_generic(inputs, inits, self.reduces, attributes)
+        self.body.append_to(built.regions[0])
+        return built
+
+    def set_operand(self, operand: Operand, value: ir.Value, indices: list[ir.AffineExpr]) -> None:
+        """Have `operand` be `value` at `indices`, here and in the op."""
+        indices = [index.maybe_downcast() for index in indices]
+        operand.__dict__ = vars(Operand(value, indices, operand.argument))  # Less what it cached.
+        self.op.operands[operand.argument.arg_number] = value
+        maps = (ir.AffineMap.get(len(self.loops), 0, each.indices) for each in self.operands)
+        self.op.attributes["indexing_maps"] = ir.ArrayAttr.get([*map(ir.AffineMapAttr.get, maps)])
+
+    def load_in_body(self, operand: Operand) -> None:
+        """Have the body fetch the element of an input itself. The op then only takes its shape."""
+        if not operand.is_read or not isinstance(operand.value.type, ir.ShapedType):
+            return
+        with ir.InsertionPoint.at_block_begin(self.body), self.op.location:
+            loops = [emit.loop_index(loop) for loop in self.loops]
+            position = [emit.affine(index, loops) for index in operand.indices]
+            operand.argument.replace_all_uses_with(emit.element(operand.value, position))
+        # What gives no loop its size can be any index that is in bounds.
+        zero = ir.AffineConstantExpr.get(0)
+        kept = [zero if loop is None else ir.AffineDimExpr.get(loop) for loop in operand.dim_loops]
+        self.set_operand(operand, operand.value, kept)
 
 
-def shape_of(of: ir.Type) -> list[int | None]:
-    if not isinstance(of, ir.RankedTensorType | ir.MemRefType):
-        return []
-    return [None if size < 0 else size for size in of.shape]
+def is_pinned(op: ops.Op) -> bool:
+    """Whether the op has to keep its loops and operands as they are."""
+    return any(name in op.attributes for name in _PINNING_ATTRIBUTES)
 
 
-def bytes_of(value: ir.Value) -> int | None:
-    """The size of an array, or None if that is dynamic. Anything else has 0."""
-    if not isinstance(value.type, ir.RankedTensorType | ir.MemRefType):
-        return 0
-    if not value.type.has_static_shape:
+def generics(function: ir.Operation) -> list[Generic]:
+    """The generics in `function` that may be changed."""
+    return [g for op in ops.find(function, ["linalg.generic"]) if (g := Generic.editable(op))]
+
+
+def fill_value(tensor: ir.Value) -> ir.Value | None:
+    """The scalar in every element of `tensor`, if it is the result of a fill."""
+    if splat := ops.producer(tensor, "tensor.splat"):
+        return splat.operands[0]
+    op = ops.producer(tensor, "linalg.generic")
+    if op is None or len(op.operands) != 1:
         return None
-    return int(prod(value.type.shape)) * storage_bytes(value.type.element_type)
-
-
-def load_in_body(generic: Generic, operand: Operand) -> None:
-    """Have the body fetch the element of an input itself. The op then only takes its shape."""
-    if not operand.is_read or not isinstance(operand.value.type, ir.ShapedType):
-        return
-    with ir.InsertionPoint.at_block_begin(generic.body), generic.op.location:
-        loops = [emit.loop_index(loop) for loop in generic.loops]
-        position = [emit.affine(result, loops) for result in operand.indexing.results]
-        operand.argument.replace_all_uses_with(emit.element(operand.value, position))
-    operand.is_read = False
-    # What gives no loop its size can be any index that is in bounds.
-    kept = [
-        result if subscript.loop is not None else ir.AffineConstantExpr.get(0)
-        for result, subscript in zip(operand.indexing.results, operand.subscripts, strict=True)
-    ]
-    set_operand(generic, operand, operand.value, kept)
-
-
-def set_operand(
-    generic: Generic, operand: Operand, value: ir.Value, indices: list[ir.AffineExpr]
-) -> None:
-    """Have `operand` be `value` at `indices`, in the op and in its snapshot."""
-    operand.value, operand.shape = value, shape_of(value.type)
-    operand.indexing = ir.AffineMap.get(len(generic.loops), 0, indices)
-    operand.subscripts = subscripts(operand.indexing)
-    generic.op.operands[operand.argument.arg_number] = value
-    maps = [ir.AffineMapAttr.get(other.indexing) for other in generic.operands]
-    generic.op.attributes["indexing_maps"] = ir.ArrayAttr.get(maps)
+    body = op.regions[0].blocks[0]
+    first = body.operations[0].operation
+    if first.name != "linalg.yield" or first.operands[0] == body.arguments[0]:
+        return None
+    return first.operands[0] if op.attributes["indexing_maps"][0].value.is_permutation else None

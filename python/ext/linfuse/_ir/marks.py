@@ -1,4 +1,4 @@
-"""The attributes through which the stages speak to each other. Passes.td describes a schedule."""
+"""The attributes through which the stages speak to each other."""
 
 from mlir import ir
 
@@ -14,10 +14,31 @@ CONSTANT = "linfuse.constant"
 # On the module: for each function by name, what its CONSTANT arguments hold.
 CONSTANTS = "linfuse.constants"
 
+# On the module: the machine to compile for.
+TARGET = "linfuse.target"
+
+# The schedule, which a user may write too: see docs/plugin.md.
 GROUP = "linfuse.group"
 TILE_SIZES = "linfuse.tile_sizes"
 GRAIN = "linfuse.grain"
 KEEP = "linfuse.keep"
+PLAN = "linfuse.plan"
+
+# On an op whose iterations have to run in order, such as one whose buffers overlap: why.
+SEQUENTIAL = "linfuse.sequential"
+# On an op whose outputs are too large to be worth a place in the cache.
+STREAM = "linfuse.stream"
+# On an op in a tile: the inputs whose next tile it is to prefetch.
+READ_AHEAD = "linfuse.read_ahead"
+# On an op: the operands that no cache holds yet.
+UNCACHED = "linfuse.uncached"
+# On the sum of the products of the high and of the low halves of two i32.
+PAIR_PRODUCT = "linfuse.pair_product"
+
+# On a function that runs a range of one kernel's tiles.
+TASK = "linfuse.task"
+# On a `cf.assert` in a task: the word of the closure that points to its message.
+MESSAGE_WORD = "linfuse.message_word"
 
 
 def entry_function(module: ir.Module) -> ir.OpView:

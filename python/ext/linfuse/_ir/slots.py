@@ -3,7 +3,7 @@
 from mlir import ir
 
 from linfuse._errors import SourceError
-from linfuse._ir.generic import shape_of
+from linfuse._ir.types import shape_of
 from linfuse._runtime.signature import Slot, dtype_named
 
 _DTYPES = {

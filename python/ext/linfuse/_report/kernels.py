@@ -6,8 +6,9 @@ from mlir import ir
 
 from linfuse._codegen.emit.microkernel import why_scalar_loops
 from linfuse._ir import marks, ops
-from linfuse._ir.body import PAIR_PRODUCT, Body
-from linfuse._ir.generic import Generic, bytes_of
+from linfuse._ir.body import Body
+from linfuse._ir.generic import Generic
+from linfuse._ir.types import bytes_of
 from linfuse._report.origins import Origin, ids_in
 from linfuse._report.records import Kernel, SourceOp, Unvectorized
 from linfuse._runtime.image import INITIALIZER
@@ -15,7 +16,7 @@ from linfuse._stages.lower import outline
 from linfuse._target.target import Target
 
 _FILLS = ("linalg.fill", "tensor.splat", "arith.constant")
-_FUSED_ARITHMETIC = {"llvm.intr.fmuladd": 2, PAIR_PRODUCT: 3}
+_FUSED_ARITHMETIC = {"llvm.intr.fmuladd": 2, marks.PAIR_PRODUCT: 3}
 _NO_ARITHMETIC = ("arith.constant", "arith.index_cast", "arith.select", "arith.ext", "arith.trunc")
 
 

@@ -9,7 +9,7 @@ from mlir import ir
 from linfuse import _native
 from linfuse._errors import UNNAMED_SOURCE
 from linfuse._ir import ops
-from linfuse._ir.generic import bytes_of
+from linfuse._ir.types import bytes_of
 from linfuse._report.records import SourceOp
 
 _LABEL = "linfuse.op."

@@ -8,7 +8,7 @@ width, the registers and the caches, comes from the `Target`.
 from linfuse._codegen.emit.builder import Index
 from linfuse._codegen.emit.memory import LONGEST_SHUFFLED_STRIDE
 from linfuse._ir.body import Body, Instruction, Steps
-from linfuse._ir.generic import storage_bytes
+from linfuse._ir.types import element_bytes
 from linfuse._target.target import Target
 
 # Arithmetic. Two vector ops and two loads start in a cycle, of four instructions in all.
@@ -113,7 +113,7 @@ def _instruction(body: Body, instruction: Instruction, steps: Steps, lanes: int)
         return access(lanes if last is None or any(s != 0 for s in outer) else last, lanes)
     if name.startswith("arith.") and ("div" in name or "rem" in name) and name != "arith.divf":
         return lanes * _SCALAR_DIVISION
-    registers = max(1, storage_bytes(instruction.results[0].type) // body.lane_bytes)
+    registers = max(1, element_bytes(instruction.results[0].type) // body.lane_bytes)
     return registers * _OP_CYCLES.get(name, _MATH_FUNCTION if _is_function(name) else VECTOR_OP)
 
 

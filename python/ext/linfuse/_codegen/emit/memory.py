@@ -6,7 +6,7 @@ from mlir import ir
 
 from linfuse._codegen.emit.builder import Builder, Index, equals
 from linfuse._ir import emit
-from linfuse._ir.generic import shape_of, storage_bytes
+from linfuse._ir.types import element_bytes, shape_of
 
 # How llvm.getelementptr says that its index is an operand, and the most that it holds itself.
 _OPERAND_INDEX = -(2**31)
@@ -155,7 +155,7 @@ def store(
         return []
 
     if stream:
-        size = lanes.count * storage_bytes(at.element)
+        size = lanes.count * element_bytes(at.element)
         low_bits = b.apply("arith.andi", b.op("llvm.ptrtoint", b.i64, address), b.value(size - 1))
         hints = {"alignment": ir.IntegerAttr.get(b.i64, size), "nontemporal": ir.UnitAttr.get()}
         b.branch(b.compare("eq", low_bits, 0), [], lambda: write(**hints), write)
@@ -241,7 +241,7 @@ def _stored(element: ir.Type) -> ir.Type:
 
     Half-precision floats move as integers, which every target can mask and gather.
     """
-    size = storage_bytes(element)
+    size = element_bytes(element)
     return emit.integer_type(8 * size) if size <= 2 else element
 
 

@@ -13,19 +13,10 @@ from linfuse._codegen.emit.prefetch import with_lead, with_next_tile
 from linfuse._codegen.plan.nest import Nest, Source, access_of, for_each_panel, with_item
 from linfuse._codegen.plan.plan import writes_whole_lines
 from linfuse._codegen.plan.registers import choose_plan, has_plan
-from linfuse._ir import emit
+from linfuse._ir import emit, marks
 from linfuse._ir.body import Body, is_strided
-from linfuse._ir.generic import Generic, Operand, load_in_body
+from linfuse._ir.generic import Generic, Operand
 from linfuse._target.target import Target
-
-# A string on an op whose iterations have to run in order, such as one whose buffers overlap: why.
-SEQUENTIAL = "linfuse.sequential"
-# A unit attribute on an op whose outputs are too large to be worth a place in the cache.
-STREAM = "linfuse.stream"
-# An array on an op in a tile: the inputs whose next tile it is to prefetch.
-READ_AHEAD = "linfuse.read_ahead"
-# An array on an op: the operands that no cache holds yet.
-UNCACHED = "linfuse.uncached"
 
 _NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
 _VIEWS = {"memref.alloc", "memref.alloca", "memref.subview", "memref.cast", "memref.dim"}
@@ -33,8 +24,8 @@ _VIEWS = {"memref.alloc", "memref.alloca", "memref.subview", "memref.cast", "mem
 
 def why_scalar_loops(generic: Generic, body: Body) -> str | None:
     """Why the op has to run as scalar loops, if it does."""
-    if SEQUENTIAL in generic.op.attributes:
-        return str(generic.op.attributes[SEQUENTIAL].value)
+    if marks.SEQUENTIAL in generic.op.attributes:
+        return str(generic.op.attributes[marks.SEQUENTIAL].value)
     for operand in generic.operands:
         if isinstance(operand.value.type, ir.MemRefType) and not is_strided(operand.value.type):
             return "a buffer's layout has no strides"
@@ -82,17 +73,17 @@ def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Val
     def emit_panel(panel: Nest) -> None:
         nest = panel.coalesced(b)
         plan = choose_plan(nest, target)
-        streams = STREAM in generic.op.attributes and writes_whole_lines(nest, plan)
-        if UNCACHED in generic.op.attributes:
-            uncached = generic.op.attributes[UNCACHED]
+        streams = marks.STREAM in generic.op.attributes and writes_whole_lines(nest, plan)
+        if marks.UNCACHED in generic.op.attributes:
+            uncached = generic.op.attributes[marks.UNCACHED]
             fetched = [n for n in uncached if n < len(nest.inputs) or not streams]
             nest = with_lead(b, nest, plan, fetched)
         if plan.staged and not any(nest.reduces) and nest.body.copies_an_input:
             (output,) = nest.outputs
             if equals(output.strides[plan.lane_loop], 1):
                 return copy(b, nest, plan, plan.staged[0], output)
-        if READ_AHEAD in generic.op.attributes and not plan.chunks:
-            nest = with_next_tile(b, nest, plan, list(generic.op.attributes[READ_AHEAD]))
+        if marks.READ_AHEAD in generic.op.attributes and not plan.chunks:
+            nest = with_next_tile(b, nest, plan, list(generic.op.attributes[marks.READ_AHEAD]))
         blocks = BlockEmitter(b, plan, streams)
         if has_first_values and plan.cuts_a_reduction(nest):
             # The accumulators pass through memory, so that is where they have to start.
@@ -111,11 +102,11 @@ def load_awkward_inputs(generic: Generic) -> None:
     for operand in generic.inputs:
         kinds = {(s.panel, *s.coefficients) for s in operand.subscripts if not s.is_linear}
         if any(min([s.offset, *s.coefficients.values()]) < 0 for s in operand.subscripts):
-            load_in_body(generic, operand)
+            generic.load_in_body(operand)
         elif len(kinds) == 1 and _is_packed(generic, operand) and panel in (None, kinds):
             panel = kinds
         elif kinds:
-            load_in_body(generic, operand)
+            generic.load_in_body(operand)
 
 
 def _is_packed(generic: Generic, operand: Operand) -> bool:

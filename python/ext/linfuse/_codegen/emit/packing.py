@@ -13,7 +13,7 @@ from linfuse._codegen.plan.nest import Nest, with_item
 from linfuse._codegen.plan.plan import Plan, dense_loop
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
-from linfuse._ir.generic import storage_bytes
+from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 
 _WIDEST_TRANSPOSE = 16  # A square of more lanes does not fit the registers.
@@ -47,7 +47,7 @@ def for_each_chunk(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], N
 def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Value, Access]:
     source = nest.inputs[position]
     assert isinstance(source, Access)
-    element_bytes = storage_bytes(source.element)
+    each = element_bytes(source.element)
     strides: list[Index] = [0] * len(nest.extents)
     size = 1
     for loop in (plan.lane_loop, *(n for n in reversed(plan.order) if n != plan.lane_loop)):
@@ -56,8 +56,8 @@ def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Val
             size *= max(1, min(plan.chunks[loop], nest.extents[loop].bound or plan.chunks[loop]))
         if loop == plan.lane_loop:
             size += -size % plan.lanes
-            size += plan.lanes if size * element_bytes % _ALIASING_BYTES == 0 else 0
-    of = ir.MemRefType.get([size * element_bytes], emit.integer_type(8))
+            size += plan.lanes if size * each % _ALIASING_BYTES == 0 else 0
+    of = ir.MemRefType.get([size * each], emit.integer_type(8))
     buffer = emit.op(
         "memref.alloc",
         of,
@@ -90,7 +90,7 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
             here, there = read.along(b, lane_loop, start), write.along(b, lane_loop, start)
             if across is not None:
                 length = nest.extents[across]
-                is_short = length.typical * storage_bytes(source.element) < cost.LONG_RUN_BYTES
+                is_short = length.typical * element_bytes(source.element) < cost.LONG_RUN_BYTES
                 prefetches = is_short and position in nest.uncached
                 _transpose(b, here, there, (lane_loop, across), length, count, side, prefetches)
                 return []

@@ -12,7 +12,7 @@ from linfuse._codegen.emit.builder import Builder, Index, equals
 from linfuse._codegen.emit.memory import Access
 from linfuse._codegen.plan.nest import Nest
 from linfuse._codegen.plan.plan import Plan, distance, run_of
-from linfuse._ir.generic import storage_bytes
+from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 
 # About what a core reads while one line arrives from memory.
@@ -35,7 +35,7 @@ def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
     lane, run = plan.lane_loop, run_of(nest, plan)
 
     def ahead(access: Access) -> Access:
-        size = storage_bytes(access.element)
+        size = element_bytes(access.element)
         others = [loop for loop in nest.loops if loop != lane and access.depends_on(loop)]
         down = min(others, key=lambda loop: distance(access.strides[loop]), default=None)
         is_long = run * size >= cost.LONG_RUN_BYTES
@@ -87,7 +87,7 @@ def request_results(b: Builder, corner: Nest, plan: Plan) -> None:
 
 def request_line(b: Builder, access: Access, is_imminent: bool = False) -> None:
     """Of the vectors that share a line, one asks."""
-    if access.offset * storage_bytes(access.element) % cost.LINE_BYTES == 0:
+    if access.offset * element_bytes(access.element) % cost.LINE_BYTES == 0:
         memory.prefetch(b, access, is_imminent)
 
 
@@ -125,7 +125,7 @@ def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
     term, lane = plan.order[-1], plan.lane_loop
     width = min(here.extents[lane].typical, plan.blocks[lane])
     for factor in here.upcoming:
-        line = max(1, cost.LINE_BYTES // storage_bytes(factor.element))
+        line = max(1, cost.LINE_BYTES // element_bytes(factor.element))
         (run, length), (across, count) = sorted(
             [(lane, width), (term, STEPS)], key=lambda pair: distance(factor.strides[pair[0]])
         )

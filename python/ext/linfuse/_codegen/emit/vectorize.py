@@ -11,8 +11,8 @@ from mlir import ir
 from linfuse._codegen.emit import memory
 from linfuse._codegen.emit.builder import Builder, Index
 from linfuse._codegen.emit.memory import Lanes
-from linfuse._ir import emit
-from linfuse._ir.body import PAIR_PRODUCT, Body, Instruction, Region, Steps
+from linfuse._ir import emit, marks
+from linfuse._ir.body import Body, Instruction, Region, Steps
 from linfuse._ir.emit import Values
 
 _DIVISIONS = {
@@ -72,7 +72,7 @@ class _Evaluation:
 
     def run(self, instruction: Instruction, lanes: Lanes) -> Values:
         b = self.b
-        if instruction.name == PAIR_PRODUCT:
+        if instruction.name == marks.PAIR_PRODUCT:
             return [self.pair_product(instruction)]
         match instruction.name:
             case "linalg.index":

@@ -18,7 +18,7 @@ from linfuse._codegen.plan.plan import (
     reuse_of,
     streamed_by,
 )
-from linfuse._ir.generic import storage_bytes
+from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 from linfuse._target.target import Target
 
@@ -42,7 +42,7 @@ def with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
 
 
 def _bytes(nest: Nest, access: Access) -> int:
-    return nest.points(loops_of(nest, access)) * storage_bytes(access.element)
+    return nest.points(loops_of(nest, access)) * element_bytes(access.element)
 
 
 def _is_large(nest: Nest, access: Access, target: Target) -> bool:
@@ -82,7 +82,7 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
         and nest.extents[lane_loop].typical >= 4 * width
     )
     room = target.l1_bytes * 3 // 4 if goes_across else cost.staging_bytes(target)
-    room //= sum(storage_bytes(access.element) for access in held)
+    room //= sum(element_bytes(access.element) for access in held)
     room = max(1, room // max(min(width, nest.extents[lane_loop].typical), plan.lanes))
     across = {dense_loop(nest, access) for access in held}
     sizes = {lane_loop: width}
@@ -112,7 +112,7 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
         plan,
         chunks=chunks,
         reused=nest.inputs.index(streamed),
-        has_long_panel=panel * storage_bytes(streamed.element) > target.l1_bytes,
+        has_long_panel=panel * element_bytes(streamed.element) > target.l1_bytes,
         passing=passing,
     )
 

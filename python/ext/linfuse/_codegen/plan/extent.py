@@ -7,7 +7,9 @@ from mlir import ir
 
 from linfuse._codegen.emit.builder import Builder, Index
 from linfuse._ir.emit import Values
-from linfuse._ir.generic import ASSUMED_SIZE, shape_of, subscripts
+from linfuse._ir.generic import ASSUMED_SIZE
+from linfuse._ir.subscripts import subscripts
+from linfuse._ir.types import shape_of
 
 
 @dataclass(frozen=True)

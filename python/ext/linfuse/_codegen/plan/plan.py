@@ -6,7 +6,7 @@ from linfuse._codegen.emit.builder import Index, equals
 from linfuse._codegen.emit.memory import Access
 from linfuse._codegen.plan.nest import Nest
 from linfuse._ir.body import Steps
-from linfuse._ir.generic import storage_bytes
+from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 
 # A larger block only makes the compile slower.
@@ -86,7 +86,7 @@ def writes_whole_lines(nest: Nest, plan: Plan) -> bool:
     run = run_of(nest, plan)
 
     def fills(output: Access) -> bool:
-        size = storage_bytes(output.element)
+        size = element_bytes(output.element)
         jumps = [output.strides[loop] for loop in nest.loops if loop != plan.lane_loop]
         rows_adjoin = any(equals(jump, run) for jump in jumps)
         unit = plan.lanes * size if rows_adjoin else cost.LINE_BYTES

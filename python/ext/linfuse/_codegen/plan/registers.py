@@ -27,7 +27,7 @@ from linfuse._codegen.plan.plan import (
     reuse_of,
     streamed_by,
 )
-from linfuse._ir.generic import storage_bytes
+from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 from linfuse._target.target import Target
 
@@ -78,7 +78,7 @@ def _should_stage(nest: Nest, position: int, lane_loop: int, target: Target) -> 
     if nest.reduces[lane_loop] or reuse_of(nest, access) < PACKING_REUSE:
         return False
     # Rows that lie far apart compete for a few cache sets, and cross a page each.
-    size = storage_bytes(access.element)
+    size = element_bytes(access.element)
     span = size * sum(
         distance(access.strides[n]) * (nest.extents[n].typical - 1) for n in reductions
     )
@@ -97,7 +97,7 @@ def _blocks(
         yield {lane_loop: lanes * min(needed, vectors) or lanes}
         return
     each = sum(
-        max(1, storage_bytes(nest.outputs[n].element) // nest.body.lane_bytes)
+        max(1, element_bytes(nest.outputs[n].element) // nest.body.lane_bytes)
         for n in nest.combiners
     )
     spare = target.vector_registers - min(size - 1, target.vector_registers // 2)
@@ -195,7 +195,7 @@ def _crowding(access: Access, shape: dict[int, int], target: Target) -> float:
     """The slowdown if a block's rows of `access` fall into the same sets of the first cache."""
     for loop, rows in shape.items():
         stride = access.strides[loop]
-        apart = stride * storage_bytes(access.element) if isinstance(stride, int) else _WAY_BYTES
+        apart = stride * element_bytes(access.element) if isinstance(stride, int) else _WAY_BYTES
         if apart and rows * gcd(apart, _WAY_BYTES) > target.l1_bytes * 3 // 4:
             return cost.CROWDED_SETS
     return 1
@@ -205,7 +205,7 @@ def _walks_a_column(nest: Nest, access: Access, reductions: list[int]) -> bool:
     """Whether the terms of a long sum lie so far apart that few share a page."""
     loops = [loop for loop in reductions if access.depends_on(loop)]
     nearest = min((distance(access.strides[loop]) for loop in loops), default=0)
-    return nearest * storage_bytes(access.element) >= _WAY_BYTES // 4 and nest.points(loops) > 128
+    return nearest * element_bytes(access.element) >= _WAY_BYTES // 4 and nest.points(loops) > 128
 
 
 def _staging_cycles(nest: Nest, plan: Plan, position: int) -> float:

@@ -5,9 +5,9 @@ from math import prod
 from mlir import ir
 
 from linfuse._ir import ops
-from linfuse._ir.generic import shape_of
 from linfuse._ir.shapes import polynomial
 from linfuse._ir.shapes.sizes import Sizes
+from linfuse._ir.types import shape_of
 
 USUAL_SIZE = 128
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import tensor
 
-from linfuse._ir import draft, emit, ops
+from linfuse._ir.generic import emit, fill_value, ops
 from linfuse._ir.shapes.polynomial import Shape, Size, product
 from linfuse._ir.shapes.sizes import Sizes
 
@@ -28,11 +28,11 @@ def empty(sizes: Sizes, shape: Shape, element: ir.Type) -> ir.Value:
 
 def is_uniform(value: ir.Value) -> bool:
     """Whether `value` is empty or a fill, and so as cheap to make again as to reshape."""
-    return ops.producer(value, "tensor.empty") is not None or draft.fill_value(value) is not None
+    return ops.producer(value, "tensor.empty") is not None or fill_value(value) is not None
 
 
 def uniform_like(sizes: Sizes, value: ir.Value, shape: Shape) -> ir.Value:
-    blank, scalar = empty(sizes, shape, value.type.element_type), draft.fill_value(value)
+    blank, scalar = empty(sizes, shape, value.type.element_type), fill_value(value)
     return blank if scalar is None else sizes.record(emit.fill(blank, scalar), shape)
 
 

@@ -4,8 +4,8 @@ from mlir import ir
 
 from linfuse._errors import SourceError
 from linfuse._ir import ops
-from linfuse._ir.generic import bytes_of
 from linfuse._ir.slots import slot_of
+from linfuse._ir.types import bytes_of
 
 # A result may be this much larger than its operands, as a padded one is, and still be kept.
 _MOST_GROWTH = 4

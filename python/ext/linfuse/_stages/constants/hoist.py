@@ -8,8 +8,8 @@ from mlir import ir
 from linfuse import _native
 from linfuse._errors import SourceError
 from linfuse._ir import emit, marks, ops
-from linfuse._ir.generic import storage_bytes
 from linfuse._ir.slots import slot_of
+from linfuse._ir.types import element_bytes
 from linfuse._runtime.image import INITIALIZER, MAIN
 from linfuse._stages.constants.analysis import Constants, has_dtypes
 
@@ -91,7 +91,7 @@ class Weights:
         if key not in self._arrays:
             self._arrays[key] = _native.take_bytes(elements)
         array = self._arrays[key]
-        needed = prod(elements.type.shape) * storage_bytes(elements.type.element_type)
+        needed = prod(elements.type.shape) * element_bytes(elements.type.element_type)
         if array is None or array.size != needed:
             found = "no data" if array is None else f"{array.size} bytes"
             raise SourceError(

@@ -11,7 +11,6 @@ from mlir.dialects import arith
 
 from linfuse._ir import emit, marks
 from linfuse._ir.contraction import PRODUCT, Weighted, readings_of
-from linfuse._ir.generic import set_operand
 from linfuse._stages.constants.analysis import Constants
 from linfuse._target import cost
 from linfuse._target.target import Target
@@ -90,4 +89,4 @@ def _pack(reading: Weighted, within: list[int], width: int) -> None:
     indices = [ir.AffineDimExpr.get(n) for n in loops]
     indices[panel_dim] = ir.AffineExpr.get_floor_div(indices[panel_dim], width)
     indices[within_dim] %= width
-    set_operand(generic, weights, packed, indices)
+    generic.set_operand(weights, packed, indices)

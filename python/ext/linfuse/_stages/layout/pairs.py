@@ -8,7 +8,6 @@ from mlir import ir
 from mlir.dialects import arith
 
 from linfuse._ir import emit, marks, ops
-from linfuse._ir.body import PAIR_PRODUCT
 from linfuse._ir.contraction import PRODUCT
 from linfuse._ir.generic import Generic, Operand
 from linfuse._target.target import Target
@@ -29,10 +28,10 @@ def pair_terms(module: ir.Module) -> None:
             terms = generic.points([loop])
             with ir.InsertionPoint(found.op), found.op.location:
                 inputs = [
-                    (_paired(factor, loop, terms, extension), factor.indexing.results)
+                    (_paired(factor, loop, terms, extension), factor.indices)
                     for factor, extension in zip(generic.inputs, extensions, strict=True)
                 ]
-                init = generic.inits[0].value, generic.inits[0].indexing.results
+                init = generic.inits[0].value, generic.inits[0].indices
                 ops.replace(found.op, emit.generic(inputs, init, generic.reduces, _add_products))
 
 
@@ -106,5 +105,5 @@ def _add_products(first: ir.Value, second: ir.Value, total: ir.Value) -> ir.Valu
     high = arith.muli(*(arith.shrsi(pair, half) for pair in (first, second)))
     low = arith.muli(*(arith.shrsi(arith.shli(pair, half), half) for pair in (first, second)))
     return arith.addi(
-        total, emit.apply("arith.addi", high, low, **{PAIR_PRODUCT: ir.UnitAttr.get()})
+        total, emit.apply("arith.addi", high, low, **{marks.PAIR_PRODUCT: ir.UnitAttr.get()})
     )

@@ -8,7 +8,7 @@ from mlir import ir
 
 from linfuse._ir import marks
 from linfuse._ir.contraction import PRODUCT
-from linfuse._ir.generic import Generic, Operand, set_operand
+from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.transposes import transposed
 
 # Below any of these, the copy costs more than it saves.
@@ -26,8 +26,8 @@ def store_factors_by_rows(module: ir.Module) -> None:
             loops = [subscript.loop or 0 for subscript in factor.subscripts]
             order = sorted(range(len(loops)), key=lambda dim: generic.reduces[loops[dim]])
             with ir.InsertionPoint(found.op), found.op.location:
-                indices = [factor.indexing.results[dim] for dim in order]
-                set_operand(generic, factor, transposed(factor.value, order), indices)
+                indices = [factor.indices[dim] for dim in order]
+                generic.set_operand(factor, transposed(factor.value, order), indices)
 
 
 def _is_by_columns(generic: Generic, factor: Operand) -> bool:

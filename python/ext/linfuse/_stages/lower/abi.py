@@ -6,11 +6,7 @@ from mlir import ir
 from mlir.dialects import func, memref
 
 from linfuse._ir import emit, ops
-
-# On a `cf.assert` in a task: the word of the closure that points to its message.
-MESSAGE_WORD_ATTRIBUTE = "linfuse.message_word"
-# On a function that runs a range of one kernel's tiles.
-TASK_ATTRIBUTE = "linfuse.task"
+from linfuse._ir.types import element_bytes
 
 _RUNTIME_FUNCTIONS = {
     "linfuse_allocate": "(i64, !llvm.ptr) -> !llvm.ptr",
@@ -103,22 +99,6 @@ class Words:
         address = advance(self.pointer, self.position, _word_type())
         self.position += 2 if element_bytes(of) > 8 else 1
         return address
-
-
-def element_bytes(of: ir.Type) -> int:
-    """The distance between two elements of a buffer: their size, up to a power of two."""
-    if isinstance(of, ir.ComplexType):
-        return 2 * element_bytes(of.element_type)
-    if isinstance(of, ir.VectorType):
-        size = element_bytes(of.element_type) << ((of.shape or [1])[-1] - 1).bit_length()
-        for rows in of.shape[:-1]:
-            size *= rows
-        return size
-    if isinstance(of, ir.IntegerType | ir.FloatType):
-        return 1 << ((of.width - 1) // 8).bit_length()
-    if isinstance(of, ir.MemRefType):
-        return 8 * (3 + 2 * of.rank)
-    return 16 if isinstance(of, ir.UnrankedMemRefType) else 8
 
 
 def word(number: int) -> ir.Value:

@@ -3,6 +3,7 @@
 from mlir import ir
 
 from linfuse._ir import emit, marks, ops
+from linfuse._ir.types import element_bytes
 from linfuse._runtime.image import INITIALIZER, MAIN
 from linfuse._stages.lower import abi
 
@@ -26,7 +27,7 @@ def _set_aside_names(module: ir.Module) -> None:
         kind = op.operation.name
         if kind == "memref.global" or (kind == "func.func" and op.regions[0].blocks):
             name = op.attributes["sym_name"].value
-            if name not in (MAIN, INITIALIZER) and abi.TASK_ATTRIBUTE not in op.attributes:
+            if name not in (MAIN, INITIALIZER) and marks.TASK not in op.attributes:
                 ir.SymbolTable.replace_all_symbol_uses(name, f"program.{name}", module.operation)
                 ir.SymbolTable.set_symbol_name(op, f"program.{name}")
 
@@ -82,7 +83,7 @@ def _read_argument(record: abi.Words, of: ir.Type, own: dict[str, ir.Attribute])
         return abi.contiguous_buffer_at(pointer, of, read_dynamic(fields[: of.rank]))
     if offset is None:
         return abi.buffer_at(pointer, of, [emit.index(0), *read_dynamic(fields)])
-    base = abi.advance(pointer, -offset * abi.element_bytes(of.element_type), emit.integer_type(8))
+    base = abi.advance(pointer, -offset * element_bytes(of.element_type), emit.integer_type(8))
     return abi.buffer_at(base, of, read_dynamic(fields))
 
 

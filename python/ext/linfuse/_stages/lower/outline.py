@@ -52,7 +52,7 @@ class _Outliner:
         """Replace `kernel` by a call, and return the number of words in its closure."""
         i64 = emit.integer_type(64)
         task = func.FuncOp("task", ([closure.type, i64, i64], []), visibility="private", ip=False)
-        task.attributes[abi.TASK_ATTRIBUTE] = ir.UnitAttr.get()
+        task.attributes[marks.TASK] = ir.UnitAttr.get()
         task.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
         block = task.add_entry_block()
         with ir.InsertionPoint(kernel):
@@ -93,7 +93,7 @@ class _Outliner:
         for number, assertion in enumerate(assertions):
             assertion.attributes["msg"] = ir.StringAttr.get("")
             word = ir.IntegerAttr.get(emit.integer_type(64), number)
-            assertion.attributes[abi.MESSAGE_WORD_ATTRIBUTE] = word
+            assertion.attributes[marks.MESSAGE_WORD] = word
 
         text = task.operation.get_asm(print_generic_op_form=True, use_local_scope=True)
         if text in self.tasks:

@@ -6,7 +6,8 @@ from math import prod
 from mlir import ir
 from mlir.dialects import arith, cf
 
-from linfuse._ir import emit, ops
+from linfuse._ir import emit, marks, ops
+from linfuse._ir.types import element_bytes
 from linfuse._stages.lower import abi
 
 # A task keeps a temporary of up to this size on its stack, while the total stays modest for
@@ -48,9 +49,9 @@ def _lower_assertion(assertion: ir.OpView, runtime: abi.Runtime) -> None:
     with ir.InsertionPoint(passed):
         emit.effect("scf.yield")
     with ir.InsertionPoint(failed):
-        if abi.MESSAGE_WORD_ATTRIBUTE in assertion.attributes:
+        if marks.MESSAGE_WORD in assertion.attributes:
             closure = ops.body_of(ops.enclosing_function(assertion)).arguments[0]
-            word = assertion.attributes[abi.MESSAGE_WORD_ATTRIBUTE].value
+            word = assertion.attributes[marks.MESSAGE_WORD].value
             message = abi.Words(closure, word).read(emit.pointer_type())
         else:
             message = runtime.text(abi.fault_message(assertion))
@@ -65,7 +66,7 @@ def _static_bytes(of: ir.MemRefType) -> int:
     elements = prod(size for size in sizes if size is not None)
     if elements and None not in fields:  # A layout may leave gaps.
         elements = 1 + sum((size - 1) * step for size, step in zip(of.shape, strides, strict=True))
-    return ((offset or 0) + elements) * abi.element_bytes(of.element_type)
+    return ((offset or 0) + elements) * element_bytes(of.element_type)
 
 
 def _place_on_stack(alloc: ir.OpView, stack_bytes: Counter[ir.Operation]) -> ir.Value | None:
@@ -81,7 +82,7 @@ def _place_on_stack(alloc: ir.OpView, stack_bytes: Counter[ir.Operation]) -> ir.
         for use in alloc.result.uses
     )
     has_room = stack_bytes[function] + size <= _STACK_TOTAL_BYTES
-    if not (abi.TASK_ATTRIBUTE in function.attributes and is_freed_here and has_room):
+    if not (marks.TASK in function.attributes and is_freed_here and has_room):
         return None
     stack_bytes[function] += size
     return abi.stack_memory(function, size)

@@ -13,8 +13,7 @@ from mlir import ir
 
 from linfuse._ir import ops
 from linfuse._ir.contraction import PRODUCT, readings_of
-from linfuse._ir.draft import Draft, Operand, generics
-from linfuse._ir.generic import Generic
+from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.transposes import transposed
 from linfuse._target.target import Target
 
@@ -31,12 +30,13 @@ def put_channels_last(module: ir.Module) -> None:
             continue
         # For each copy that turns a tensor back: that tensor, and the dimension that is its last.
         turned: dict[ir.Value, tuple[ir.Value, int]] = {}
-        for draft in generics(function):
-            generic = Generic(draft.op)
+        for op in ops.find(function, ["linalg.generic"]):
+            if not (generic := Generic.editable(op)):
+                continue
             followed = _inherited(generic, turned)
-            loop = _own_channels(draft.op, bool(followed), vector_bytes)
-            with ir.InsertionPoint(draft.op), draft.op.location:
-                _turn_results(draft, [*loop, *followed][:1], turned)
+            loop = _own_channels(generic.op, bool(followed), vector_bytes)
+            with ir.InsertionPoint(generic.op), generic.op.location:
+                _turn_results(generic, [*loop, *followed][:1], turned)
 
 
 def _own_channels(op: ir.Operation, follows: bool, vector_bytes: int) -> list[int]:
@@ -74,29 +74,27 @@ def _inherited(generic: Generic, turned: dict[ir.Value, tuple[ir.Value, int]]) -
 
 
 def _turn_results(
-    draft: Draft, loops: list[int], turned: dict[ir.Value, tuple[ir.Value, int]]
+    generic: Generic, loops: list[int], turned: dict[ir.Value, tuple[ir.Value, int]]
 ) -> None:
     """Make the dimension that the one of `loops` indexes the last, in each result that has it."""
     dims = {
-        number: init.loops.index(loop)
+        number: init.dim_loops.index(loop)
         for loop in loops
-        for number, init in enumerate(draft.inits)
-        if loop in init.loops[:-1]
+        for number, init in enumerate(generic.inits)
+        if loop in init.dim_loops[:-1]
     }
     if not dims:
         return
-    for operand, value in zip(draft.operands, draft.op.operands, strict=True):
-        operand.value = value  # Turning its producer has replaced it.
     orders = {}
     for number, dim in dims.items():
-        init = draft.inits[number]
+        init = generic.inits[number]
         orders[number] = order = [n for n in range(len(init.indices)) if n != dim] + [dim]
-        draft.inits[number] = Operand(
+        generic.inits[number] = Operand(
             transposed(init.value, order), [init.indices[n] for n in order]
         )
-    results = list(draft.rebuild().results)
+    results = list(generic.rebuild().results)
     for number, order in orders.items():
         back = transposed(results[number], [order.index(n) for n in range(len(order))])
         turned[back] = results[number], dims[number]
         results[number] = back
-    ops.replace(draft.op, *results)
+    ops.replace(generic.op, *results)

@@ -7,8 +7,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from linfuse._ir import emit, ops
-from linfuse._ir.draft import Draft, fill_value
-from linfuse._ir.generic import Generic
+from linfuse._ir.generic import Generic, fill_value
 from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.sizes import Sizes
 from linfuse._stages.normalize.slices import ranges_of
@@ -46,7 +45,7 @@ def _is_only_read(value: ir.Value, block: ir.Block) -> bool:
         if user.name in reshapes.RESHAPES:
             return _is_only_read(user.result, block)
         is_input = operand < len(user.operands) - len(user.results)
-        return is_input and user.block == block and Draft.of(user) is not None
+        return is_input and user.block == block and Generic.editable(user) is not None
 
     uses = [(use.owner.operation, use.operand_number) for use in value.uses]
     return ops.is_plain_tensor(value) and all(reads(*use) for use in uses)
@@ -135,16 +134,15 @@ class _Assembler:
 
 def _is_worth_absorbing(op: ir.Operation) -> bool:
     """Whether `op` is a map whose inputs run as its result does, and need be whole anyway."""
-    if len(op.results) != 1 or not (draft := Draft.of(op)):
+    if len(op.results) != 1 or not (generic := Generic.editable(op)):
         return False
-    generic = Generic(op)
     (init,) = generic.inits
-    loops = [[subscript.loop for subscript in operand.subscripts] for operand in generic.inputs]
+    loops = [operand.dim_loops for operand in generic.inputs]
     return (
-        [subscript.loop for subscript in init.subscripts] == list(generic.loops)
+        init.dim_loops == list(generic.loops)
         and not init.is_read
         and all(own == [n for n in generic.loops if n in own] for own in loops)
         and all(ops.is_plain_tensor(operand.value) for operand in generic.inputs)
-        and draft.runs_anywhere
+        and generic.runs_anywhere
         and sum(bool(ops.producer(o.value, "linalg.generic")) for o in generic.inputs) <= 1
     )

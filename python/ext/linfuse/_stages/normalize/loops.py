@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from linfuse._ir import emit, ops
-from linfuse._ir.draft import Draft, Operand, fill_value, generics
+from linfuse._ir.generic import Generic, Operand, fill_value, generics
 from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.polynomial import Shape, Size, product
 from linfuse._ir.shapes.sizes import Sizes
@@ -36,7 +36,7 @@ class _Dimension:
 
 @dataclass
 class _Nest:
-    generic: Draft
+    generic: Generic
     loops: list[Axis]
     operands: list[list[_Dimension]]
 
@@ -63,7 +63,7 @@ def absorb_reshapes(module: ir.Module) -> None:
         ops.erase([nest.generic.op for nest in nests if _rewrite(nest, sizes)])
 
 
-def _describe(generic: Draft, sizes: Sizes) -> _Nest | None:
+def _describe(generic: Generic, sizes: Sizes) -> _Nest | None:
     """The axes of an op, unless it cannot do without its unit loops."""
     loops = [Axis(size) for size in generic.loop_sizes(sizes)]
     zero = ir.AffineConstantExpr.get(0)
@@ -140,10 +140,11 @@ def _rewrite(nest: _Nest, sizes: Sizes) -> bool:
             return False
         if not same_loops:
             _renumber_indices(generic.body, new_loops, factors, sizes)
-        inputs, inits = operands[: len(generic.inputs)], operands[len(generic.inputs) :]
-        reduces = [kind for kind, s in zip(generic.reduces, factors, strict=True) for _ in s]
-        built = Draft(op, inputs, inits, reduces).rebuild()
-        for old, new, init in zip(op.results, built.results, inits, strict=True):
+        count = len(generic.inputs)
+        generic.inputs, generic.inits = operands[:count], operands[count:]
+        generic.reduces = [r for r, s in zip(generic.reduces, factors, strict=True) for _ in s]
+        built = generic.rebuild()
+        for old, new, init in zip(op.results, built.results, generic.inits, strict=True):
             reshapes.replace(sizes, old, sizes.record(new, sizes.shape(init.value)))
     return True
 

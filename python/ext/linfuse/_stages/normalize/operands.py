@@ -3,7 +3,7 @@
 from mlir import ir
 
 from linfuse._ir import emit, ops
-from linfuse._ir.draft import Draft, Operand, fill_value
+from linfuse._ir.generic import Generic, Operand, fill_value
 from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.sizes import Sizes
 
@@ -12,14 +12,14 @@ def simplify_operands(module: ir.Module) -> None:
     for function in ops.functions(module):
         sizes, replaced = Sizes(function), []
         for op in ops.find(function, ["linalg.generic"]):
-            if generic := Draft.of(op):
+            if generic := Generic.editable(op):
                 with ir.InsertionPoint(op), op.location:
                     if _simplify(generic, sizes):
                         replaced.append(op)
         ops.erase(replaced)
 
 
-def _simplify(generic: Draft, sizes: Sizes) -> bool:
+def _simplify(generic: Generic, sizes: Sizes) -> bool:
     """Returns whether another op has taken the place of `generic`."""
     before = [operand.value for operand in generic.operands]
     results = _drop_dead_results(generic)
@@ -32,14 +32,14 @@ def _simplify(generic: Draft, sizes: Sizes) -> bool:
     return True
 
 
-def _drop_dead_results(generic: Draft) -> list[ir.Value]:
+def _drop_dead_results(generic: Generic) -> list[ir.Value]:
     """Drop the results that nothing depends on, such as the position of a maximum.
 
     Returns the others.
     """
     results = list(generic.op.results)
     for position in reversed(range(len(results))):
-        argument = generic.init_argument(position)
+        argument = generic.inits[position].argument
         if len(results) == 1 or ops.is_used(results[position]):
             continue
         if not _is_redundant(generic, generic.inits[position]):
@@ -59,7 +59,7 @@ def _drop_dead_results(generic: Draft) -> list[ir.Value]:
     return results
 
 
-def _feeds_only(argument: ir.Value, generic: Draft, position: int) -> bool:
+def _feeds_only(argument: ir.Value, generic: Generic, position: int) -> bool:
     """Whether `argument` affects nothing but the value that is yielded at `position`."""
     terminator = generic.terminator
     reached = {argument}
@@ -76,26 +76,28 @@ def _feeds_only(argument: ir.Value, generic: Draft, position: int) -> bool:
     return True
 
 
-def _is_redundant(generic: Draft, operand: Operand) -> bool:
+def _is_redundant(generic: Generic, operand: Operand) -> bool:
     """Whether the other operands give the sizes of all the loops."""
-    others = {loop for other in generic.operands if other is not operand for loop in other.loops}
+    others = {
+        loop for other in generic.operands if other is not operand for loop in other.dim_loops
+    }
     return others.issuperset(range(len(generic.reduces)))
 
 
-def _simplify_inits(generic: Draft, sizes: Sizes) -> None:
+def _simplify_inits(generic: Generic, sizes: Sizes) -> None:
     """Start each result that is written once and in full from an empty tensor.
 
     If the body reads such an init, it becomes an input, which fusion can follow.
     """
-    for position, init in enumerate(generic.inits):
+    for init in generic.inits:
         value = init.value
         if ops.producer(value, "tensor.empty") or _is_carried(value):
             continue
         shape, element = sizes.shape(value), value.type.element_type
         if _writes_each_once(generic, init, sizes):
-            if ops.is_used(generic.init_argument(position)):
+            if ops.is_used(init.argument):
                 added = generic.add_input(Operand(value, init.indices))
-                generic.init_argument(position).replace_all_uses_with(added)
+                init.argument.replace_all_uses_with(added)
             start = reshapes.empty(sizes, shape, element)
         elif ops.producer(value, "linalg.generic") is None and (scalar := _scalar(value, sizes)):
             start = sizes.record(emit.fill(reshapes.empty(sizes, shape, element), scalar), shape)
@@ -109,17 +111,17 @@ def _is_carried(value: ir.Value) -> bool:
     return isinstance(value.owner, ir.Block) and value.owner.owner.operation.name != "func.func"
 
 
-def _writes_each_once(generic: Draft, init: Operand, sizes: Sizes) -> bool:
+def _writes_each_once(generic: Generic, init: Operand, sizes: Sizes) -> bool:
     loop_sizes = generic.loop_sizes(sizes)
     loops = [loop for loop, size in enumerate(loop_sizes) if size != 1]
-    dimensions = zip(init.loops, sizes.shape(init.value), strict=True)
+    dimensions = zip(init.dim_loops, sizes.shape(init.value), strict=True)
     written = [loop for loop, size in dimensions if size != 1]
     if len(written) != len(loops) or set(written) != set(loops):
         return False
     return all(not generic.reduces[loop] for loop in loops)
 
 
-def _simplify_inputs(generic: Draft, sizes: Sizes) -> None:
+def _simplify_inputs(generic: Generic, sizes: Sizes) -> None:
     """Use uniform inputs as scalars, merge equal inputs, and drop those that are not read."""
     arguments = list(generic.body.arguments)
     first: dict[tuple[ir.Value, tuple[ir.AffineExpr, ...]], ir.Value] = {}

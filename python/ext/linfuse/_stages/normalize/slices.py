@@ -8,7 +8,7 @@ from mlir import ir
 from mlir.dialects import tensor
 
 from linfuse._ir import ops
-from linfuse._ir.draft import Draft, Operand
+from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.polynomial import Shape, Size
 from linfuse._ir.shapes.sizes import Sizes
@@ -128,15 +128,15 @@ def slice_early(module: ir.Module) -> None:
         ops.erase(replaced)
 
 
-def _sliceable_producer(slice_op: ir.Operation) -> Draft | None:
+def _sliceable_producer(slice_op: ir.Operation) -> Generic | None:
     source = slice_op.operands[0]
     op = ops.producer(source, "linalg.generic")
-    generic = op and Draft.of(op)
+    generic = op and Generic.editable(op)
     if not generic or len(generic.inits) != 1 or generic.op.block != slice_op.block:
         return None
     if any(use.owner.operation != slice_op and _is_live(use.owner) for use in source.uses):
         return None
-    if any(None in o.loops or len(set(o.loops)) < len(o.loops) for o in generic.operands):
+    if not all(operand.is_projection for operand in generic.operands):
         return None
     return generic if generic.runs_anywhere else None
 
@@ -146,16 +146,18 @@ def _is_live(user: ir.OpView) -> bool:
     return user.operation.name != "linalg.generic" or len(user.regions[0].blocks) > 0
 
 
-def _slice_operands(sizes: Sizes, generic: Draft, slice_op: ir.Operation) -> list[ir.Operation]:
+def _slice_operands(sizes: Sizes, generic: Generic, slice_op: ir.Operation) -> list[ir.Operation]:
     """Replace a slice of `generic` with a generic on slices, and return those."""
-    taken = dict(zip(generic.inits[0].loops, ranges_of(sizes, slice_op), strict=True))
+    taken = dict(zip(generic.inits[0].dim_loops, ranges_of(sizes, slice_op), strict=True))
     new_slices = []
 
     def part_of(operand: Operand) -> Operand:
         if not operand.indices:
             return operand
         entire = [_Range(0, size, 1) for size in sizes.shape(operand.value)]
-        ranges = [taken.get(loop, other) for loop, other in zip(operand.loops, entire, strict=True)]
+        ranges = [
+            taken.get(loop, other) for loop, other in zip(operand.dim_loops, entire, strict=True)
+        ]
         shape = tuple(taken.size for taken in ranges)
         if ranges == entire:
             return operand

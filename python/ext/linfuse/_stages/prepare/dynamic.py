@@ -4,7 +4,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from linfuse._ir import ops
-from linfuse._ir.draft import Draft, Operand
+from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.shapes.polynomial import Size
 from linfuse._ir.shapes.sizes import Sizes
 
@@ -55,7 +55,7 @@ def expose_inputs(module: ir.Module) -> None:
             continue
         sizes, replaced = Sizes(function), []
         for op in parents:
-            if (generic := Draft.of(op)) and _add_inputs(generic, sizes):
+            if (generic := Generic.editable(op)) and _add_inputs(generic, sizes):
                 with ir.InsertionPoint(op), op.location:
                     for old, new in zip(op.results, generic.rebuild().results, strict=True):
                         old.replace_all_uses_with(sizes.record(new, sizes.shape(old)))
@@ -63,7 +63,7 @@ def expose_inputs(module: ir.Module) -> None:
         ops.erase(replaced)
 
 
-def _add_inputs(generic: Draft, sizes: Sizes) -> bool:
+def _add_inputs(generic: Generic, sizes: Sizes) -> bool:
     count, loop_sizes = len(generic.inputs), generic.loop_sizes(sizes)
     for op in [view.operation for view in generic.body.operations if view.name == "tensor.extract"]:
         source, *indices = op.operands
@@ -73,7 +73,7 @@ def _add_inputs(generic: Draft, sizes: Sizes) -> bool:
             continue
         pairs = zip(indices, sizes.shape(source), strict=True)
         operand = Operand(source, [_affine_index(*pair, loop_sizes, sizes) for pair in pairs])
-        loops = [loop for loop in operand.loops if loop is not None]
+        loops = [loop for loop in operand.dim_loops if loop is not None]
         if all(index is not None for index in operand.indices) and len(set(loops)) == len(loops):
             op.result.replace_all_uses_with(generic.add_input(operand))
     return len(generic.inputs) > count

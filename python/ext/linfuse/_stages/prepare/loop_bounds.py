@@ -11,7 +11,8 @@ from mlir.dialects import arith
 
 from linfuse._errors import SourceError
 from linfuse._ir import emit, ops
-from linfuse._ir.generic import Generic, Operand, Subscript, load_in_body
+from linfuse._ir.generic import Generic, Operand
+from linfuse._ir.subscripts import Subscript
 
 _Predicate: TypeAlias = arith.CmpIPredicate
 
@@ -51,15 +52,15 @@ def _check(generic: Generic) -> None:
                     _check_each(generic, operand, dim, message)
 
     # Upstream replaces a copy between equal maps by its source, though it may skip elements.
-    has_one_map = len({operand.indexing for operand in generic.operands}) == 1
+    has_one_map = len({tuple(operand.indices) for operand in generic.operands}) == 1
     if generic.op.results and has_one_map and not generic.inits[0].is_projection:
         for operand in generic.inputs:
-            load_in_body(generic, operand)
+            generic.load_in_body(operand)
 
 
 def _is_evident(generic: Generic, operand: Operand, dim: int) -> bool:
     """Whether the static sizes alone show that a subscript is in bounds."""
-    size, reach = operand.shape[dim], _range(operand.indexing.results[dim], generic.extents)
+    size, reach = operand.shape[dim], _range(operand.indices[dim], generic.extents)
     if 0 in generic.extents:
         return True
     if size is None or reach is None:
@@ -120,9 +121,9 @@ def _check_ends(
 
 def _check_each(generic: Generic, operand: Operand, dim: int, message: str) -> None:
     if operand in generic.inputs:
-        return load_in_body(generic, operand)  # A load there gets a guard like any other.
+        return generic.load_in_body(operand)  # A load there gets a guard like any other.
     size = emit.size(operand.value, dim)
     with ir.InsertionPoint.at_block_begin(generic.body):
         loops = [emit.loop_index(loop) for loop in generic.loops]
-        index = emit.affine(operand.indexing.results[dim], loops)
+        index = emit.affine(operand.indices[dim], loops)
         return emit.check(arith.cmpi(_Predicate.ult, index, size), message)

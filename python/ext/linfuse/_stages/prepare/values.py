@@ -117,15 +117,11 @@ class _Converter:
             contents = self._read(load.operands[0])
             with ir.InsertionPoint(load), load.location:
                 ops.replace(load, emit.element(contents, list(load.operands)[1:]))
-        inputs, inits = (
-            [(self._read(operand.value), list(operand.indexing.results)) for operand in part]
-            for part in (generic.inputs, generic.inits)
-        )
-        attributes = {name: generic.op.attributes[name] for name in generic.op.attributes}
-        built = emit.bare_generic(inputs, inits, generic.reduces, attributes)
-        generic.body.append_to(built.regions[0])
-        for init, result in zip(generic.inits, built.results, strict=True):
-            self._write(init.value, result)
+        buffers = [init.value for init in generic.inits]
+        for operand in generic.operands:
+            operand.value = self._read(operand.value)
+        for buffer, result in zip(buffers, generic.rebuild().results, strict=True):
+            self._write(buffer, result)
 
     def _read(self, value: ir.Value) -> ir.Value:
         if not _is_buffer(value):

@@ -3,9 +3,9 @@
 from mlir import ir
 
 from linfuse._ir import marks, ops
-from linfuse._ir.generic import bytes_of
 from linfuse._ir.shapes.reshapes import RESHAPES
 from linfuse._ir.transposes import transposed
+from linfuse._ir.types import bytes_of
 
 # One thread copies less than this before another would have started.
 _LEAST_BYTES = 64 << 10

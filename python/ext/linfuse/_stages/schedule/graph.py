@@ -7,11 +7,12 @@ from math import prod
 from mlir import ir
 
 from linfuse import _native
-from linfuse._codegen.emit.microkernel import SEQUENTIAL, why_scalar_loops
-from linfuse._ir import ops
+from linfuse._codegen.emit.microkernel import why_scalar_loops
+from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
-from linfuse._ir.generic import Generic, Operand, Subscript
+from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.shapes.guesses import Guesses
+from linfuse._ir.subscripts import Subscript
 from linfuse._target import cost
 from linfuse._target.target import Target
 
@@ -38,7 +39,7 @@ class Work:
     lanes: int
     reductions: tuple[int, ...]
     uses: tuple[Use, ...]
-    maps: tuple[ir.AffineMap, ...]
+    maps: tuple[tuple[ir.AffineExpr, ...], ...]
 
 
 @dataclass(eq=False)
@@ -109,7 +110,7 @@ def _readers_of_shift(
 def why_not_schedulable(op: ir.Operation) -> str | None:
     if op.results:
         return _native.why_not_pure(op)
-    return str(op.attributes[SEQUENTIAL].value) if SEQUENTIAL in op.attributes else None
+    return str(op.attributes[marks.SEQUENTIAL].value) if marks.SEQUENTIAL in op.attributes else None
 
 
 def _describe(generic: Generic, position: int, target: Target, guesses: Guesses) -> Node:
@@ -145,7 +146,7 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         lanes,
         tuple(generic.reductions),
         tuple(uses),
-        tuple(operand.indexing for operand in generic.operands),
+        tuple(tuple(operand.indices) for operand in generic.operands),
     )
     node = Node(op, position, work, arrays)
     if not op.results:

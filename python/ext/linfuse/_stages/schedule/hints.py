@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from mlir import ir
 
-from linfuse._codegen.emit.microkernel import READ_AHEAD, STREAM, UNCACHED
+from linfuse._ir import marks
 from linfuse._stages.schedule.graph import Node
 from linfuse._target.target import Target
 
@@ -16,13 +16,13 @@ def write_hints(nodes: list[Node], target: Target) -> None:
             continue
         written = sum(use.array_bytes for use in node.work.uses if use.is_written)
         # Streamed stores are slow to cross a mesh, which only waiting for the inputs hides.
-        keeps_up = target.has_near_l3 or len(nodes) == 1 or (node, UNCACHED) in marked
+        keeps_up = target.has_near_l3 or len(nodes) == 1 or (node, marks.UNCACHED) in marked
         may_stream = keeps_up and not any(use.is_factor for use in node.work.uses)
         if may_stream and written >= target.l3_bytes // 2 and None not in node.work.extents:
-            node.op.attributes[STREAM] = ir.UnitAttr.get()
+            node.op.attributes[marks.STREAM] = ir.UnitAttr.get()
         if written > target.l2_bytes:
             inits = range(len(_inputs(node)), len(node.op.operands))
-            marked.setdefault((node, UNCACHED), []).extend(inits)
+            marked.setdefault((node, marks.UNCACHED), []).extend(inits)
     for (node, name), positions in marked.items():
         node.op.attributes[name] = ir.DenseI64ArrayAttr.get(positions)
 
@@ -39,9 +39,9 @@ def _mark_inputs(nodes: list[Node], target: Target) -> dict[tuple[Node, str], li
                 readers += [] if node in readers else [node]
     marked: dict[tuple[Node, str], list[int]] = {}
     for array, (first, *later) in passes.items():
-        marked.setdefault((first, UNCACHED), []).append(_inputs(first).index(array))
+        marked.setdefault((first, marks.UNCACHED), []).append(_inputs(first).index(array))
         if longest := max(later, key=lambda node: _spare_cycles(node, nodes), default=None):
-            marked.setdefault((longest, READ_AHEAD), []).append(_inputs(longest).index(array))
+            marked.setdefault((longest, marks.READ_AHEAD), []).append(_inputs(longest).index(array))
     return marked
 
 

@@ -3,8 +3,8 @@
 from mlir import ir
 
 from linfuse import _native
-from linfuse._codegen.emit.microkernel import SEQUENTIAL, load_awkward_inputs
-from linfuse._ir import ops
+from linfuse._codegen.emit.microkernel import load_awkward_inputs
+from linfuse._ir import marks, ops
 from linfuse._ir.generic import Generic
 
 
@@ -12,6 +12,6 @@ def ready_for_tiling(module: ir.Module) -> None:
     """Mark the ops that have to run in order. Free the others of maps that no tile can follow."""
     for op in ops.find(module.operation, ["linalg.generic"]):
         if not op.results and (reason := _native.why_not_reorder(op)):
-            op.attributes[SEQUENTIAL] = ir.StringAttr.get(reason)
+            op.attributes[marks.SEQUENTIAL] = ir.StringAttr.get(reason)
         else:
             load_awkward_inputs(Generic(op))

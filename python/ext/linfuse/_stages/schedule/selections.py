@@ -35,7 +35,7 @@ class Selection:
 
     @classmethod
     def of(cls, generic: Generic) -> "Selection | None":
-        if len(generic.inits) != 2 or generic.inits[0].indexing != generic.inits[1].indexing:
+        if len(generic.inits) != 2 or generic.inits[0].indices != generic.inits[1].indices:
             return None
         return cls._with_best(generic, 0) or cls._with_best(generic, 1)
 

@@ -76,7 +76,7 @@ def _split(generic: Generic, terms: int) -> list[ir.Value]:
     renumbering = ir.AffineMap.get(len(dims) + 1, 0, dims)
 
     def renumbered(operand: Operand) -> list[ir.AffineExpr]:
-        return [result.compose(renumbering) for result in operand.indexing.results]
+        return [result.compose(renumbering) for result in operand.indices]
 
     def first_values(number: int) -> emit.Indexed:
         init = generic.inits[number]

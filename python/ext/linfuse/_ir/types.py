@@ -1,0 +1,36 @@
+"""The shapes of types, and their sizes in memory."""
+
+from math import prod
+
+from mlir import ir
+
+
+def element_bytes(of: ir.Type) -> int:
+    """The distance between two elements of a buffer: their size, up to a power of two."""
+    if isinstance(of, ir.ComplexType):
+        return 2 * element_bytes(of.element_type)
+    if isinstance(of, ir.VectorType):
+        size = element_bytes(of.element_type) << ((of.shape or [1])[-1] - 1).bit_length()
+        for rows in of.shape[:-1]:
+            size *= rows
+        return size
+    if isinstance(of, ir.IntegerType | ir.FloatType):
+        return 1 << ((of.width - 1) // 8).bit_length()
+    if isinstance(of, ir.MemRefType):
+        return 8 * (3 + 2 * of.rank)
+    return 16 if isinstance(of, ir.UnrankedMemRefType) else 8
+
+
+def shape_of(of: ir.Type) -> list[int | None]:
+    if not isinstance(of, ir.RankedTensorType | ir.MemRefType):
+        return []
+    return [None if size < 0 else size for size in of.shape]
+
+
+def bytes_of(value: ir.Value) -> int | None:
+    """The size of an array, or None if that is dynamic. Anything else has 0."""
+    if not isinstance(value.type, ir.RankedTensorType | ir.MemRefType):
+        return 0
+    if not value.type.has_static_shape:
+        return None
+    return int(prod(value.type.shape)) * element_bytes(value.type.element_type)
