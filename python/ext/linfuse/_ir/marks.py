@@ -57,3 +57,14 @@ def of_arguments(function: Op) -> list[dict[str, ir.Attribute]]:
 
 def set_on_arguments(function: Op, attributes: list[dict[str, ir.Attribute]]) -> None:
     function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(a) for a in attributes])
+
+
+def encode(value: object) -> ir.Attribute:
+    """A bool, an int, a str, a sequence of ints, or a dict of those."""
+    if isinstance(value, dict):
+        return ir.DictAttr.get({name: encode(item) for name, item in value.items()})
+    if isinstance(value, bool):
+        return ir.BoolAttr.get(value)
+    if isinstance(value, int):
+        return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+    return ir.StringAttr.get(value) if isinstance(value, str) else ir.DenseI64ArrayAttr.get(value)

@@ -74,7 +74,7 @@ def byte_cycles(working_set: float, target: Target) -> float:
     cycles = 1 / L1_RATE
     for size, rate in (
         (target.l1_bytes, L2_RATE),
-        (target.l2_bytes, NEAR_L3_RATE if target.has_near_l3 else FAR_L3_RATE),
+        (target.l2_bytes, NEAR_L3_RATE if target.has_local_l3 else FAR_L3_RATE),
         (target.l3_bytes, MEMORY_RATE),
     ):
         missed = min(max(1.5 - 0.75 * size / max(working_set, 1), 0), 1)

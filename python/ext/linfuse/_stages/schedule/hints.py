@@ -16,7 +16,7 @@ def write_hints(nodes: list[Node], target: Target) -> None:
             continue
         written = sum(use.array_bytes for use in node.work.uses if use.is_written)
         # Streamed stores are slow to cross a mesh, which only waiting for the inputs hides.
-        keeps_up = target.has_near_l3 or len(nodes) == 1 or (node, marks.UNCACHED) in marked
+        keeps_up = target.has_local_l3 or len(nodes) == 1 or (node, marks.UNCACHED) in marked
         may_stream = keeps_up and not any(use.is_factor for use in node.work.uses)
         if may_stream and written >= target.l3_bytes // 2 and None not in node.work.extents:
             node.op.attributes[marks.STREAM] = ir.UnitAttr.get()
