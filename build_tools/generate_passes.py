@@ -185,7 +185,8 @@ def read_passes(path: Path, names: list[str] | None = None) -> list[Definition]:
 
 
 def wrap(text: str, first: str, rest: str) -> list[str]:
-    return textwrap.wrap(text, LINE_LENGTH - 3, initial_indent=first, subsequent_indent=rest)
+    indents = {"initial_indent": first, "subsequent_indent": rest}
+    return textwrap.wrap(text, LINE_LENGTH - 3, break_on_hyphens=False, **indents)
 
 
 def docstring(definition: Definition) -> list[str]:
@@ -253,7 +254,9 @@ def as_offered(upstream: Definition, ours: dict[str, Definition]) -> Definition:
         if switch:
             options = [*options, Option(switch, "bool", "False", addition)]
         else:
-            description = textwrap.fill(f"Also: {addition}", LINE_LENGTH - 4)
+            description = textwrap.fill(
+                f"Also: {addition}", LINE_LENGTH - 4, break_on_hyphens=False
+            )
     return Definition(upstream.name, upstream.anchor, upstream.summary, description, options)
 
 

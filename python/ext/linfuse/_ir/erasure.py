@@ -1,9 +1,11 @@
 """Erasing ops so that a stale Python handle raises an error, where MLIR's own way would crash.
 
 The bindings make a new handle each time an op is reached, and cannot invalidate them all. So an
-erased op is only cut loose from the program, and is freed with its context.
+erased op is only cut loose from the program, and is freed with its context. A pass frees what it
+erases, so where patterns have given handles out, it runs on copies of the ops.
 """
 
+from dataclasses import dataclass
 from typing import TypeVar
 
 from mlir import ir
@@ -15,8 +17,23 @@ from linfuse._ir import ops
 _Item = TypeVar("_Item")
 
 
+@dataclass
+class Lease:
+    """Stands for the handles into one module that were given out since its last pass."""
+
+    is_expired: bool = False
+
+
 def erase(op: ir.Operation) -> None:
     """Erase `op`, whose results have no uses."""
+    if len(op.successors):  # It would remain their predecessor, so it gets a block to take along.
+        point = ir.InsertionPoint(op)
+        holder = ir.Operation.create("builtin.module", regions=1, loc=op.location, ip=point)
+        block = holder.regions[0].blocks.append()
+        block.append(op)
+        for position in range(len(op.successors)):
+            op.successors[position] = block
+        op = holder.operation
     vars(op.context).setdefault("_linfuse_erased", _native.ErasedOps()).add(op)
 
 
@@ -33,5 +50,45 @@ def checked(item: _Item) -> _Item:
         for each in owner:
             checked(each)
     elif isinstance(owner, ir.Operation | ir.OpView) and is_erased(op := owner.operation):
-        raise PipelineError(f"{ops.place_of(op.location)}: this {op.name} has been erased")
+        raise PipelineError(
+            f"{ops.place_of(op.location)}: this {op.name} has been erased, or a pass has run since "
+            "it was found"
+        )
     return item
+
+
+def lease(op: ir.Operation) -> Lease:
+    """Note that handles into the module of `op` are being given out."""
+    top = [op, *ops.ancestors(op)][-1]
+    return _leases(op.context).setdefault(hash(top), Lease())
+
+
+def expire_handles(module: ir.Module) -> None:
+    """Call this before anything that frees ops of `module`."""
+    if given := _leases(module.context).pop(hash(module.operation), None):
+        given.is_expired = True
+        _renew(module.operation)
+
+
+def forget_handles(module: ir.Module) -> None:
+    """Call this when no handle that was given out is left."""
+    _leases(module.context).pop(hash(module.operation), None)
+
+
+def _leases(context: ir.Context) -> dict[int, Lease]:
+    """By the address of the module, since a handle to it would keep the context alive."""
+    leases: dict[int, Lease] = vars(context).setdefault("_linfuse_leases", {})
+    return leases
+
+
+def _renew(module: ops.Op) -> None:
+    """Put a copy in the place of each op in the functions, which themselves stay."""
+    for top in ops.body_of(module).operations:
+        if top.operation.name == "builtin.module":
+            _renew(top)
+            continue
+        for op in [op for region in top.regions for block in region for op in block]:
+            copy = op.operation.clone(ir.InsertionPoint(op))
+            for old, new in zip(op.results, copy.results, strict=True):
+                old.replace_all_uses_with(new)
+            erase(op.operation)

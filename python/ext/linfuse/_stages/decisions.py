@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from linfuse._ir.ops import Op
+from linfuse.passes._remarks import Remark, are_collected, emit
 
 _ATTRIBUTE = "linfuse.decisions"
 _MISSED_FUSION = "not fused: "  # How emitMissedFusion starts a remark.
@@ -23,6 +24,24 @@ class Decision:
     places: tuple[ir.Location, ...]  # The producer, the consumer and any op in the way.
 
 
+def apart(producer: Op, consumer: Op, reason: str) -> None:
+    """Remark that two ops stay in different kernels. `reason` is a clause in the user's terms."""
+    if are_collected():
+        note = Remark("the consumer", consumer.location, severity="note")
+        emit(Remark(_MISSED_FUSION + reason, producer.location, (note,)))
+
+
+def among(remarks: list[Remark]) -> list[Decision]:
+    return [
+        Decision(
+            remark.message.removeprefix(_MISSED_FUSION),
+            tuple(each.location for each in (remark, *remark.notes)),
+        )
+        for remark in remarks
+        if remark.message.startswith(_MISSED_FUSION)
+    ]
+
+
 @dataclass
 class Log:
     """Collects the decisions of one stage. A reason is a clause in the user's terms."""
@@ -32,6 +51,7 @@ class Log:
 
     def apart(self, producer: Op, consumer: Op, reason: str) -> None:
         """Record that `producer` and `consumer` stay in different kernels."""
+        apart(producer, consumer, reason)
         if self.enabled:
             self.decisions.append(Decision(reason, (producer.location, consumer.location)))
 
@@ -53,8 +73,8 @@ def start_recording(module: ir.Module) -> None:
 def recording(module: ir.Module) -> Iterator[Log]:
     """Add to `module` what is logged in this block, and the remarks of the passes run in it."""
     attributes = module.operation.attributes
-    log = Log(enabled=_ATTRIBUTE in attributes)
-    if not log.enabled:
+    log = Log(enabled=_ATTRIBUTE in attributes or are_collected())
+    if _ATTRIBUTE not in attributes:
         yield log
         return
     with module.context.attach_diagnostic_handler(log._take_remark):

@@ -1,24 +1,46 @@
-"""A pass with its options, and its form in a textual pipeline."""
+"""A pass with its options, and the passes whose options have known types."""
 
-import difflib
 import functools
 import inspect
-import re
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, ParamSpec
+from typing import Any, NamedTuple, ParamSpec
 
 from linfuse._errors import PipelineError
+from linfuse.passes import _options
 from linfuse.passes._limits import check_limits
 
 _Options = ParamSpec("_Options")
-_WORD = re.compile(r"[\w.-]+", re.ASCII)
+
+
+class Definition(NamedTuple):
+    """What Python knows of a pass. Options go by their names in a textual pipeline."""
+
+    hints: Mapping[str, Any]
+    defaults: Mapping[str, Any] = {}
+    function: Callable[..., object] | None = None  # For a pass that is written in Python.
+
+    def call(self, module: object, options: Mapping[str, Any]) -> object:
+        """Run the function, with each list as the kind of sequence that it asks for."""
+        assert self.function is not None
+        keywords = {
+            name.replace("-", "_"): list(value) if self._wants_list(name) else value
+            for name, value in options.items()
+        }
+        return self.function(module, **keywords)
+
+    def _wants_list(self, name: str) -> bool:
+        hint = self.hints[name]
+        return list in map(typing.get_origin, (hint, *typing.get_args(hint)))
+
+
+DEFINITIONS: dict[str, Definition] = {}
 
 
 @dataclass(frozen=True)
 class Pass:
-    """A step of a `Pipeline` that MLIR's pass manager runs.
+    """A registered pass with its options, as a step of a `Pipeline`.
 
     The functions of `linfuse.passes` return these. Construct one directly for any other
     registered pass, as in `Pass("affine-loop-tile", {"tile-size": 32}, anchor="func.func")`.
@@ -26,7 +48,8 @@ class Pass:
     Attributes:
         name: The pass's name in a textual pipeline.
         options: Values by the option's name in a textual pipeline.
-        anchor: The op to nest the pass on, or None to run it on the module.
+        anchor: The op to nest the pass on, or None to run it on the module. A path such as
+            "builtin.module/func.func" nests it several times.
     """
 
     name: str
@@ -36,52 +59,58 @@ class Pass:
     _follower: "Pass | None" = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
-        for word in (self.name, *self.options, self.anchor or "any"):
-            if not (isinstance(word, str) and _WORD.fullmatch(word)):
+        if not isinstance(self.options, Mapping):
+            raise PipelineError(f"the options of a pass are a dict, not {self.options!r}")
+        anchors = self.anchor.split("/") if isinstance(self.anchor, str) else [self.anchor or "any"]
+        for word in (self.name, *self.options, *anchors):
+            if not (isinstance(word, str) and _options.WORD.fullmatch(word)):
                 raise PipelineError(f"{word!r} is not the name of a pass, an option or an op")
-        check_limits(self.name, self.options)
+        options = {name: _options.frozen(value) for name, value in sorted(self.options.items())}
+        check_limits(self.name, options)
+        if definition := in_python(self.name):
+            options = self._checked_against(definition, options)
+        object.__setattr__(self, "options", options)
+
+    def _checked_against(self, definition: Definition, options: dict[str, Any]) -> dict[str, Any]:
+        if self.anchor:
+            raise PipelineError(
+                f"{self.name} is written in Python, so it runs on the module, not on {self.anchor}"
+            )
+        _options.check(self.name, options, definition.hints)
+        defaults = definition.defaults
+        if missing := [n for n in definition.hints if n not in defaults and n not in options]:
+            raise PipelineError(f"{self.name} needs the option {missing[0]!r}")
+        return {n: value for n, value in options.items() if (n, value) not in defaults.items()}
 
     def __str__(self) -> str:
         """Return the pass as it stands inside `builtin.module(...)`."""
-        options = " ".join(f"{key}={_spell(value)}" for key, value in self.options.items())
+        options = " ".join(f"{key}={_options.spell(value)}" for key, value in self.options.items())
         text = f"{self.name}{{{options}}}" if options else self.name
-        if self.anchor:
-            text = f"{self.anchor}({text})"
+        for anchor in reversed(self.anchor.split("/")) if self.anchor else ():
+            text = f"{anchor}({text})"
         return f"{text},{self._follower}" if self._follower else text
 
 
-def _spell(value: object) -> str:
-    """Return an option's value in the syntax of a textual pipeline."""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, list | tuple):
-        return ",".join(map(_spell, value))
-    text = str(value)
-    if _WORD.fullmatch(text):
-        return text
-    if '"' in text:
-        raise PipelineError(f"a textual pipeline cannot hold the double quote in {text!r}")
-    return f'"{text}"'
+def in_python(name: str) -> Definition | None:
+    """The pass of that name, if it is written in Python."""
+    definition = DEFINITIONS.get(name)
+    return definition if definition and definition.function else None
+
+
+def dashed(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.replace("_", "-"): entry for name, entry in entries.items()}
 
 
 def checked(function: Callable[_Options, Pass]) -> Callable[_Options, Pass]:
     """Make a pass's function refuse options that its signature does not allow."""
-    types = {name: hint for name, hint in function.__annotations__.items() if name != "return"}
+    hints = {name: hint for name, hint in function.__annotations__.items() if name != "return"}
+    DEFINITIONS[function.__name__.replace("_", "-")] = Definition(dashed(hints))
 
     @functools.wraps(function)
     def call(*arguments: _Options.args, **options: _Options.kwargs) -> Pass:
         if arguments:
             raise PipelineError(f"{function.__name__} takes its options by keyword only")
-        for name, value in options.items():
-            if name not in types:
-                raise PipelineError(
-                    f"{function.__name__} has no option {name!r}; {suggest(name, list(types))}"
-                )
-            if not _is_instance(value, types[name]):
-                raise PipelineError(
-                    f"option {name!r} of {function.__name__} is {value!r}, but it has to be "
-                    f"{_describe(types[name])}"
-                )
+        _options.check(function.__name__, options, hints)
         return function(*arguments, **options)
 
     return call
@@ -92,41 +121,10 @@ def configure(
 ) -> Pass:
     """Return the pass that `function` is named after, with the `values` that are no default."""
     defaults = inspect.unwrap(function).__kwdefaults__
-    options = {}
-    for name, value in values.items():
-        frozen = value if isinstance(value, str | int | float) else tuple(value)
-        if frozen != defaults[name]:
-            options[name.replace("_", "-")] = frozen
-    return Pass(function.__name__.replace("_", "-"), options, anchor)
+    options = {name: v for name, v in values.items() if _options.frozen(v) != defaults[name]}
+    return Pass(function.__name__.replace("_", "-"), dashed(options), anchor)
 
 
 def follow(first: Pass, second: Pass) -> Pass:
     """Return `first`, completed by `second`."""
     return replace(first, _follower=second)
-
-
-def suggest(wrong: str, names: Sequence[str]) -> str:
-    """Return the end of a message about a name that is not among `names`."""
-    if close := difflib.get_close_matches(wrong, names, n=1):
-        return f"did you mean {close[0]!r}?"
-    return f"it has {', '.join(names) or 'none'}"
-
-
-def _is_instance(value: object, hint: Any) -> bool:
-    if typing.get_origin(hint) is Literal:
-        return value in typing.get_args(hint)
-    if typing.get_origin(hint) is Sequence:
-        (element,) = typing.get_args(hint)
-        is_list = isinstance(value, Sequence) and not isinstance(value, str | bytes)
-        return is_list and all(_is_instance(item, element) for item in typing.cast(list, value))
-    if hint is int:
-        return type(value) is int and -(2**63) <= value < 2**63
-    return isinstance(value, hint)
-
-
-def _describe(hint: Any) -> str:
-    if typing.get_origin(hint) is Literal:
-        return "one of " + ", ".join(map(repr, typing.get_args(hint)))
-    if typing.get_origin(hint) is Sequence:
-        return f"a list, each element {_describe(typing.get_args(hint)[0])}"
-    return "a 64-bit int" if hint is int else f"a {hint.__name__}"

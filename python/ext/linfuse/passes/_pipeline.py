@@ -1,23 +1,22 @@
 """A sequence of passes and Python functions."""
 
 import functools
-import itertools
 import logging
 import os
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from mlir import ir
 from mlir._mlir_libs import get_dialect_registry
-from mlir.passmanager import PassManager
 
 from linfuse import _native
 from linfuse._errors import PipelineError
-from linfuse._ir import ops
-from linfuse.passes._pass import Pass, suggest
+from linfuse.passes import _run, _text
+from linfuse.passes._dumps import Dumps
+from linfuse.passes._options import suggest
+from linfuse.passes._pass import Pass, in_python
+from linfuse.passes._run import Leaf
 
 # Importing the native module registered the passes. This is for the contexts made from now on.
 _native.register_extensions(get_dialect_registry())
@@ -25,6 +24,9 @@ _native.register_extensions(get_dialect_registry())
 _logger = logging.getLogger("linfuse")
 
 Step: TypeAlias = "Pass | Pipeline | Callable[[ir.Module], object]"
+
+# The stages of the default pipeline and the functions in them, by their names in text.
+_named: dict[str, Step] = {}
 
 
 class Timing(NamedTuple):
@@ -34,28 +36,29 @@ class Timing(NamedTuple):
     seconds: float
 
 
-class _Leaf(NamedTuple):
-    path: str
-    step: Pass | Callable[[ir.Module], object]
-
-
 class Pipeline:
     """An immutable sequence of steps that change a module in place.
 
-    A step is a pass from `linfuse.passes`, a function that takes the module, or another
-    `Pipeline`. It goes by the name of its function, or by the pipeline's `name`. A step of a
-    nested pipeline is "outer/inner", or just "inner" where that is unambiguous.
+    A step is a pass, a rule, a function that takes the module, or another `Pipeline`. It goes by
+    the name of its function, or by the pipeline's `name`. A step of a nested pipeline is
+    "outer/inner", or just "inner" where that is unambiguous.
 
-    Without Python steps, `str(pipeline)` is what `linfuse opt` and `mlir-opt` accept.
+    `str(pipeline)` is what `parse` and `linfuse opt` accept, and without Python steps `mlir-opt`
+    too. Two pipelines are equal if they run the same steps, however those are grouped.
     """
 
     def __init__(self, steps: Iterable[Step] = (), name: str = "pipeline") -> None:
         if isinstance(steps, str) or not isinstance(steps, Iterable):
             raise PipelineError(f"a Pipeline takes a list of steps, not {steps!r}")
-        self._steps = tuple(steps)
+        if not isinstance(name, str):
+            raise PipelineError(f"the name of a Pipeline is a str, not {name!r}")
+        self._steps = tuple(map(_as_step, steps))
         self._name = name
-        for step in self._steps:
-            _check_step(step)
+
+    @staticmethod
+    def parse(text: str) -> "Pipeline":
+        """Read a textual pipeline, such as "builtin.module(my-pass{times=3},func.func(cse))"."""
+        return Pipeline(_text.parse(text, _named))
 
     @property
     def name(self) -> str:
@@ -78,16 +81,16 @@ class Pipeline:
         return self._find(name)[1]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pipeline) and (self.name, *self) == (other.name, *other)
+        return isinstance(other, Pipeline) and self._key() == other._key()
 
     def __hash__(self) -> int:
-        return hash((self._name, self.names))
+        return hash(self._key()[0])
 
     def __repr__(self) -> str:
         return f"Pipeline([{', '.join(self.names)}], name={self._name!r})"
 
     def __str__(self) -> str:
-        return _textual(self._leaves())
+        return f"builtin.module({','.join(self._texts())})"
 
     def insert_before(self, name: str, *steps: Step) -> "Pipeline":
         """Return a pipeline that runs `steps` before the step called `name`."""
@@ -111,37 +114,66 @@ class Pipeline:
         *,
         dump_dir: str | os.PathLike[str] | None = None,
         timed: bool = False,
-        verify: bool = True,
+        verify: bool | Literal["stages"] = True,
+        statistics: bool = False,
     ) -> list[Timing]:
         """Run the steps on `module`, in place.
 
         Args:
             module: What to change. Handles to its ops do not survive a pass.
-            dump_dir: Where to write the IR as it is at first and after each step.
+            dump_dir: Where to write the IR as it is at first and after each step, also after one
+                that fails. `linfuse opt --run-reproducer` runs the rest on any of these files.
             timed: Whether to time each step.
             verify: Whether to verify the IR at first and after each step. A pass may abort the
-                process on invalid IR, so turn this off only for steps that you trust.
+                process on invalid IR, so turn this off only for steps that you trust. "stages"
+                verifies only after each of the pipeline's own steps, and not inside them.
+            statistics: Whether MLIR prints the statistics of each pass to standard error.
 
         Returns:
             With `timed`, a `Timing` for each pass and function. Otherwise nothing.
 
         Raises:
-            PipelineError: A pass failed, or the IR is invalid.
+            PipelineError: A step failed, or the IR is invalid.
         """
         if not isinstance(module, ir.Module):
             raise PipelineError(f"run needs an mlir.ir.Module, not a {type(module).__name__}")
+        dumps = None if dump_dir is None else Dumps(dump_dir)
+        leaves = list(self._leaves())
+        # A pipeline that names nested modules itself is taken at its word.
+        descends = not any("builtin.module" in _anchor_of(leaf.step) for _, leaf in leaves)
         timings = []
         with module.context, ir.Location.unknown():
-            if verify:
-                _verify(module, "the module is invalid")
-            _dump(module, dump_dir, 0, "input")
-            batches = _batches(self._leaves(), singly=timed or dump_dir is not None)
-            for number, batch in enumerate(batches, start=1):
-                _logger.debug("%s", batch[0].path)
-                start = time.perf_counter()
-                _run_batch(batch, module, verify)
-                timings.append(Timing(batch[0].path, time.perf_counter() - start))
-                _dump(module, dump_dir, number, batch[0].path)
+            if dumps:
+                dumps.write(module, "input", str(self))
+            if verify and verify != "stages":
+                _run.verify(module, "the module is invalid")
+            for number, (position, leaf) in enumerate(leaves):
+                _logger.debug("%s", leaf.path)
+                start, top = time.perf_counter(), self._steps[position[0]]
+                try:
+                    if _is_mlirs(leaf.step):
+                        is_quiet = verify is not True or _stage_name(top) in _named
+                        _run.run_pass(
+                            leaf,
+                            module,
+                            descends=descends,
+                            is_quiet=is_quiet,
+                            statistics=statistics,
+                        )
+                    else:
+                        _run.run_function(leaf, module)
+                    timings.append(Timing(leaf.path, time.perf_counter() - start))
+                    if verify != "stages":
+                        if verify:
+                            _run.verify(module, f"step {leaf.path} left the module invalid")
+                    elif number + 1 == len(leaves) or leaves[number + 1][0][0] != position[0]:
+                        _run.verify(module, f"stage {_name_of(top)} left the module invalid")
+                except Exception:
+                    if dumps:
+                        dumps.write(module, f"{leaf.path}-failed", None)
+                    raise
+                if dumps:
+                    dumps.write(module, leaf.path, str(self._after(position)))
         return timings if timed else []
 
     def _walk(self) -> Iterator[tuple[tuple[int, ...], str, Step]]:
@@ -153,8 +185,31 @@ class Pipeline:
                 for position, path, inner in step._walk():
                     yield (index, *position), f"{name}/{path}", inner
 
-    def _leaves(self) -> list[_Leaf]:
-        return [_Leaf(path, s) for _, path, s in self._walk() if not isinstance(s, Pipeline)]
+    def _leaves(self) -> Iterator[tuple[tuple[int, ...], Leaf]]:
+        for position, path, step in self._walk():
+            if not isinstance(step, Pipeline):
+                yield position, Leaf(path, step)
+
+    def _after(self, position: Sequence[int]) -> "Pipeline":
+        index, *rest = position
+        step = self._steps[index]
+        remainder = [step._after(rest)] if isinstance(step, Pipeline) else []
+        return Pipeline([*remainder, *self._steps[index + 1 :]])
+
+    def _texts(self) -> Iterator[str]:
+        for step in self._steps:
+            if not isinstance(step, Pipeline):
+                yield _text_of(step) or f"<python {_name_of(step)}>"
+            elif step == _named.get(name := _stage_name(step)):
+                yield name
+            else:
+                yield from step._texts()
+
+    def _key(self) -> tuple[str, list[Step]]:
+        steps = [leaf.step for _, leaf in self._leaves()]
+        texts = list(map(_text_of, steps))
+        unnamed: list[Step] = [step for step, text in zip(steps, texts, strict=True) if not text]
+        return ",".join(texts), unnamed
 
     def _find(self, name: str) -> tuple[tuple[int, ...], Step]:
         wanted = str(name).replace("-", "_")
@@ -177,11 +232,29 @@ class Pipeline:
         return Pipeline([*self._steps[:index], *steps, *self._steps[index + 1 :]], self._name)
 
 
-def _check_step(step: object) -> None:
+def name_stages(pipeline: Pipeline) -> None:
+    """Let text name each stage of `pipeline`, and each function in them."""
+    _named.update((_stage_name(stage), stage) for stage in pipeline)
+    steps = (leaf.step for _, leaf in pipeline._leaves())
+    _named.update((_step_name(step), step) for step in steps if not isinstance(step, Pass))
+
+
+def runs_python(text: str) -> bool:
+    """Whether a textual pipeline has a step that `mlir-opt` cannot run."""
+    return any(name in _named or in_python(name) for name, _, _ in _text.Reader(text).entries())
+
+
+def _as_step(step: Step) -> Step:
     if not (isinstance(step, Pass | Pipeline) or callable(step)):
-        raise PipelineError(f"a step is a pass, a function or a Pipeline, not {step!r}")
+        advice = "; Pipeline.parse reads text" if isinstance(step, str) else ""
+        raise PipelineError(
+            f"a step is a pass, a rule, a function or a Pipeline, not {step!r}{advice}"
+        )
+    if name := getattr(step, "__dict__", {}).get("pass_name"):
+        return Pass(name)
     if str(getattr(step, "__module__", "")).startswith("linfuse.passes.") and callable(step):
         raise PipelineError(f"call the pass's function to get a step: {_name_of(step)}()")
+    return step
 
 
 def _name_of(step: Step) -> str:
@@ -194,63 +267,30 @@ def _name_of(step: Step) -> str:
     return getattr(step, "__name__", type(step).__name__)
 
 
-def _textual(leaves: Sequence[_Leaf]) -> str:
-    texts = (str(step) if isinstance(step, Pass) else f"<python {path}>" for path, step in leaves)
-    return f"builtin.module({','.join(texts)})"
+def _stage_name(stage: Step) -> str:
+    return _text.STAGE + _name_of(stage).replace("_", "-")
 
 
-def _batches(leaves: Sequence[_Leaf], singly: bool) -> Iterator[list[_Leaf]]:
-    """Group consecutive passes, so that they share a pass manager."""
-    for are_passes, run in itertools.groupby(leaves, lambda leaf: isinstance(leaf.step, Pass)):
-        if are_passes and not singly:
-            yield list(run)
-        else:
-            yield from ([leaf] for leaf in run)
+def _step_name(function: Step) -> str:
+    return _text.STEP + _name_of(function).strip("_").replace("_", "-")
 
 
-def _run_batch(batch: Sequence[_Leaf], module: ir.Module, verify: bool) -> None:
-    path, step = batch[0]
-    if not isinstance(step, Pass):
-        step(module)
-        if verify:
-            _verify(module, f"step {path} left the module invalid")
-        return
-    try:
-        manager = PassManager.parse(_textual(batch), module.context)
-    except ValueError as error:
-        raise PipelineError(f"MLIR does not accept {_textual(batch)}: {error}") from None
-    manager.enable_verifier(verify)
-    try:
-        manager.run(module.operation)
-    except ir.MLIRError as error:
-        culprit = path if len(batch) == 1 else f"a pass from {path} to {batch[-1].path}"
-        raise _failure(f"{culprit} failed", error) from None
+def _text_of(step: Step) -> str:
+    """Empty for a function that text cannot name."""
+    if isinstance(step, Pass):
+        return str(step)
+    name = _step_name(step)
+    return name if _contents(step) == _contents(_named.get(name)) else ""
 
 
-def _verify(module: ir.Module, complaint: str) -> None:
-    try:
-        module.operation.verify()
-    except ir.MLIRError as error:
-        raise _failure(complaint, error) from None
+def _contents(function: object) -> object:
+    is_partial = isinstance(function, functools.partial)
+    return (function.func, function.args, function.keywords) if is_partial else function
 
 
-def _failure(complaint: str, error: ir.MLIRError) -> PipelineError:
-    details = (
-        f"\n  {ops.place_of(problem.location)}: {problem.message}"
-        for problem in error.error_diagnostics
-    )
-    return PipelineError(f"{complaint}:{''.join(details)}")
+def _anchor_of(step: Step) -> str:
+    return (step.anchor or "") if isinstance(step, Pass) else ""
 
 
-def _dump(
-    module: ir.Module, directory: str | os.PathLike[str] | None, number: int, path: str
-) -> None:
-    if directory is None:
-        return
-    text = module.operation.get_asm(large_elements_limit=1024, large_resource_limit=1024)
-    name = re.sub(r"[^\w-]", ".", path)
-    try:
-        Path(directory).mkdir(parents=True, exist_ok=True)
-        Path(directory, f"{number:03}-{name}.mlir").write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise PipelineError(f"cannot dump the IR: {error}") from None
+def _is_mlirs(step: Step) -> bool:
+    return isinstance(step, Pass) and not in_python(step.name)

@@ -1,0 +1,155 @@
+"""Runs one step, and says what went wrong if it fails."""
+
+import dataclasses
+import functools
+import inspect
+import io
+import logging
+import textwrap
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mlir import ir
+
+from linfuse._errors import Error, PipelineError
+from linfuse._ir import erasure, op_names, ops
+from linfuse.passes import _remarks
+from linfuse.passes._pass import DEFINITIONS, Pass, in_python
+from linfuse.passes._text import manager_for
+
+_logger = logging.getLogger("linfuse")
+
+
+class Leaf(NamedTuple):
+    """A step that is no pipeline."""
+
+    path: str
+    step: Pass | Callable[[ir.Module], object]
+
+
+def run_pass(
+    leaf: Leaf, module: ir.Module, *, descends: bool, is_quiet: bool, statistics: bool
+) -> None:
+    """Run one of MLIR's passes.
+
+    Args:
+        descends: Whether an anchor also stands for the ops of that name in nested modules.
+        is_quiet: Whether the remarks that nobody collects are for debugging only.
+    """
+    step = leaf.step
+    assert isinstance(step, Pass)
+    known = DEFINITIONS.get(step.name)
+    if _remarks.are_collected() and known and "remarks" in known.hints:
+        step = dataclasses.replace(step, options={**step.options, "remarks": True})
+    text = own = str(step)
+    if step.anchor:
+        _check_anchor(step, module.context)
+        for _ in range(_depth_of(module.operation) if descends else 0):
+            text = f"{own},builtin.module({text})"
+    manager = manager_for(text, module.context)
+    manager.enable_verifier(False)
+    if statistics:
+        manager.enable_statistics()
+    erasure.expire_handles(module)
+    try:
+        with module.context.attach_diagnostic_handler(functools.partial(_hear, is_quiet)):
+            manager.run(module.operation)
+    except ir.MLIRError as error:
+        raise _failure(f"{leaf.path} failed", error) from None
+
+
+def run_function(leaf: Leaf, module: ir.Module) -> None:
+    """Run a step that is written in Python."""
+    path, step = leaf
+    is_ours = is_linfuses(step)
+    if is_ours:
+        erasure.expire_handles(module)
+    try:
+        if isinstance(step, Pass):
+            definition = in_python(step.name)
+            assert definition is not None
+            outcome = definition.call(module, step.options)
+        else:
+            outcome = step(module)
+    except PipelineError as error:
+        raise PipelineError(f"{path} failed: {error}") from error
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        if is_ours or isinstance(step, Pass):
+            raise PipelineError(f"{path} failed: {type(error).__name__}: {error}") from error
+        # A plain function's caller may be waiting for its exception.
+        vars(error).setdefault("__notes__", []).append(f"in the step {path} of a pipeline")
+        raise
+    if is_ours:
+        erasure.forget_handles(module)
+    _accept(outcome, module, path)
+
+
+def is_linfuses(step: object) -> bool:
+    """Whether `step` is a function of a stage."""
+    function = step.func if isinstance(step, functools.partial) else step
+    module = str(getattr(function, "__module__", ""))
+    return module.startswith("linfuse._")
+
+
+def verify(root: ir.Module | ops.Op, complaint: str) -> None:
+    try:
+        root.operation.verify()
+    except ir.MLIRError as error:
+        raise _failure(complaint, error) from None
+
+
+def _failure(complaint: str, error: ir.MLIRError) -> PipelineError:
+    details = "".join(f"\n{_remarks.of_diagnostic(each)}" for each in error.error_diagnostics)
+    return PipelineError(f"{complaint}:{textwrap.indent(details, '  ')}" if details else complaint)
+
+
+def _hear(is_quiet: bool, diagnostic: ir.Diagnostic) -> bool:
+    remark = _remarks.of_diagnostic(diagnostic)
+    if _remarks.are_collected():
+        _remarks.emit(remark)
+    else:
+        _logger.log(logging.DEBUG if is_quiet else logging.WARNING, "%s", remark)
+    return False  # A handler that the user attached hears it too.
+
+
+def _check_anchor(step: Pass, context: ir.Context) -> None:
+    for anchor in (step.anchor or "").split("/"):
+        if anchor != "any":
+            op_names.check(anchor, context, is_dialect_needed=True)
+
+
+def _depth_of(module: ops.Op) -> int:
+    nested = (op for op in ops.body_of(module).operations if op.operation.name == "builtin.module")
+    return max((1 + _depth_of(op) for op in nested), default=0)
+
+
+def _accept(outcome: object, module: ir.Module, path: str) -> None:
+    """Make sure that what a step returns is not work that would be lost."""
+    if isinstance(outcome, Pass) or hasattr(outcome, "insert_before"):
+        raise PipelineError(f"{path} returns steps, where it should run them; list those instead")
+    if inspect.isgenerator(outcome) or inspect.iscoroutine(outcome):
+        outcome.close()
+        raise PipelineError(f"{path} is a generator or is async, so its body did not run")
+    if isinstance(outcome, ir.Module | ir.Operation | ir.OpView):
+        new = outcome.operation
+        if new != module.operation and new.name == "builtin.module" and new.parent is None:
+            verify(new, f"{path} returned an invalid module")
+            _adopt(new, module)
+
+
+def _adopt(new: ir.Operation, module: ir.Module) -> None:
+    """Give `module` the contents of `new`, which may be of another context."""
+    new.write_bytecode(stream := io.BytesIO())
+    copy = ir.Module.parse(stream.getvalue(), module.context)
+    erasure.expire_handles(module)
+    for op in list(module.body.operations):
+        erasure.erase(op.operation)
+    for op in list(copy.body.operations):
+        module.body.append(op)
+    attributes = module.operation.attributes
+    for name in [name for name in attributes if not name.startswith("linfuse.")]:
+        del attributes[name]
+    for name in copy.operation.attributes:
+        attributes[name] = copy.operation.attributes[name]
