@@ -86,7 +86,6 @@ def test_dims_of_other_ops_are_none(layer):
         lambda: match.rank(2) & match.rank(3),
         lambda: match.inputs(0, permutation=True, projected_permutation=True),
         lambda: match.result(any_user="a", single_user="b"),
-        lambda: match.rank(capture="a") & match.num_inputs(capture="a"),
         lambda: match.dims([0, 0]),
         lambda: FILL & match.op_named("linalg.exp"),
         lambda: FILL and FILL,

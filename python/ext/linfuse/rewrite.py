@@ -19,8 +19,10 @@ from mlir import ir
 from linfuse import _native
 from linfuse._errors import PipelineError
 from linfuse._ir import erasure, ops
+from linfuse._ir.dominance import dominates, parent_of, within
 from linfuse.match import Match, Pattern
-from linfuse.match._pattern import check_pattern
+from linfuse.match._pattern import Failure, check_pattern
+from linfuse.passes._run import verify
 
 __all__ = ["Rewriter", "Rule", "greedy", "rule", "sweep"]
 
@@ -40,8 +42,11 @@ class Rewriter:
         self._changes = 0
 
     def replace(self, op: ops.Op, replacement: _Replacement) -> None:
-        """Erase `op`, and give its users a value, a list of values, or the results of an op."""
-        op = erasure.checked(op).operation
+        """Erase `op`, and give its users a value, a list of values, or the results of an op.
+
+        If the replacement is computed from a result of `op`, then `op` stays for it to read.
+        """
+        op = _operation(op)
         if isinstance(erasure.checked(replacement), ir.Operation | ir.OpView):
             replacement = list(replacement.results)  # type: ignore[union-attr]
         values: list[ir.Value] = (
@@ -55,17 +60,73 @@ class Rewriter:
                 f"{ops.place_of(op.location)}: {op.name} gives ({', '.join(map(str, wanted))}), "
                 f"but its replacement gives ({', '.join(map(str, given))})"
             )
-        for result, value in zip(op.results, values, strict=True):
-            ops.redirect(result, value)
-        self.erase(op)
+        _move_before_readers(op)
+        moves = [
+            (user, number, value)
+            for result, value in zip(op.results, values, strict=True)
+            for user, number in _uses_to_move(op, result, value, values)
+        ]
+        for user, number, value in moves:
+            user.operands[number] = value
+        if any(map(ops.is_used, op.results)):
+            self._changes += 1
+        else:
+            self.erase(op)
 
     def erase(self, op: ops.Op) -> None:
         """Erase `op`, whose results must have no uses."""
-        op = erasure.checked(op).operation
-        if op.parent is None or any(map(ops.is_used, op.results)):
+        op = _operation(op)
+        if any(map(ops.is_used, op.results)):
             raise PipelineError(f"{ops.place_of(op.location)}: this {op.name} is still in use")
         erasure.erase(op)
         self._changes += 1
+
+
+def _operation(op: ops.Op) -> ir.Operation:
+    if not isinstance(op, ir.Operation | ir.OpView):
+        raise PipelineError(f"an op is needed, not a {type(op).__name__}")
+    if parent_of(erasure.checked(op).operation) is None:
+        raise PipelineError(f"this {op.operation.name} is in no block, so it cannot be erased")
+    return op.operation
+
+
+def _move_before_readers(op: ir.Operation) -> None:
+    """New ops go before the matched one, even those that read it."""
+    users = (use.owner.operation for result in op.results for use in result.uses)
+    for peer in [within(op.block.region, user) for user in users]:
+        is_early = peer is not None and peer.block == op.block and peer.is_before_in_block(op)
+        if is_early and all(dominates(value, peer) for value in ops.outside_uses(op)):
+            op.move_before(peer)
+
+
+def _uses_to_move(
+    op: ir.Operation, result: ir.Value, value: ir.Value, replacement: list[ir.Value]
+) -> list[tuple[ir.Operation, int]]:
+    """The uses of `result`, but for those that `replacement` is computed from."""
+    uses = [(use.owner.operation, use.operand_number) for use in result.uses]
+    if all(dominates(each, user) for user, _ in uses for each in replacement):
+        return uses
+    sources = _sources(replacement)
+    uses = [(user, number) for user, number in uses if user not in sources]
+    for user, _ in uses:
+        if not dominates(value, user):
+            raise PipelineError(
+                f"{ops.place_of(op.location)}: what replaces this {op.name} does not dominate its "
+                f"use by the {user.name} at {ops.place_of(user.location)}"
+            )
+    return uses
+
+
+def _sources(values: list[ir.Value]) -> set[ir.Operation]:
+    """The ops that `values` are computed by, however indirectly."""
+    found: set[ir.Operation] = set()
+    pending = list(values)
+    while pending:
+        owner = pending.pop().owner
+        if not isinstance(owner, ir.Block) and owner.operation not in found:
+            found.update(ops.nested(owner))
+            pending += ops.outside_uses(owner)
+    return found
 
 
 @dataclass(frozen=True)
@@ -74,6 +135,8 @@ class Rule:
 
     New ops go before the matched one, with its location. The function returns what replaces that
     op, or True if it changed the IR in place, or None, or False to let the next rule try.
+
+    As a step of a `Pipeline`, a rule sweeps the module once.
     """
 
     pattern: Pattern
@@ -83,6 +146,13 @@ class Rule:
         check_pattern(self.pattern)
         if not callable(self.function):
             raise PipelineError(f"a rule needs a function, not {self.function!r}")
+
+    @property
+    def __name__(self) -> str:
+        return getattr(self.function, "__name__", "rule")
+
+    def __call__(self, module: ir.Module) -> int:
+        return sweep(module, [self])
 
 
 def rule(pattern: Pattern) -> Callable[[Callable[[Match, Rewriter], Any]], Rule]:
@@ -118,6 +188,7 @@ def greedy(
         PipelineError: The rules still changed the IR after `max_rounds` sweeps.
     """
     driver, total = _Driver(root, rules, state), 0
+    verify(driver.root, "the IR is invalid")
     for _ in range(max_rounds):
         count = driver.sweep()
         total += count
@@ -135,15 +206,27 @@ class _Driver:
             raise PipelineError(f"rules has to be a list of Rule, not {rules!r}")
         if not isinstance(root, ir.Module | ir.Operation | ir.OpView):
             raise PipelineError(f"rules apply to a module or an op, not a {type(root).__name__}")
+        if not callable(state):
+            raise PipelineError(f"state has to make the state, as `dict` does, not be {state!r}")
         self.root, self.state = erasure.checked(root.operation), state
         self.rewriters: dict[ir.Operation | None, Rewriter] = {}
         known = [each.pattern._op_names for each in self.rules]
         self.names = None if None in known else frozenset().union(*filter(None, known))
+        self.freed: set[int] = set()  # The addresses of the ops that MLIR's own `erase` took.
+        self.applied: dict[str, None] = {}  # The names of the rules that matched.
 
     def sweep(self) -> int:
+        self.freed, self.applied = set(), {}
         with self.root.context:
-            found = (op for op in ops.find(self.root, self.names) if op != self.root)
-            return sum(self._visit(op) for op in found if not erasure.is_erased(op))
+            found = [op for op in ops.find(self.root, self.names) if op != self.root]
+            count = sum(
+                self._visit(op)
+                for op, address in zip(found, list(map(hash, found)), strict=True)
+                if address not in self.freed and not erasure.is_erased(op)
+            )
+        if self.applied:
+            verify(self.root, f"the IR is invalid after the rule {' or '.join(self.applied)}")
+        return count
 
     def erase_dead_ops(self) -> int:
         count = 0
@@ -155,17 +238,60 @@ class _Driver:
 
     def _visit(self, op: ir.Operation) -> bool:
         for each in self.rules:
-            if not (found := each.pattern.match(op)):
+            if isinstance(captures := each.pattern._solve(op), Failure):
                 continue
             function = next((o for o in (op, *ops.ancestors(op)) if o.name == "func.func"), None)
             if function not in self.rewriters:
                 self.rewriters[function] = Rewriter(self.state())
             rewriter = self.rewriters[function]
             before = rewriter._changes
-            with ir.InsertionPoint(op), op.location:
-                outcome = each.function(found, rewriter)
-            if not isinstance(outcome, bool | None):
-                rewriter.replace(op, outcome)
+            self.applied[each.__name__] = None
+            outcome = self._apply(each, Match(op, captures, None), rewriter)
             if outcome is not False or rewriter._changes > before:
                 return outcome is True or rewriter._changes > before
+        return False
+
+    def _apply(self, rule: Rule, found: Match, rewriter: Rewriter) -> object:
+        op = found.op
+        inside = list(map(hash, ops.nested(op)))
+        try:
+            with ir.InsertionPoint(op), op.location:
+                outcome = rule.function(found, rewriter)
+            if found._lease.is_expired:
+                raise PipelineError(f"the rule {rule.__name__} ran a pass on its own module")
+            if not _is_live(op):
+                self.freed.update(inside)
+                return True
+            if not isinstance(outcome, bool | None):
+                rewriter.replace(op, outcome)
+            elif not erasure.is_erased(op):
+                _move_before_readers(op)
+        except BaseException:
+            if not found._lease.is_expired and _is_live(op) and not erasure.is_erased(op):
+                _take_back_new_ops(op)
+            raise
+        return outcome
+
+
+def _take_back_new_ops(op: ir.Operation) -> None:
+    """Erase what a rule built for `op` before it failed, so that the module stays valid."""
+    for other in reversed([view.operation for view in op.block]):
+        is_new = other != op and other.location == op.location
+        is_idle = is_new and not any(map(ops.is_used, other.results))
+        if is_idle and (not _verifies(other) or _native.is_dead(other)):
+            erasure.erase(other)
+    _move_before_readers(op)
+
+
+def _verifies(op: ir.Operation) -> bool:
+    try:
+        return op.verify()
+    except ir.MLIRError:
+        return False
+
+
+def _is_live(op: ir.Operation) -> bool:
+    try:
+        return bool(op.name)
+    except RuntimeError:
         return False

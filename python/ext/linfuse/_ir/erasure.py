@@ -5,6 +5,9 @@ erased op is only cut loose from the program, and is freed with its context. A p
 erases, so where patterns have given handles out, it runs on copies of the ops.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,8 +16,10 @@ from mlir import ir
 from linfuse import _native
 from linfuse._errors import PipelineError
 from linfuse._ir import ops
+from linfuse._ir.dominance import parent_of
 
 _Item = TypeVar("_Item")
+_is_tracking = ContextVar("is_tracking", default=True)
 
 
 @dataclass
@@ -59,7 +64,9 @@ def checked(item: _Item) -> _Item:
 
 def lease(op: ir.Operation) -> Lease:
     """Note that handles into the module of `op` are being given out."""
-    top = [op, *ops.ancestors(op)][-1]
+    if not _is_tracking.get():
+        return Lease()
+    top = [op, *ops.ancestors(op)][-1] if parent_of(op) else op
     return _leases(op.context).setdefault(hash(top), Lease())
 
 
@@ -70,9 +77,14 @@ def expire_handles(module: ir.Module) -> None:
         _renew(module.operation)
 
 
-def forget_handles(module: ir.Module) -> None:
-    """Call this when no handle that was given out is left."""
-    _leases(module.context).pop(hash(module.operation), None)
+@contextmanager
+def untracked() -> Iterator[None]:
+    """For linfuse's own steps, which keep no handle, and so need no copies to be made."""
+    token = _is_tracking.set(False)
+    try:
+        yield
+    finally:
+        _is_tracking.reset(token)
 
 
 def _leases(context: ir.Context) -> dict[int, Lease]:

@@ -1,34 +1,35 @@
 """Catches a misspelled op name, which would otherwise just match nothing."""
 
 import difflib
-import importlib
+import re
+from functools import cache
+from pathlib import Path
 
 from mlir import ir
 
 from linfuse._errors import PipelineError
 
 
-def check(name: str, context: ir.Context, is_dialect_needed: bool = False) -> None:
-    """Raise a `PipelineError` if the dialect of `name` is known, and has no such op."""
-    if context.is_registered_operation(name):
-        return
+def check(name: str) -> None:
+    """Raise a `PipelineError` if MLIR has the dialect of `name`, but no such op."""
     dialect, dot, _ = name.partition(".")
+    if not (dot and dialect.isidentifier()):
+        raise PipelineError(f"{name!r} is not the name of an op, as 'linalg.matmul' is")
+    if name in _built_in_python(dialect):  # Loading a dialect takes up to 100 ms.
+        return
+    context = ir.Context(load_on_create_dialects=[])
     try:
-        context.dialects[dialect]  # Loads it.
+        context.dialects[dialect]
     except IndexError:
-        if dot and not is_dialect_needed:
-            return
-        raise PipelineError(f"{name!r} is no op; a name is like 'linalg.matmul'") from None
+        return
     if not context.is_registered_operation(name):
-        close = difflib.get_close_matches(name, _ops_of(dialect), n=1)
+        close = difflib.get_close_matches(name, _built_in_python(dialect), n=1)
         advice = f"; did you mean {close[0]!r}?" if close else ""
         raise PipelineError(f"the dialect {dialect} has no op {name!r}{advice}")
 
 
-def _ops_of(dialect: str) -> list[str]:
-    try:
-        builders = importlib.import_module(f"mlir.dialects.{dialect}")
-    except ImportError:
-        return []
-    names = (getattr(item, "OPERATION_NAME", None) for item in vars(builders).values())
-    return [name for name in names if isinstance(name, str)]
+@cache
+def _built_in_python(dialect: str) -> frozenset[str]:
+    path = Path(ir.__file__).with_name("dialects") / f"_{dialect}_ops_gen.py"
+    text = path.read_text(encoding="utf-8") if path.exists() else ""
+    return frozenset(re.findall(r'OPERATION_NAME = "(.*)"', text))

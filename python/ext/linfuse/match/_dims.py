@@ -33,14 +33,25 @@ class ConvolutionDims(NamedTuple):
 
 def contraction_dims(op: ops.Op) -> ContractionDims | None:
     """Classify the loops of an op that reduces a binary op of two inputs, or return None."""
-    found = _native.contraction_dims(_operation(op))
+    op = _operation(op)
+    found = _native.contraction_dims(op) if is_linalg(op) else None
     return None if found is None else ContractionDims(**found)
 
 
 def convolution_dims(op: ops.Op) -> ConvolutionDims | None:
     """Classify the loops of an op that slides a window, as pooling does too, or return None."""
-    found = _native.convolution_dims(_operation(op))
+    op = _operation(op)
+    found = _native.convolution_dims(op) if is_linalg(op) else None
     return None if found is None else ConvolutionDims(**found)
+
+
+def is_linalg(op: ir.Operation) -> bool:
+    """Whether `op` is of Linalg. One that does not verify is an error: its queries would abort."""
+    try:
+        return op.name.startswith("linalg.") and op.verify()
+    except ir.MLIRError as error:
+        problem = error.error_diagnostics[0].message if error.error_diagnostics else op.name
+        raise PipelineError(f"{ops.place_of(op.location)}: cannot match: {problem}") from None
 
 
 def _operation(op: ops.Op) -> ir.Operation:

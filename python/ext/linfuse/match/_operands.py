@@ -7,14 +7,17 @@ from linfuse._errors import PipelineError
 from linfuse.match._pattern import (
     Captures,
     Failure,
+    Outcomes,
     Pattern,
     any_op,
+    bind,
     check_pattern,
+    first,
     is_optional,
     spell,
 )
 from linfuse.match._selection import ALL, Positions, Selection
-from linfuse.match._structure import Structure, check_count, predicate
+from linfuse.match._structure import Structure, check_count, structure_of
 
 Neighbour = Pattern | str | None
 
@@ -31,6 +34,7 @@ def inputs(
 ) -> Pattern:
     """Match an op that has the inputs at `positions`, each of them as described.
 
+    The inputs of an op that is not structured are all its operands, and have no indexing maps.
     A capture is a list with an item for each input, unless `positions` is an int.
 
     Args:
@@ -78,34 +82,45 @@ def _operands(
     own_names = [map_name, value_name, width_name]
     names = [*own_names, *(nested._names if nested is not None else ())]
 
-    def why_not_one(found: Structure, number: int, captures: Captures) -> str | None:
-        value = found.op.operands[number]
-        if any(flags) and (reason := _native.why_not_permutation(found.op, number, bool(flags[1]))):
-            return reason
+    needs_structure = noun == "init" or any(flags) or map_name is not None
+
+    def match_one(
+        op: ir.Operation, found: Structure | None, number: int, captures: Captures
+    ) -> Outcomes:
+        value = op.operands[number]
+        if any(flags) and (reason := _native.why_not_permutation(op, number, bool(flags[1]))):
+            return [Failure(text, reason)]
         element = value.type.element_type if isinstance(value.type, ir.ShapedType) else value.type
         bits = element.width if isinstance(element, ir.IntegerType | ir.FloatType) else None
         if bit_width is not None and (bits is None or width not in (None, bits)):
-            return f"its elements are {element}"
-        pairs = zip(own_names, (found.maps[number], value, bits), strict=True)
-        captures.update((name, item) for name, item in pairs if name is not None)
-        if nested is None:
-            return None
+            return [Failure(text, f"its elements are {element}")]
+        own = zip(own_names, (found and found.maps[number], value, bits), strict=True)
         owners = [] if isinstance(value.owner, ir.Block) else [value.owner.operation]
-        return _why_none(nested, owners, "producer", captures)
+        return _neighbours(text, nested, owners, "producer", bind(text, captures, dict(own)))
 
-    def why_not(found: Structure, captures: Captures) -> str | Failure | None:
-        first = found.input_count if noun == "init" else 0
-        count = len(found.maps) - first if noun == "init" else found.input_count
+    def test(op: ir.Operation, captures: Captures) -> Outcomes:
+        found = structure_of(op)
+        if needs_structure and not found:
+            return [Failure(text, f"{op.name} is not a structured op")]
+        inputs = found.input_count if found else len(op.operands)
+        start, count = (inputs, len(op.operands) - inputs) if noun == "init" else (0, inputs)
         if reason := chosen.why_not(count, noun):
-            return reason
-        each: list[Captures] = []
+            return [Failure(text, reason)]
+
+        def outcomes_at(position: int, captures: Captures) -> Outcomes:
+            for each in match_one(op, found, start + position, captures):
+                if isinstance(each, Failure):
+                    each = Failure(text, f"for {noun} {position}, {each.reason}")
+                yield each
+
+        if chosen.is_single:
+            return outcomes_at(chosen.among(count)[0], captures)
+        items = []
         for position in chosen.among(count):
-            each.append({})
-            if reason := why_not_one(found, first + position, each[-1]):
-                return f"for {noun} {position}, {reason}"
-        for name in filter(None, names):
-            captures[name] = chosen.shaped([own.get(name) for own in each])
-        return None
+            if isinstance(own := first(outcomes_at(position, {})), Failure):
+                return [own]
+            items.append(own)
+        return [bind(text, captures, {n: [own.get(n) for own in items] for n in names if n})]
 
     text = spell(
         f"{noun}s",
@@ -116,7 +131,7 @@ def _operands(
         producer=producer,
     )
     subjects = [] if width is None else chosen.subjects(noun)
-    return predicate(text, why_not, names, {f"the bit width of {s}": width for s in subjects})
+    return Pattern(text, test, names, {f"the bit width of {s}": width for s in subjects})
 
 
 def result(
@@ -139,21 +154,19 @@ def result(
     chosen = Selection((position,))
     nested = _as_pattern(single_user if any_user is None else any_user)
 
-    def why_not(found: Structure, captures: Captures) -> str | None:
-        if reason := chosen.why_not(len(found.op.results), "result"):
-            return reason
-        produced = found.op.results[position]
-        if value is not None:
-            captures[value] = produced
-        if nested is None:
-            return None
-        users = [use.owner.operation for use in produced.uses]
-        if single_user is not None and len(users) > 1:
-            return None if is_optional(nested) else f"its result has {len(users)} uses"
-        return _why_none(nested, users, "user", captures)
+    def test(op: ir.Operation, captures: Captures) -> Outcomes:
+        if reason := chosen.why_not(len(op.results), "result"):
+            return [Failure(text, reason)]
+        produced = op.results[position]
+        users = [] if nested is None else [use.owner.operation for use in produced.uses]
+        if nested is not None and single_user is not None and len(users) > 1:
+            if not is_optional(nested):
+                return [Failure(text, f"its result has {len(users)} uses")]
+            users = []
+        return _neighbours(text, nested, users, "user", bind(text, captures, {value: produced}))
 
     text = spell("result", position, any_user=any_user, single_user=single_user)
-    return predicate(text, why_not, [value, *(nested._names if nested is not None else ())])
+    return Pattern(text, test, [value, *(nested._names if nested is not None else ())])
 
 
 def _as_pattern(neighbour: Neighbour) -> Pattern | None:
@@ -164,16 +177,20 @@ def _as_pattern(neighbour: Neighbour) -> Pattern | None:
     return neighbour
 
 
-def _why_none(
-    pattern: Pattern, ops: list[ir.Operation], role: str, captures: Captures
-) -> str | None:
-    """Match `pattern` on the first of `ops` that it fits, or say why there is none."""
-    reason = f"there is no {role}"
-    for op in ops:
-        own: Captures = {}
-        if failure := pattern._try(op, own):
-            reason = f"its {role} fails {failure[0]}, since {failure[1]}"
-        elif own or not is_optional(pattern):
-            captures.update(own)
-            return None
-    return None if is_optional(pattern) else reason
+def _neighbours(
+    text: str,
+    pattern: Pattern | None,
+    ops: list[ir.Operation],
+    role: str,
+    captures: Captures | Failure,
+) -> Outcomes:
+    """The ways in which `pattern` matches one of `ops`."""
+    if pattern is None or isinstance(captures, Failure):
+        yield captures
+        return
+    for found in (each for op in ops for each in pattern._test(op, captures)):
+        if isinstance(found, Failure):
+            yield Failure(text, f"its {role} fails {found.predicate}, since {found.reason}")
+        elif len(found) > len(captures) or not is_optional(pattern):
+            yield found
+    yield captures if is_optional(pattern) else Failure(text, f"there is no {role}")

@@ -7,8 +7,9 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse._errors import PipelineError
-from linfuse.match._dims import contraction_dims, convolution_dims
-from linfuse.match._pattern import Captures, Failure, Pattern, spell
+from linfuse._ir import op_names
+from linfuse.match._dims import contraction_dims, convolution_dims, is_linalg
+from linfuse.match._pattern import Captures, Failure, Outcomes, Pattern, bind, spell
 from linfuse.match._selection import ALL, Positions, Selection
 
 
@@ -19,20 +20,24 @@ class Structure(NamedTuple):
     input_count: int
 
 
+def structure_of(op: ir.Operation) -> Structure | None:
+    found = _native.structure(op) if is_linalg(op) else None
+    return found and Structure(op, *found)
+
+
 def predicate(
     text: str,
-    why_not: Callable[[Structure, Captures], str | Failure | None],
+    why_not: Callable[[Structure, Captures], str | None],
     names: Iterable[str | None] = (),
     facts: Mapping[str, object] | None = None,
 ) -> Pattern:
     """A pattern for the structured ops against which `why_not` has no reason."""
 
-    def test(op: ir.Operation, captures: Captures) -> Failure | None:
-        found = _native.structure(op)
-        if found is None:
-            return text, f"{op.name} is not a structured op"
-        reason = why_not(Structure(op, *found), captures)
-        return (text, reason) if isinstance(reason, str) else reason
+    def test(op: ir.Operation, captures: Captures) -> Outcomes:
+        own: Captures = {}
+        found = structure_of(op)
+        reason = why_not(found, own) if found else f"{op.name} is not a structured op"
+        return [Failure(text, reason) if reason else bind(text, captures, own)]
 
     return Pattern(text, test, names, facts)
 
@@ -43,7 +48,7 @@ def check_count(name: str, value: object) -> None:
 
 
 def structured() -> Pattern:
-    """Match any structured Linalg op. Each predicate on loops or operands implies this."""
+    """Match any structured Linalg op. Each predicate on loops, maps or counts implies this."""
     return predicate("structured()", lambda *_: None)
 
 
@@ -118,6 +123,8 @@ def dims(
 def reduction_body(position: int = 0, *, combiner: str | None = None) -> Pattern:
     """Match a body that folds into the init at `position` with a single op, called `combiner`."""
     check_count("position", position)
+    if combiner is not None:
+        op_names.check(str(combiner))
 
     def why_not(found: Structure, _: Captures) -> str | None:
         if reason := _native.why_not_reduction(found.op, position):
@@ -142,6 +149,8 @@ def contraction_body(elementwise: str, reduction: str) -> Pattern:
     """Match the body `reduction(init, elementwise(a, b))`, through any unary ops such as casts."""
     if not all(isinstance(name, str) and name for name in (elementwise, reduction)):
         raise PipelineError("contraction_body takes the names of two ops, such as 'arith.mulf'")
+    for name in (elementwise, reduction):
+        op_names.check(name)
     return predicate(
         spell("contraction_body", elementwise, reduction),
         lambda found, _: _native.why_not_contraction(found.op, elementwise, reduction),

@@ -32,7 +32,7 @@ class Definition(NamedTuple):
 
     def _wants_list(self, name: str) -> bool:
         hint = self.hints[name]
-        return list in map(typing.get_origin, (hint, *typing.get_args(hint)))
+        return any(typing.get_origin(each) is list for each in (hint, *typing.get_args(hint)))
 
 
 DEFINITIONS: dict[str, Definition] = {}

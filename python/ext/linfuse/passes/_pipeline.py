@@ -284,8 +284,9 @@ def _text_of(step: Step) -> str:
 
 
 def _contents(function: object) -> object:
-    is_partial = isinstance(function, functools.partial)
-    return (function.func, function.args, function.keywords) if is_partial else function
+    if isinstance(function, functools.partial):
+        return function.func, function.args, function.keywords
+    return function
 
 
 def _anchor_of(step: Step) -> str:

@@ -43,7 +43,8 @@ def run_pass(
         step = dataclasses.replace(step, options={**step.options, "remarks": True})
     text = own = str(step)
     if step.anchor:
-        _check_anchor(step, module.context)
+        for anchor in set(step.anchor.split("/")) - {"any", "func.func"}:
+            op_names.check(anchor)
         for _ in range(_depth_of(module.operation) if descends else 0):
             text = f"{own},builtin.module({text})"
     manager = manager_for(text, module.context)
@@ -65,7 +66,10 @@ def run_function(leaf: Leaf, module: ir.Module) -> None:
     if is_ours:
         erasure.expire_handles(module)
     try:
-        if isinstance(step, Pass):
+        if is_ours and not isinstance(step, Pass):
+            with erasure.untracked():
+                outcome = step(module)
+        elif isinstance(step, Pass):
             definition = in_python(step.name)
             assert definition is not None
             outcome = definition.call(module, step.options)
@@ -81,8 +85,6 @@ def run_function(leaf: Leaf, module: ir.Module) -> None:
         # A plain function's caller may be waiting for its exception.
         vars(error).setdefault("__notes__", []).append(f"in the step {path} of a pipeline")
         raise
-    if is_ours:
-        erasure.forget_handles(module)
     _accept(outcome, module, path)
 
 
@@ -112,12 +114,6 @@ def _hear(is_quiet: bool, diagnostic: ir.Diagnostic) -> bool:
     else:
         _logger.log(logging.DEBUG if is_quiet else logging.WARNING, "%s", remark)
     return False  # A handler that the user attached hears it too.
-
-
-def _check_anchor(step: Pass, context: ir.Context) -> None:
-    for anchor in (step.anchor or "").split("/"):
-        if anchor != "any":
-            op_names.check(anchor, context, is_dialect_needed=True)
 
 
 def _depth_of(module: ops.Op) -> int:
