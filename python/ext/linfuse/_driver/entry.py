@@ -10,7 +10,7 @@ from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import marks, ops
 from linfuse._ir.slots import slot_of
 from linfuse._runtime.signature import Signature, Slot
-from linfuse.passes._pipeline import Pipeline
+from linfuse.passes._pipeline import Pipeline, Step
 
 # Calls stay calls if inlining them all would give more ops than this.
 _MOST_INLINED_OPS = 200_000
@@ -31,9 +31,9 @@ def select_entry(module: ir.Module, name: str | None) -> Signature:
         del entry.attributes["sym_visibility"]
         module.operation.attributes[marks.ENTRY] = entry.attributes["sym_name"]
 
-        steps = [passes.symbol_dce()]
+        steps: list[Step] = [passes.symbol_dce()]
         if any(len(function.regions[0].blocks) > 1 for function in functions.values()):
-            steps.append(passes.lift_cf_to_scf())
+            steps += [_drop_unreachable_blocks, passes.lift_cf_to_scf()]
         has_calls = len(functions) > 1 or entry != callee
         if has_calls and _inlined_size(functions, name) <= _MOST_INLINED_OPS:
             steps += [passes.Pass("inline", {"default-pipeline": ""}), passes.symbol_dce()]
@@ -63,6 +63,21 @@ def _exits(function: ir.Operation) -> list[ir.Operation]:
     return [ops.terminator_of(block).operation for block in function.regions[0].blocks]
 
 
+def _drop_unreachable_blocks(module: ir.Module) -> None:
+    """They are valid, but `lift-cf-to-scf` refuses them."""
+    regions = (region for op in ops.nested(module.operation) for region in op.regions)
+    discarded = ir.Operation.create("scf.execute_region", regions=1, ip=False)
+    for region in [region for region in regions if len(region.blocks) > 1]:
+        reached, pending = set(), [region.blocks[0]]
+        while pending:
+            if (block := pending.pop()) not in reached:
+                reached.add(block)
+                pending += block.successors
+        for block in [block for block in region.blocks if block not in reached]:
+            block.append_to(discarded.regions[0])
+    discarded.erase()
+
+
 def _calls(root: ir.Operation) -> list[ir.Operation]:
     return ops.find(root, ("func.call", "func.constant"))
 
@@ -70,12 +85,15 @@ def _calls(root: ir.Operation) -> list[ir.Operation]:
 def _wrap(callee: ir.Operation) -> ir.Operation:
     """A function of one block that only calls `callee`, and that nothing calls."""
     signature = callee.attributes["function_type"]
+    name, symbols = "linfuse.entry", ir.SymbolTable(callee.parent)
+    while name in symbols:
+        name += "_"
     attributes = {
-        "sym_name": ir.StringAttr.get("linfuse.entry"),
+        "sym_name": ir.StringAttr.get(name),
         "sym_visibility": ir.StringAttr.get("private"),
         "function_type": signature,
     }
-    with callee.location:
+    with ir.InsertionPoint(callee), callee.location:
         wrapper = ir.Operation.create("func.func", attributes=attributes, regions=1)
         block = wrapper.regions[0].blocks.append(*signature.value.inputs)
         with ir.InsertionPoint(block):
@@ -84,7 +102,6 @@ def _wrap(callee: ir.Operation) -> ir.Operation:
                 "func.call", signature.value.results, list(block.arguments), symbol
             )
             ir.Operation.create("func.return", operands=list(call.results))
-    ir.SymbolTable(callee.parent).insert(wrapper)
     return wrapper
 
 
@@ -99,8 +116,16 @@ def _inlined_size(functions: dict[str, ir.Operation], name: str) -> int:
     return sizes[name]
 
 
+def _marks_for(argument: ir.Type) -> dict[str, ir.Attribute]:
+    if isinstance(argument, ir.MemRefType):
+        # Each call checks that what the program writes overlaps no other argument.
+        return {"llvm.noalias": ir.UnitAttr.get()}
+    return {marks.TENSOR: ir.UnitAttr.get()} if isinstance(argument, ir.RankedTensorType) else {}
+
+
 def _describe(function: ir.OpView, name: str) -> Signature:
     signature = function.attributes["function_type"].value
+    marks.set_on_arguments(function, [_marks_for(of) for of in signature.inputs])
     written = _native.written_arguments(function.operation)
     parameters = []
     for number, of in enumerate(signature.inputs):
@@ -115,7 +140,5 @@ def _describe(function: ir.OpView, name: str) -> Signature:
         parameters.append(
             Slot(slot.type, slot.kind, slot.dtype, slot.shape, strides, number in written)
         )
-    tensor = {marks.TENSOR: ir.UnitAttr.get()}
-    marks.set_on_arguments(function, [tensor if s.kind == "tensor" else {} for s in parameters])
     results = [slot_of(of, f"result {n} of @{name}") for n, of in enumerate(signature.results)]
     return Signature(name, tuple(parameters), tuple(results))

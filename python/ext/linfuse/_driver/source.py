@@ -1,11 +1,9 @@
 """From what a user hands over to a verified module."""
 
-import codecs
 import io
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,8 +11,11 @@ import numpy as np
 import xxhash
 from mlir import ir
 
+from linfuse._driver import affine_text
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import ops
+from linfuse._lazy import cached_property
+from linfuse._stages.prepare.dialects import ADVICE, DIALECTS
 
 Source: TypeAlias = str | bytes | os.PathLike[str] | ir.Module
 
@@ -24,23 +25,11 @@ MOST_BYTES = 32 << 30
 MOST_OPS = 1_000_000
 
 _BYTECODE_MAGIC = b"ML\xefR"
-_STRING_OR_COMMENT = re.compile(rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*|->|>=|<=')
+_NO_NESTING = re.compile(affine_text.STRING_OR_COMMENT + rb"|->|>=|<=")
 _DEPTH_CHANGE = bytes(1 if c in b"{([<" else 255 for c in range(256))
 _NO_BRACKET = bytes(c for c in range(256) if c not in b"{([<>])}")
 _LONGEST_EXCERPT = 160
-
-_DIALECTS = {
-    *("affine", "arith", "bufferization", "builtin", "cf", "complex", "func", "index"),
-    *("linalg", "llvm", "math", "memref", "scf", "tensor", "ub", "vector"),
-}
-_ADVICE = {
-    "torch": "lower it first, with output_type='linalg-on-tensors' in torch-mlir",
-    "tm_tensor": "torch-mlir has no Linalg form of this op; decompose it in PyTorch first",
-    "stablehlo": "lower it first, with stablehlo-opt --stablehlo-legalize-to-linalg",
-    "mhlo": "lower it first, with mlir-hlo-opt --hlo-legalize-to-linalg",
-    "tosa": "lower it first, with mlir-opt --tosa-to-linalg-pipeline",
-}
-_FOREIGN = re.compile(rf"\b({'|'.join(_ADVICE)})\b")
+_FOREIGN = re.compile(rf"\b({'|'.join(ADVICE)})\b")
 
 
 @dataclass(frozen=True)
@@ -81,27 +70,25 @@ class Content:
 
     @property
     def cleaned(self) -> bytes:
-        """Text without a byte-order mark, and with the only line end that MLIR counts."""
-        if self.is_bytecode:
-            return self.data
-        text = self.data.removeprefix(codecs.BOM_UTF8)
-        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+        """What MLIR's parser is given."""
+        return self.data if self.is_bytecode else _text_to_parse(self.data)
 
 
-def parse(content: Content) -> ir.Module:
-    """Parse and verify the program, in a context of its own."""
+def parse(content: Content, scripted: bool = False) -> ir.Module:
+    """Parse and verify the program, in a context of its own.
+
+    For a user's steps, `scripted` admits ops of any dialect. Loading them all takes 20 ms.
+    """
     data = content.cleaned
-    if not content.is_bytecode:
-        _check_text(data)
-    context = ir.Context(load_on_create_dialects=sorted(_DIALECTS))  # Loading all takes 20 ms.
+    context = ir.Context(load_on_create_dialects=None if scripted else sorted(DIALECTS))
+    context.allow_unregistered_dialects = scripted
     context.enable_multithreading(False)  # MLIR's threads would not survive a fork.
     try:
         module = ir.Module.parse(data, context)
     except ir.MLIRError as error:
         explain = _explain_bytecode_error if content.is_bytecode else _explain_text_error
         raise SourceError(explain(error, data)) from None
-    _drop_schedules(module)
-    _check_ops(module)
+    _check_limits(module)
     return module
 
 
@@ -115,33 +102,25 @@ def _bytecode_of(module: ir.Module) -> bytes:
     return stream.getvalue()
 
 
-def _check_text(data: bytes) -> None:
+def _text_to_parse(data: bytes) -> bytes:
+    # Weights come last, in a section of hexadecimal strings that is too large to copy lightly.
+    has_weights = data[-64:].rstrip().endswith(b"#-}")
+    original = data[: data.rfind(b"\n{-#") + 1 or None] if has_weights else data
     try:
-        data.isascii() or data.decode()
+        code = io.TextIOWrapper(io.BytesIO(original), encoding="utf-8-sig").read().encode()
     except UnicodeDecodeError as error:
         raise SourceError(
             f"{UNNAMED_SOURCE} is neither UTF-8 text nor MLIR bytecode (see byte "
             f"{error.start}); if it is text in another encoding, save it as UTF-8"
         ) from None
-    if b"\0" in data[:1024]:
-        raise SourceError(f"{UNNAMED_SOURCE} has zero bytes, so it is not UTF-8 text")
-    # Weights come last, in a section of their own that nests no further.
-    end = data.rfind(b"\n{-#") if data[-64:].rstrip().endswith(b"#-}") else -1
-    code = _STRING_OR_COMMENT.sub(b"", data if end < 0 else data[:end])
-    changes = np.frombuffer(code.translate(_DEPTH_CHANGE, _NO_BRACKET), np.int8)
-    if changes.cumsum(dtype=np.int32).max(initial=0) > MOST_NESTING:
+    brackets = _NO_NESTING.sub(b"", code).translate(_DEPTH_CHANGE, _NO_BRACKET)
+    if np.frombuffer(brackets, np.int8).cumsum(dtype=np.int32).max(initial=0) > MOST_NESTING:
         raise SourceError(f"{UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
+    code = affine_text.respell(code)
+    return data if code == original else code + memoryview(data)[len(original) :]
 
 
-def _drop_schedules(module: ir.Module) -> None:
-    """A Transform schedule stays in the file after it has been applied, but is no part of it."""
-    for op in list(module.body.operations):
-        holds_schedules = "transform.with_named_sequence" in op.attributes
-        if op.operation.name.startswith("transform.") or holds_schedules:
-            op.erase()
-
-
-def _check_ops(module: ir.Module) -> None:
+def _check_limits(module: ir.Module) -> None:
     level, count = [module.operation], 0
     for _ in range(MOST_NESTING):
         level = [
@@ -153,10 +132,6 @@ def _check_ops(module: ir.Module) -> None:
         ]
         if (count := count + len(level)) > MOST_OPS:
             raise SourceError(f"{UNNAMED_SOURCE} has more than the limit of {MOST_OPS:,} ops")
-        for op in level:
-            if (dialect := op.name.partition(".")[0]) not in _DIALECTS:
-                advice = _ADVICE.get(dialect, "lower it to Linalg first")
-                raise SourceError(f"{ops.place_of(op.location)}: cannot run {op.name}; {advice}")
         if not level:
             return
     raise SourceError(f"{UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
@@ -169,7 +144,7 @@ def _describe(error: ir.MLIRError) -> str:
 
 def _advise(message: str) -> str:
     foreign = _FOREIGN.search(message)
-    return f"{message}\nlinfuse runs Linalg: {_ADVICE[foreign[1]]}" if foreign else message
+    return f"{message}\nlinfuse runs Linalg: {ADVICE[foreign[1]]}" if foreign else message
 
 
 def _explain_bytecode_error(error: ir.MLIRError, _: bytes) -> str:
@@ -183,6 +158,8 @@ def _explain_text_error(error: ir.MLIRError, data: bytes) -> str:
     message = _describe(error)
     if re.fullmatch(rb"[^\n{]{1,4096}\.mlir(bc)?", data):
         return f"{message}\nA str is taken for IR; to read a file, pass pathlib.Path(name)"
+    if b"\0" in data[:1024]:
+        return f"{message}\nThe text has zero bytes; if it is in UTF-16, save it as UTF-8"
     name, line, column = ops.position_of(error.error_diagnostics[0].location) or ("", 0, 0)
     if name != UNNAMED_SOURCE or line < 1:
         return _advise(message)

@@ -18,12 +18,12 @@ _LEAST_FILLED_SPLAT = 65
 def decompose(module: ir.Module) -> None:
     def apply(found: match.Match, _: rewrite.Rewriter) -> list[ir.Value] | None:
         result = _RULES[found.op.name](found.op)
-        return None if result is None else [_cast(result, old.type) for old in found.op.results]
+        return None if result is None else [cast(result, old.type) for old in found.op.results]
 
     rewrite.sweep(module, [rewrite.Rule(match.op_named(*_RULES), apply)])
 
 
-def _cast(value: ir.Value, to: ir.Type) -> ir.Value:
+def cast(value: ir.Value, to: ir.Type) -> ir.Value:
     return value if value.type == to else tensor.cast(to, value)
 
 

@@ -92,8 +92,8 @@ def _affine_index(
     if position := ops.producer(index, "linalg.index"):
         loop = position.attributes["dim"].value
         return ir.AffineDimExpr.get(loop) if loop_sizes[loop] == size else None
-    constant = ops.number(index)
-    if choice is None and isinstance(size, int) and constant in range(size):
+    constant = ops.integer(index)
+    if choice is None and isinstance(size, int) and constant is not None and 0 <= constant < size:
         return ir.AffineConstantExpr.get(constant)
     return None
 

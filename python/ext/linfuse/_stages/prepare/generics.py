@@ -1,27 +1,67 @@
 """The steps that make every structured op a generic."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from mlir import ir
 
 from linfuse import passes
-from linfuse._ir import ops
+from linfuse._ir import marks, ops
+from linfuse._stages import upstream
 from linfuse._stages.prepare.decompose import decompose
+from linfuse._stages.prepare.dialects import drop_schedules, refuse_foreign_ops
 from linfuse.passes._pipeline import Pipeline, Step
+
+# Lowering these would hide the sizes of tiles.
+_KEPT_AFFINE_OPS = {"affine.apply", "affine.min", "affine.max"}
 
 
 def to_generics() -> list[Step]:
-    return [
-        lower_affine_loops,
-        passes.convert_elementwise_to_linalg(),
-        decompose,
-        passes.linalg_generalize_named_ops(),
-        passes.expand_realloc(),
-    ]
+    return [drop_schedules, generalize, passes.expand_realloc()]
 
 
-def lower_affine_loops(module: ir.Module) -> None:
-    """Only if needed, since the pass also lowers `affine.min`, which hides the sizes of tiles."""
-    kept = ("affine.apply", "affine.min", "affine.max")
-    if any(
-        op.name.startswith("affine.") and op.name not in kept for op in ops.nested(module.operation)
-    ):
-        Pipeline([passes.lower_affine()]).run(module, verify=False)
+def generalize(module: ir.Module) -> None:
+    """One step, since a named op does not verify once its body has been lowered."""
+    found = ops.nested(module.operation)
+    names = {op.name for op in found}
+    refuse_foreign_ops(found)
+    lowerings = []
+    if any(name.startswith("affine.") for name in names - _KEPT_AFFINE_OPS):
+        lowerings.append(passes.lower_affine())
+    if any(name.startswith("complex.") for name in names):
+        lowerings.append(passes.convert_complex_to_standard())
+    with _carrying_attributes(module, found):
+        upstream.avoid_folders(found)
+        Pipeline([*lowerings, passes.convert_elementwise_to_linalg()]).run(module, verify=False)
+        decompose(module)
+        Pipeline([passes.linalg_generalize_named_ops()]).run(module, verify=False)
+
+
+@contextmanager
+def _carrying_attributes(module: ir.Module, found: list[ir.Operation]) -> Iterator[None]:
+    """Give the generic that replaces an op the attributes, of any dialect, that were set on it.
+
+    Upstream drops them, but keeps the location. Of several generics, all join the op's group, and
+    the last takes the rest.
+    """
+    carried = {}
+    for op in filter(_may_become_generic, found):
+        own = {n: op.attributes[n] for n in op.attributes if "." in n and "linalg." not in n}
+        if own:
+            label = ir.Location.name(f"carries {len(carried)}", op.location)
+            carried[label.attr] = op.location, own
+            op.location = label
+    yield
+    for op in reversed(ops.nested(module.operation)) if carried else ():
+        if (label := op.location.attr) in carried:
+            op.location, own = carried[label]
+            if op.name == "linalg.generic":
+                for name, attribute in own.items():
+                    op.attributes[name] = attribute
+                carried[label] = op.location, {n: a for n, a in own.items() if n == marks.GROUP}
+
+
+def _may_become_generic(op: ir.Operation) -> bool:
+    if op.name.startswith(("arith.", "math.")):
+        return isinstance(op.results[0].type, ir.RankedTensorType)
+    return op.name.startswith(("linalg.", "tensor.")) and op.name != "linalg.generic"

@@ -226,7 +226,7 @@ def _step(op: ir.Operation) -> None:
 
 def _dim(op: ir.Operation) -> None:
     array, dim = op.operands
-    if _is_ranked(array) and ops.integer(dim) not in range(array.type.rank):
+    if _is_ranked(array) and not _is_evident(op, dim, array.type.rank):
         exists = arith.cmpi(_Predicate.ult, dim, emit.index(array.type.rank))
         emit.check(exists, f"{array.type} has no such dimension")
 

@@ -1,0 +1,35 @@
+"""The dialects that linfuse runs, and what it advises for the others."""
+
+from collections.abc import Iterable
+
+from mlir import ir
+
+from linfuse._errors import SourceError
+from linfuse._ir import ops
+
+DIALECTS = {
+    *("affine", "arith", "bufferization", "builtin", "cf", "complex", "func", "index"),
+    *("linalg", "llvm", "math", "memref", "scf", "tensor", "ub", "vector"),
+}
+ADVICE = {
+    "torch": "lower it first, with output_type='linalg-on-tensors' in torch-mlir",
+    "tm_tensor": "torch-mlir has no Linalg form of this op; decompose it in PyTorch first",
+    "stablehlo": "lower it first, with stablehlo-opt --stablehlo-legalize-to-linalg",
+    "mhlo": "lower it first, with mlir-hlo-opt --hlo-legalize-to-linalg",
+    "tosa": "lower it first, with mlir-opt --tosa-to-linalg-pipeline",
+}
+
+
+def drop_schedules(module: ir.Module) -> None:
+    """A Transform schedule stays in the file after it has been applied, but is no part of it."""
+    for op in list(module.body.operations):
+        holds_schedules = "transform.with_named_sequence" in op.attributes
+        if op.operation.name.startswith("transform.") or holds_schedules:
+            op.erase()
+
+
+def refuse_foreign_ops(found: Iterable[ir.Operation]) -> None:
+    for op in found:
+        if (dialect := op.name.partition(".")[0]) not in DIALECTS:
+            advice = ADVICE.get(dialect, "lower it to Linalg first")
+            raise SourceError(f"{ops.place_of(op.location)}: cannot run {op.name}; {advice}")
