@@ -574,8 +574,8 @@ def linalg_block_pack_matmul(
 def linalg_fold_into_elementwise() -> Pass:
     """Fold transpose ops into elementwise.
 
-    Also: Fold broadcasts into the indexing maps of linalg.elementwise, by running `linfuse-fold-
-    broadcasts` afterwards.
+    Also: Fold broadcasts into the indexing maps of linalg.elementwise, by running
+    `linfuse-fold-broadcasts` afterwards.
     """
     upstream = configure(linalg_fold_into_elementwise, {})
     return follow(upstream, _linfuse.linfuse_fold_broadcasts())
