@@ -5,8 +5,8 @@ core of the last decade, as only their ratios matter. What differs between machi
 width, the registers and the caches, comes from the `Target`.
 """
 
-from linfuse._codegen.emit.builder import Index
-from linfuse._codegen.emit.memory import LONGEST_SHUFFLED_STRIDE
+from linfuse._codegen.builder import Index
+from linfuse._codegen.memory import LONGEST_SHUFFLED_STRIDE
 from linfuse._ir.body import Body, Instruction, Steps
 from linfuse._ir.types import element_bytes
 from linfuse._target.target import Target

@@ -7,13 +7,14 @@ from math import prod
 
 from mlir import ir
 
-from linfuse._codegen.emit import memory, prefetch
-from linfuse._codegen.emit.builder import Builder, Index
-from linfuse._codegen.emit.memory import Access, Lanes
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder, Index
+from linfuse._codegen.emit import prefetch
 from linfuse._codegen.emit.vectorize import evaluate
-from linfuse._codegen.plan.extent import sweep
-from linfuse._codegen.plan.nest import Nest, Source
-from linfuse._codegen.plan.plan import MOST_UNROLLED_OPS, Plan
+from linfuse._codegen.extent import sweep
+from linfuse._codegen.memory import Access, Lanes
+from linfuse._codegen.nest import Nest, Source
+from linfuse._codegen.plan import MOST_UNROLLED_OPS, Plan
 from linfuse._ir.body import identity_of
 from linfuse._ir.emit import Values
 

@@ -5,14 +5,14 @@ from functools import reduce
 
 from mlir import ir
 
-from linfuse._codegen.emit import memory
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.emit.blocks import BlockEmitter
-from linfuse._codegen.emit.builder import Builder, Index, equals
 from linfuse._codegen.emit.packing import copy, for_each_chunk
 from linfuse._codegen.emit.prefetch import with_lead, with_next_tile
-from linfuse._codegen.plan.nest import Nest, Source, access_of, for_each_panel, with_item
-from linfuse._codegen.plan.plan import writes_whole_lines
-from linfuse._codegen.plan.registers import choose_plan, has_plan
+from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
+from linfuse._codegen.plan import writes_whole_lines
+from linfuse._codegen.planning.registers import choose_plan, has_plan
 from linfuse._ir import emit, marks
 from linfuse._ir.body import Body, is_strided
 from linfuse._ir.generic import Generic, Operand

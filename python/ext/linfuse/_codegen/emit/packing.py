@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from mlir import ir
 
-from linfuse._codegen.emit import memory, prefetch
-from linfuse._codegen.emit.builder import Builder, Index, equals
-from linfuse._codegen.emit.memory import Access, Lanes
-from linfuse._codegen.plan.extent import Extent, chunks, sweep
-from linfuse._codegen.plan.nest import Nest, with_item
-from linfuse._codegen.plan.plan import Plan, dense_loop
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder, Index, equals
+from linfuse._codegen.emit import prefetch
+from linfuse._codegen.extent import Extent, chunks, sweep
+from linfuse._codegen.memory import Access, Lanes
+from linfuse._codegen.nest import Nest, with_item
+from linfuse._codegen.plan import Plan, dense_loop
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
 from linfuse._ir.types import element_bytes

@@ -7,11 +7,11 @@ prefetchers see no further than the loop that is running.
 from dataclasses import replace
 from math import prod
 
-from linfuse._codegen.emit import memory
-from linfuse._codegen.emit.builder import Builder, Index, equals
-from linfuse._codegen.emit.memory import Access
-from linfuse._codegen.plan.nest import Nest
-from linfuse._codegen.plan.plan import Plan, distance, run_of
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder, Index, equals
+from linfuse._codegen.memory import Access
+from linfuse._codegen.nest import Nest
+from linfuse._codegen.plan import Plan, distance, run_of
 from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 

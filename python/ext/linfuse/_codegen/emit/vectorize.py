@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from linfuse._codegen.emit import memory
-from linfuse._codegen.emit.builder import Builder, Index
-from linfuse._codegen.emit.memory import Lanes
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder, Index
+from linfuse._codegen.memory import Lanes
 from linfuse._ir import emit, marks
 from linfuse._ir.body import Body, Instruction, Region, Steps
 from linfuse._ir.emit import Values

@@ -2,8 +2,8 @@
 
 from mlir import ir
 
-from linfuse._codegen.emit import memory
-from linfuse._codegen.emit.builder import Builder
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder
 from linfuse._errors import SourceError
 from linfuse._ir import emit, marks, ops
 from linfuse._stages.lower import abi

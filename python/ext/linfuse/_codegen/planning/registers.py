@@ -11,11 +11,10 @@ from dataclasses import replace
 from itertools import combinations, product
 from math import gcd, prod
 
-from linfuse._codegen.emit.builder import equals
-from linfuse._codegen.emit.memory import Access
-from linfuse._codegen.plan.cache_blocks import with_chunks
-from linfuse._codegen.plan.nest import Nest
-from linfuse._codegen.plan.plan import (
+from linfuse._codegen.builder import equals
+from linfuse._codegen.memory import Access
+from linfuse._codegen.nest import Nest
+from linfuse._codegen.plan import (
     MOST_UNROLLED_OPS,
     PACKING_REUSE,
     SHORT_COLUMN,
@@ -27,6 +26,7 @@ from linfuse._codegen.plan.plan import (
     reuse_of,
     streamed_by,
 )
+from linfuse._codegen.planning.cache_blocks import with_chunks
 from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 from linfuse._target.target import Target

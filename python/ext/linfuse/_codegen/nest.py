@@ -8,10 +8,10 @@ from typing import TypeAlias, TypeVar
 
 from mlir import ir
 
-from linfuse._codegen.emit import memory
-from linfuse._codegen.emit.builder import Builder, Index, equals
-from linfuse._codegen.emit.memory import Access
-from linfuse._codegen.plan.extent import Extent, chunks, extent_of
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder, Index, equals
+from linfuse._codegen.extent import Extent, chunks, extent_of
+from linfuse._codegen.memory import Access
 from linfuse._ir.body import Body
 from linfuse._ir.generic import Generic, Operand
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._codegen.emit.builder import Builder, Index
+from linfuse._codegen.builder import Builder, Index
 from linfuse._ir.emit import Values
 from linfuse._ir.generic import ASSUMED_SIZE
 from linfuse._ir.subscripts import subscripts

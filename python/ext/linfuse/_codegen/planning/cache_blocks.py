@@ -3,10 +3,10 @@
 from dataclasses import replace
 from math import prod
 
-from linfuse._codegen.emit.builder import equals
-from linfuse._codegen.emit.memory import Access
-from linfuse._codegen.plan.nest import Nest
-from linfuse._codegen.plan.plan import (
+from linfuse._codegen.builder import equals
+from linfuse._codegen.memory import Access
+from linfuse._codegen.nest import Nest
+from linfuse._codegen.plan import (
     PACKING_REUSE,
     SHORT_COLUMN,
     STREAMS,

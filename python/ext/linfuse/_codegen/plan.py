@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from linfuse._codegen.emit.builder import Index, equals
-from linfuse._codegen.emit.memory import Access
-from linfuse._codegen.plan.nest import Nest
+from linfuse._codegen.builder import Index, equals
+from linfuse._codegen.memory import Access
+from linfuse._codegen.nest import Nest
 from linfuse._ir.body import Steps
 from linfuse._ir.types import element_bytes
 from linfuse._target import cost

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._codegen.emit.builder import Builder, Index, equals
+from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._ir import emit
 from linfuse._ir.types import element_bytes, shape_of
 
