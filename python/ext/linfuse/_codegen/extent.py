@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._codegen.builder import Builder, Index
 from linfuse._ir.emit import Values
-from linfuse._ir.generic import ASSUMED_SIZE
 from linfuse._ir.subscripts import subscripts
 from linfuse._ir.types import shape_of
 
@@ -30,7 +30,7 @@ class Extent:
 
     @property
     def typical(self) -> int:
-        return ASSUMED_SIZE if self.bound is None else self.bound
+        return tuning.TYPICAL_SIZE if self.bound is None else self.bound
 
     def remainders(self, block: int) -> list[int] | None:
         """What can be left after whole blocks, apart from nothing. None if anything can."""

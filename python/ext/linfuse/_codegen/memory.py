@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._ir import emit
 from linfuse._ir.types import element_bytes, shape_of
@@ -11,8 +12,6 @@ from linfuse._ir.types import element_bytes, shape_of
 # How llvm.getelementptr says that its index is an operand, and the most that it holds itself.
 _OPERAND_INDEX = -(2**31)
 _LARGEST_INLINE_INDEX = 2**27
-# Lanes up to this far apart move in whole vectors, which are shuffled.
-LONGEST_SHUFFLED_STRIDE = 4
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ def load(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
     if equals(stride, -1):
         backwards = Lanes(lanes.count, lanes.mask and _reverse(b, lanes.mask))
         return _reverse(b, load(b, at.moved(b, 1 - lanes.count), 1, backwards))
-    if isinstance(stride, int) and 1 < stride <= LONGEST_SHUFFLED_STRIDE:
+    if isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE:
         vector = None
         for start, places in _spans(stride, lanes.count):
             span = Lanes(lanes.count, lanes.mask and _spread(b, lanes.mask, places))
@@ -135,7 +134,7 @@ def store(
     b: Builder, vector: ir.Value, at: Access, stride: Index, lanes: Lanes, stream: bool = False
 ) -> None:
     """With `stream`, a whole and aligned vector goes to memory past the caches."""
-    if isinstance(stride, int) and 1 < stride <= LONGEST_SHUFFLED_STRIDE:
+    if isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE:
         for start, places in _spans(stride, lanes.count):
             span = Lanes(lanes.count, _spread(b, lanes.full_mask(b), places))
             store(b, _spread(b, vector, places), at.moved(b, start), 1, span)

@@ -103,7 +103,7 @@ class Nest:
         ahead = move(self.upcoming), move(self.imminent), self.uncached
         return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners, *ahead)
 
-    def without_terms(self) -> "Nest":
+    def without_reductions(self) -> "Nest":
         """A nest that only gives each accumulator its first value."""
         pairs = zip(self.extents, self.reduces, strict=True)
         return replace(self, extents=tuple(Extent.of(0) if r else size for size, r in pairs))

@@ -2,42 +2,31 @@
 
 from dataclasses import dataclass, field
 
+from linfuse import _tuning as tuning
 from linfuse._codegen.builder import Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._ir.body import Steps
 from linfuse._ir.types import element_bytes
-from linfuse._target import cost
-
-# A larger block only makes the compile slower.
-MOST_UNROLLED_OPS = 160
-# Packing a contiguous operand pays once each element is used about this often.
-PACKING_REUSE = 24
-# Rows that a reduction down the columns reads side by side, within what prefetchers follow.
-STREAMS = 8
-# A column of up to so many terms is walked down in one go.
-SHORT_COLUMN = 4 * STREAMS
-# The parts of lines at the ends of a row this long do not matter.
-_MANY_LINES = 32
 
 
 @dataclass(frozen=True)
 class Plan:
-    lane_loop: int
+    vector_loop: int
     lanes: int
     steps: Steps
-    blocks: dict[int, int]  # The iterations of each unrolled loop in one register block.
-    staged: tuple[int, ...]  # The inputs to copy so that they are contiguous along the lanes.
+    register_block: dict[int, int]  # The iterations of each unrolled loop in one register block.
+    packed: tuple[int, ...]  # The inputs to copy so that they are contiguous along the lanes.
     interleaved: int = 1  # How many vectors of a row go through each op before the next op.
     has_spare_registers: bool = False  # For what several steps of a reduction would share.
     order: tuple[int, ...] = ()  # Every loop, outermost first.
-    chunks: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.
+    cache_block: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.
     reused: int | None = None  # The factor of which each cache block serves many register blocks.
     has_long_panel: bool = False  # Whether such a block outgrows the first-level cache.
     passing: tuple[int, ...] = ()  # The other factors, if they are too large for the cache.
 
     def cuts_a_reduction(self, nest: Nest) -> bool:
-        return bool(cut_reductions(nest, self.chunks))
+        return bool(cut_reductions(nest, self.cache_block))
 
 
 def cut_reductions(nest: Nest, chunks: dict[int, int]) -> list[int]:
@@ -69,7 +58,7 @@ def distance(stride: Index) -> int:
 
 def streamed_by(nest: Nest, plan: Plan) -> Access:
     """The operand whose order in memory the loops follow: the largest that is read in vectors."""
-    inputs = [a for a in nest.inputs if isinstance(a, Access) and a.depends_on(plan.lane_loop)]
+    inputs = [a for a in nest.inputs if isinstance(a, Access) and a.depends_on(plan.vector_loop)]
     if not nest.combiners or not inputs:
         return nest.outputs[0]
     return max(inputs, key=lambda access: nest.points(loops_of(nest, access)))
@@ -77,8 +66,8 @@ def streamed_by(nest: Nest, plan: Plan) -> Access:
 
 def run_of(nest: Nest, plan: Plan) -> int:
     """How many elements of a row are visited in one go."""
-    row = nest.extents[plan.lane_loop].typical
-    return min(row, plan.chunks.get(plan.lane_loop, row))
+    row = nest.extents[plan.vector_loop].typical
+    return min(row, plan.cache_block.get(plan.vector_loop, row))
 
 
 def writes_whole_lines(nest: Nest, plan: Plan) -> bool:
@@ -87,11 +76,11 @@ def writes_whole_lines(nest: Nest, plan: Plan) -> bool:
 
     def fills(output: Access) -> bool:
         size = element_bytes(output.element)
-        jumps = [output.strides[loop] for loop in nest.loops if loop != plan.lane_loop]
+        jumps = [output.strides[loop] for loop in nest.loops if loop != plan.vector_loop]
         rows_adjoin = any(equals(jump, run) for jump in jumps)
-        unit = plan.lanes * size if rows_adjoin else cost.LINE_BYTES
+        unit = plan.lanes * size if rows_adjoin else tuning.LINE_BYTES
         is_even = all(isinstance(n, int) and n * size % unit == 0 for n in (run, *jumps))
         is_written_once = all(map(output.depends_on, nest.loops))
-        return is_written_once and (is_even or run * size >= _MANY_LINES * cost.LINE_BYTES)
+        return is_written_once and (is_even or run * size >= tuning.MANY_LINES * tuning.LINE_BYTES)
 
     return all(fills(output) for n, output in enumerate(nest.outputs) if n not in nest.combiners)

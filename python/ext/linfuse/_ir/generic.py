@@ -8,14 +8,13 @@ from math import prod
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.shapes.polynomial import Size
 from linfuse._ir.shapes.sizes import Sizes
 from linfuse._ir.subscripts import Subscript
 from linfuse._ir.types import element_bytes, shape_of
 
-# What choices of layout and of blocks assume of a dynamic size: that it is large enough to matter.
-ASSUMED_SIZE = 256
 # These refer to an op's loops or operands by position, so an op that has one is left as it is.
 _PINNING_ATTRIBUTES = ("library_call", marks.TILE_SIZES, marks.PLAN)
 
@@ -120,7 +119,7 @@ class Generic:
             if operand.is_read and operand.loops - parallel and parallel - operand.loops
         ]
 
-    def points(self, loops: set[int] | list[int], unknown: int = ASSUMED_SIZE) -> int:
+    def points(self, loops: set[int] | list[int], unknown: int = tuning.TYPICAL_SIZE) -> int:
         """The iterations of `loops`, if each dynamic one has `unknown`."""
         return prod(unknown if (n := self.extents[loop]) is None else n for loop in loops)
 

@@ -7,6 +7,7 @@ from math import prod
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index
 from linfuse._codegen.emit import prefetch
@@ -14,12 +15,9 @@ from linfuse._codegen.emit.vectorize import evaluate
 from linfuse._codegen.extent import sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, Source
-from linfuse._codegen.plan import MOST_UNROLLED_OPS, Plan
+from linfuse._codegen.plan import Plan
 from linfuse._ir.body import identity_of
 from linfuse._ir.emit import Values
-
-# A reduction loop as short as a filter's side is unrolled, and its overlapping windows share loads.
-_LONGEST_UNROLLED = 7
 
 
 @dataclass(frozen=True)
@@ -47,34 +45,34 @@ class BlockEmitter:
         turn, turns = self._turn, prefetch.row_blocks(nest, self.plan, loop)
 
         def step(start: Index, count: Index, _: Values) -> Values:
-            b, size = self.b, self.plan.blocks.get(loop, 1)
+            b, size = self.b, self.plan.register_block.get(loop, 1)
             self._turn = (
                 turn if turns == 1 else b.add(b.multiply(turn, turns), b.divide(start, size))
             )
             self._parallel(nest.at(self.b, loop, start), inner, counts | {loop: count})
             return []
 
-        lanes = self.plan.lanes if loop == self.plan.lane_loop else 1
-        sweep(self.b, nest.extents[loop], self.plan.blocks.get(loop, 1), lanes, [], step)
+        lanes = self.plan.lanes if loop == self.plan.vector_loop else 1
+        sweep(self.b, nest.extents[loop], self.plan.register_block.get(loop, 1), lanes, [], step)
         self._turn = turn
         return None
 
     def _points(self, counts: dict[int, Index]) -> list[_Point]:
         """The vectors of a block, with those of one row together."""
-        b, lane_loop, width = self.b, self.plan.lane_loop, self.plan.lanes
+        b, vector_loop, width = self.b, self.plan.vector_loop, self.plan.lanes
         rows = product(
             *(
                 [(loop, step) for step in range(count)]
                 for loop, count in counts.items()
-                if loop != lane_loop and isinstance(count, int) and count > 1
+                if loop != vector_loop and isinstance(count, int) and count > 1
             )
         )
-        count = counts.get(lane_loop, width)
+        count = counts.get(vector_loop, width)
         vectors = [
             (start, Lanes.first(b, b.subtract(count, start), width))
             for start in range(0, count if isinstance(count, int) else 1, width)
         ]
-        return [_Point((*row, (lane_loop, at)), lanes) for row in rows for at, lanes in vectors]
+        return [_Point((*row, (vector_loop, at)), lanes) for row in rows for at, lanes in vectors]
 
     def _at(self, nest: Nest, point: _Point) -> Nest:
         return reduce(lambda moved, offset: moved.at(self.b, *offset), point.offsets, nest)
@@ -83,7 +81,7 @@ class BlockEmitter:
         b, plan = self.b, self.plan
         reductions = [loop for loop in plan.order if nest.reduces[loop]]
         corners = [self._at(nest, point) for point in points] if nest.combiners else []
-        if not nest.reduces[plan.lane_loop]:
+        if not nest.reduces[plan.vector_loop]:
             first = [
                 self._vector(corner.inits[n], point.lanes)
                 for corner, point in zip(corners, points, strict=False)
@@ -96,10 +94,10 @@ class BlockEmitter:
                 for n in nest.combiners:
                     output = corner.outputs[n]
                     memory.store(
-                        b, next(totals), output, output.strides[plan.lane_loop], point.lanes
+                        b, next(totals), output, output.strides[plan.vector_loop], point.lanes
                     )
             return
-        vectors = plan.blocks[plan.lane_loop] // plan.lanes
+        vectors = plan.register_block[plan.vector_loop] // plan.lanes
         identities = [
             b.constant(
                 ir.VectorType.get([plan.lanes], nest.outputs[n].element),
@@ -122,13 +120,16 @@ class BlockEmitter:
         if not loops:
             return self._step(nest, points, totals)
         loop, *inner = loops
-        if loop == plan.lane_loop:
+        if loop == plan.vector_loop:
             return self._reduce_lanes(nest, points, totals)
         sizes = [nest.extents[n].value for n in loops]
-        is_short = all(isinstance(size, int) and size <= _LONGEST_UNROLLED for size in sizes)
+        is_short = all(isinstance(size, int) and size <= tuning.LONGEST_UNROLLED for size in sizes)
         if is_short and plan.has_spare_registers:
             steps = prod(size for size in sizes if isinstance(size, int))
-            if steps * len(points) * max(1, len(nest.body.instructions)) <= MOST_UNROLLED_OPS:
+            if (
+                steps * len(points) * max(1, len(nest.body.instructions))
+                <= tuning.MOST_UNROLLED_OPS
+            ):
                 for start in range(nest.extents[loop].typical):
                     totals = self._reduce(nest.at(b, loop, start), inner, points, totals)
                 return totals
@@ -144,16 +145,18 @@ class BlockEmitter:
         def prefetch_and_run(first: Index, values: Values) -> Values:
             rest = nest.at(b, loop, first)
             prefetch.request(b, rest, plan, self._turn)
-            if extent.remainders(prefetch.STEPS) == []:
-                return run(rest, prefetch.STEPS, values)
-            return run(rest, b.minimum(b.subtract(extent.value, first), prefetch.STEPS), values)
+            if extent.remainders(tuning.PREFETCH_STEPS) == []:
+                return run(rest, tuning.PREFETCH_STEPS, values)
+            return run(
+                rest, b.minimum(b.subtract(extent.value, first), tuning.PREFETCH_STEPS), values
+            )
 
-        if plan.reused is None or inner or extent.typical < 2 * prefetch.STEPS:
+        if plan.reused is None or inner or extent.typical < 2 * tuning.PREFETCH_STEPS:
             return run(nest, extent.value, totals)
-        return b.loop((0, extent.value, prefetch.STEPS), totals, prefetch_and_run)
+        return b.loop((0, extent.value, tuning.PREFETCH_STEPS), totals, prefetch_and_run)
 
     def _reduce_lanes(self, nest: Nest, rows: list[_Point], totals: Values) -> Values:
-        b, loop, size = self.b, self.plan.lane_loop, len(nest.combiners)
+        b, loop, size = self.b, self.plan.vector_loop, len(nest.combiners)
         per_row = len(totals) // len(rows)
 
         def step(start: Index, count: Index, now: Values) -> Values:
@@ -171,7 +174,9 @@ class BlockEmitter:
                     after[first : first + len(before)] = updated
             return after
 
-        return sweep(b, nest.extents[loop], self.plan.blocks[loop], self.plan.lanes, totals, step)
+        return sweep(
+            b, nest.extents[loop], self.plan.register_block[loop], self.plan.lanes, totals, step
+        )
 
     def _step(self, nest: Nest, points: list[_Point], totals: Values) -> Values:
         """Evaluate the body once at each point."""
@@ -187,7 +192,7 @@ class BlockEmitter:
                     if n in nest.combiners:
                         after.append(result)
                     else:
-                        stride = output.strides[plan.lane_loop]
+                        stride = output.strides[plan.vector_loop]
                         memory.store(b, result, output, stride, point.lanes, self.stream)
         return after
 
@@ -228,7 +233,7 @@ class BlockEmitter:
 
     def _vector(self, source: Source, lanes: Lanes) -> ir.Value:
         if isinstance(source, Access):
-            return memory.load(self.b, source, source.strides[self.plan.lane_loop], lanes)
+            return memory.load(self.b, source, source.strides[self.plan.vector_loop], lanes)
         return self.b.broadcast(source, lanes.count) if source else self.b.value(0)
 
 

@@ -5,10 +5,11 @@ from functools import reduce
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.emit.blocks import BlockEmitter
-from linfuse._codegen.emit.packing import copy, for_each_chunk
+from linfuse._codegen.emit.packing import copy, for_each_cache_block
 from linfuse._codegen.emit.prefetch import with_lead, with_next_tile
 from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
 from linfuse._codegen.plan import writes_whole_lines
@@ -18,7 +19,6 @@ from linfuse._ir.body import Body, is_strided
 from linfuse._ir.generic import Generic, Operand
 from linfuse._target.target import Target
 
-_NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
 _VIEWS = {"memref.alloc", "memref.alloca", "memref.subview", "memref.cast", "memref.dim"}
 
 
@@ -78,19 +78,19 @@ def _emit(b: Builder, generic: Generic, whole: Nest, target: Target) -> emit.Val
             uncached = generic.op.attributes[marks.UNCACHED]
             fetched = [n for n in uncached if n < len(nest.inputs) or not streams]
             nest = with_lead(b, nest, plan, fetched)
-        if plan.staged and not any(nest.reduces) and nest.body.copies_an_input:
+        if plan.packed and not any(nest.reduces) and nest.body.copies_an_input:
             (output,) = nest.outputs
-            if equals(output.strides[plan.lane_loop], 1):
-                return copy(b, nest, plan, plan.staged[0], output)
-        if marks.READ_AHEAD in generic.op.attributes and not plan.chunks:
+            if equals(output.strides[plan.vector_loop], 1):
+                return copy(b, nest, plan, plan.packed[0], output)
+        if marks.READ_AHEAD in generic.op.attributes and not plan.cache_block:
             nest = with_next_tile(b, nest, plan, list(generic.op.attributes[marks.READ_AHEAD]))
         blocks = BlockEmitter(b, plan, streams)
         if has_first_values and plan.cuts_a_reduction(nest):
             # The accumulators pass through memory, so that is where they have to start.
             with b.scope():  # Or later blocks would share its loads.
-                blocks.emit(nest.without_terms())
+                blocks.emit(nest.without_reductions())
             nest = nest.from_outputs()
-        return for_each_chunk(b, nest, plan, blocks.emit)
+        return for_each_cache_block(b, nest, plan, blocks.emit)
 
     for_each_panel(b, generic, whole, emit_panel)
     return []
@@ -116,7 +116,7 @@ def _is_packed(generic: Generic, operand: Operand) -> bool:
     *outer, last = operand.subscripts
     if last.is_linear:
         return sum(subscript.panel > 0 for subscript in outer) == 2
-    return last.panel >= _NARROWEST_PANEL
+    return last.panel >= tuning.NARROWEST_PANEL
 
 
 def _absorb_inits(b: Builder, generic: Generic, nest: Nest, before: list[ir.OpView]) -> Nest:

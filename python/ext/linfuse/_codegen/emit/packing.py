@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.emit import prefetch
@@ -15,15 +16,11 @@ from linfuse._codegen.plan import Plan, dense_loop
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
 from linfuse._ir.types import element_bytes
-from linfuse._target import cost
-
-_WIDEST_TRANSPOSE = 16  # A square of more lanes does not fit the registers.
-_ALIASING_BYTES = 1024  # Rows a multiple of this apart fall into too few cache sets.
 
 
-def for_each_chunk(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], None]) -> None:
+def for_each_cache_block(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], None]) -> None:
     """Visit each cache block of `nest`, with the inputs that `plan` stages replaced by copies."""
-    buffers = {position: _allocate(b, nest, plan, position) for position in plan.staged}
+    buffers = {position: _allocate(b, nest, plan, position) for position in plan.packed}
 
     def descend(part: Nest, cuts: list[tuple[int, int]]) -> None:
         if cuts:
@@ -34,13 +31,13 @@ def for_each_chunk(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], N
                 size,
                 lambda start, extent: descend(part.at(b, loop, start, extent), inner),
             )
-        part = prefetch.with_next_chunk(b, part, plan)
-        for position, (_, staged) in buffers.items():
-            copy(b, part, plan, position, staged)
-            part = replace(part, inputs=with_item(part.inputs, position, staged))
+        part = prefetch.with_next_block(b, part, plan)
+        for position, (_, packed) in buffers.items():
+            copy(b, part, plan, position, packed)
+            part = replace(part, inputs=with_item(part.inputs, position, packed))
         return visit(prefetch.with_panel_lead(b, part, plan))
 
-    descend(nest, list(plan.chunks.items()))
+    descend(nest, list(plan.cache_block.items()))
     for buffer, _ in buffers.values():
         emit.effect("memref.dealloc", buffer)
 
@@ -51,13 +48,15 @@ def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Val
     each = element_bytes(source.element)
     strides: list[Index] = [0] * len(nest.extents)
     size = 1
-    for loop in (plan.lane_loop, *(n for n in reversed(plan.order) if n != plan.lane_loop)):
+    for loop in (plan.vector_loop, *(n for n in reversed(plan.order) if n != plan.vector_loop)):
         if source.depends_on(loop):
             strides[loop] = size
-            size *= max(1, min(plan.chunks[loop], nest.extents[loop].bound or plan.chunks[loop]))
-        if loop == plan.lane_loop:
+            size *= max(
+                1, min(plan.cache_block[loop], nest.extents[loop].bound or plan.cache_block[loop])
+            )
+        if loop == plan.vector_loop:
             size += -size % plan.lanes
-            size += plan.lanes if size * each % _ALIASING_BYTES == 0 else 0
+            size += plan.lanes if size * each % tuning.ALIASING_BYTES == 0 else 0
     of = ir.MemRefType.get([size * each], emit.integer_type(8))
     buffer = emit.op(
         "memref.alloc",
@@ -72,9 +71,9 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
     """Copy an input over the loops that move `destination`, which is contiguous along the lanes."""
     source = nest.inputs[position]
     assert isinstance(source, Access)
-    lane_loop, row = plan.lane_loop, nest.extents[plan.lane_loop]
-    side = min(plan.lanes, _WIDEST_TRANSPOSE)
-    across = None if equals(source.strides[lane_loop], 1) else dense_loop(nest, source)
+    vector_loop, row = plan.vector_loop, nest.extents[plan.vector_loop]
+    side = min(plan.lanes, tuning.WIDEST_TRANSPOSE)
+    across = None if equals(source.strides[vector_loop], 1) else dense_loop(nest, source)
     if across is not None and nest.extents[across].typical < side:
         across = None
 
@@ -88,27 +87,27 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
             )
 
         def step(start: Index, count: Index, _: Values) -> Values:
-            here, there = read.along(b, lane_loop, start), write.along(b, lane_loop, start)
+            here, there = read.along(b, vector_loop, start), write.along(b, vector_loop, start)
             if across is not None:
                 length = nest.extents[across]
-                is_short = length.typical * element_bytes(source.element) < cost.LONG_RUN_BYTES
+                is_short = length.typical * element_bytes(source.element) < tuning.LONG_RUN_BYTES
                 prefetches = is_short and position in nest.uncached
-                _transpose(b, here, there, (lane_loop, across), length, count, side, prefetches)
+                _transpose(b, here, there, (vector_loop, across), length, count, side, prefetches)
                 return []
             for first in range(0, count if isinstance(count, int) else 1, plan.lanes):
                 lanes = Lanes.first(b, b.subtract(count, first), plan.lanes)
-                at = here.along(b, lane_loop, first)
-                vector = memory.load(b, at, source.strides[lane_loop], lanes)
+                at = here.along(b, vector_loop, first)
+                vector = memory.load(b, at, source.strides[vector_loop], lanes)
                 memory.store(b, vector, there.moved(b, first), 1, lanes)
                 if position == plan.reused and plan.has_long_panel:
-                    prefetch.request_line(b, at.along(b, plan.order[-1], prefetch.COPY_LEAD))
+                    prefetch.request_line(b, at.along(b, plan.order[-1], tuning.COPY_LEAD))
             return []
 
         if across is not None:
             return sweep(b, row, side, side, [], step)
-        return sweep(b, row, plan.blocks[lane_loop], plan.lanes, [], step)
+        return sweep(b, row, plan.register_block[vector_loop], plan.lanes, [], step)
 
-    outer = [n for n in plan.order if destination.depends_on(n) and n not in (lane_loop, across)]
+    outer = [n for n in plan.order if destination.depends_on(n) and n not in (vector_loop, across)]
     descend(outer, source, destination)
 
 

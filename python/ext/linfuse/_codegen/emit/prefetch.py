@@ -7,24 +7,13 @@ prefetchers see no further than the loop that is running.
 from dataclasses import replace
 from math import prod
 
+from linfuse import _tuning as tuning
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, distance, run_of
 from linfuse._ir.types import element_bytes
-from linfuse._target import cost
-
-# About what a core reads while one line arrives from memory.
-_LEAD_BYTES = 768
-_LEAD_ROWS = 2
-# Steps of a contraction while a line arrives from the second-level cache, and rows of a copy
-# while one arrives from memory.
-_PANEL_LEAD = 4
-COPY_LEAD = 8
-# How many steps of a contraction's innermost loop pass between two rounds of requests.
-STEPS = 16
-_MOST_REQUESTS = 16
 
 
 def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
@@ -32,18 +21,22 @@ def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
     nest = replace(nest, uncached=tuple(positions))
     if plan.reused is not None:
         return nest
-    lane, run = plan.lane_loop, run_of(nest, plan)
+    lane, run = plan.vector_loop, run_of(nest, plan)
 
     def ahead(access: Access) -> Access:
         size = element_bytes(access.element)
         others = [loop for loop in nest.loops if loop != lane and access.depends_on(loop)]
         down = min(others, key=lambda loop: distance(access.strides[loop]), default=None)
-        is_long = run * size >= cost.LONG_RUN_BYTES
+        is_long = run * size >= tuning.LONG_RUN_BYTES
         if down is None or is_long or distance(access.strides[down]) <= run:
-            return access.moved(b, _LEAD_BYTES // size)
+            return access.moved(b, tuning.LEAD_BYTES // size)
         # What follows a short row in memory is not read next.
-        rows = plan.chunks.get(down, 1) if nest.reduces[down] else plan.blocks.get(down, 1)
-        return access.along(b, down, max(rows, _LEAD_ROWS))
+        rows = (
+            plan.cache_block.get(down, 1)
+            if nest.reduces[down]
+            else plan.register_block.get(down, 1)
+        )
+        return access.along(b, down, max(rows, tuning.LEAD_ROWS))
 
     # Accumulators are written at the end of a block, and not at each step.
     at_end = {len(nest.inputs) + n for n in nest.combiners}
@@ -56,7 +49,9 @@ def with_panel_lead(b: Builder, chunk: Nest, plan: Plan) -> Nest:
     if plan.reused is None or not plan.has_long_panel:
         return chunk
     panels = _dense(chunk, plan, [plan.reused])
-    return replace(chunk, imminent=tuple(a.along(b, plan.order[-1], _PANEL_LEAD) for a in panels))
+    return replace(
+        chunk, imminent=tuple(a.along(b, plan.order[-1], tuning.PANEL_LEAD) for a in panels)
+    )
 
 
 def with_next_tile(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
@@ -67,7 +62,7 @@ def with_next_tile(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> 
 
 def _dense(nest: Nest, plan: Plan, positions: list[int]) -> list[Access]:
     operands = ((*nest.inputs, *nest.outputs)[position] for position in positions)
-    return [a for a in operands if isinstance(a, Access) and equals(a.strides[plan.lane_loop], 1)]
+    return [a for a in operands if isinstance(a, Access) and equals(a.strides[plan.vector_loop], 1)]
 
 
 def request_lines(b: Builder, here: Nest, plan: Plan) -> None:
@@ -87,22 +82,22 @@ def request_results(b: Builder, corner: Nest, plan: Plan) -> None:
 
 def request_line(b: Builder, access: Access, is_imminent: bool = False) -> None:
     """Of the vectors that share a line, one asks."""
-    if access.offset * element_bytes(access.element) % cost.LINE_BYTES == 0:
+    if access.offset * element_bytes(access.element) % tuning.LINE_BYTES == 0:
         memory.prefetch(b, access, is_imminent)
 
 
-def with_next_chunk(b: Builder, chunk: Nest, plan: Plan) -> Nest:
+def with_next_block(b: Builder, chunk: Nest, plan: Plan) -> Nest:
     """Have a cache block of a contraction ask for the next one of the factor that it reuses."""
     if plan.reused is None or not isinstance(factor := chunk.inputs[plan.reused], Access):
         return chunk
-    is_packed = equals(factor.strides[plan.lane_loop], 1) and (
+    is_packed = equals(factor.strides[plan.vector_loop], 1) and (
         distance(factor.strides[plan.order[-1]]) <= 4 * plan.lanes
     )
     if is_packed:
         return replace(chunk, upcoming=(_following(b, chunk, factor),))
     if plan.has_long_panel:
         return chunk  # So many pieces of rows would evict each other, and the panel at hand.
-    beside = factor.along(b, plan.lane_loop, chunk.extents[plan.lane_loop].value)
+    beside = factor.along(b, plan.vector_loop, chunk.extents[plan.vector_loop].value)
     return replace(chunk, upcoming=(beside,))
 
 
@@ -116,27 +111,28 @@ def row_blocks(nest: Nest, plan: Plan, loop: int) -> int:
     factor = None if plan.reused is None else nest.inputs[plan.reused]
     if not isinstance(factor, Access) or factor.depends_on(loop) or nest.reduces[loop]:
         return 1
-    return max(1, -(-nest.extents[loop].typical // plan.blocks.get(loop, 1)))
+    return max(1, -(-nest.extents[loop].typical // plan.register_block.get(loop, 1)))
 
 
 def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
-    """Do one register block's share for the next `STEPS` terms. `turn` counts those blocks."""
+    """Do one register block's share for the next `tuning.PREFETCH_STEPS` terms. `turn` counts those blocks."""
     turns = prod(row_blocks(here, plan, loop) for loop in plan.order)
-    term, lane = plan.order[-1], plan.lane_loop
-    width = min(here.extents[lane].typical, plan.blocks[lane])
+    term, lane = plan.order[-1], plan.vector_loop
+    width = min(here.extents[lane].typical, plan.register_block[lane])
     for factor in here.upcoming:
-        line = max(1, cost.LINE_BYTES // element_bytes(factor.element))
+        line = max(1, tuning.LINE_BYTES // element_bytes(factor.element))
         (run, length), (across, count) = sorted(
-            [(lane, width), (term, STEPS)], key=lambda pair: distance(factor.strides[pair[0]])
+            [(lane, width), (term, tuning.PREFETCH_STEPS)],
+            key=lambda pair: distance(factor.strides[pair[0]]),
         )
         share = -(-count // turns)
         first = factor.along(b, across, b.multiply(turn, share))
         lines = [(row, start) for row in range(share) for start in range(0, length, line)]
-        for row, start in lines[:_MOST_REQUESTS] if equals(factor.strides[run], 1) else []:
+        for row, start in lines[: tuning.MOST_REQUESTS] if equals(factor.strides[run], 1) else []:
             memory.prefetch(b, first.along(b, across, row).moved(b, start))
     # The rows of the next register block, if all rows together do not stay in the cache.
     for rows in (here.inputs[position] for position in plan.passing):
-        for loop, count in plan.blocks.items():
+        for loop, count in plan.register_block.items():
             if isinstance(rows, Access) and equals(rows.strides[term], 1) and rows.depends_on(loop):
                 for row in range(count, 2 * count):
                     memory.prefetch(b, rows.along(b, loop, row))

@@ -1,15 +1,13 @@
-"""Cuts the loops of a plan so that what is staged, or read again, stays in the cache."""
+"""Cuts the loops of a plan so that what is packed, or read again, stays in the cache."""
 
 from dataclasses import replace
 from math import prod
 
+from linfuse import _tuning as tuning
 from linfuse._codegen.builder import equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import (
-    PACKING_REUSE,
-    SHORT_COLUMN,
-    STREAMS,
     Plan,
     cut_reductions,
     dense_loop,
@@ -22,21 +20,21 @@ from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 from linfuse._target.target import Target
 
-# The longest row that is transposed at a time. Both sides then move in runs of about 1 kB.
-_TRANSPOSED_ROW = 256
 
-
-def with_chunks(nest: Nest, plan: Plan, target: Target) -> Plan:
+def with_cache_block(nest: Nest, plan: Plan, target: Target) -> Plan:
     streamed = streamed_by(nest, plan)
     row_loops = [n for n in plan.order if not nest.reduces[n] and not streamed.depends_on(n)]
-    is_reused = any(nest.extents[n].typical > plan.blocks.get(n, 1) for n in row_loops)
-    if plan.staged:
+    is_reused = any(nest.extents[n].typical > plan.register_block.get(n, 1) for n in row_loops)
+    if plan.packed:
         return _around_held(nest, plan, is_reused, target)
     # A few rows against a large factor wait for memory, which serves long runs best.
-    has_few_rows = _is_large(nest, streamed, target) and reuse_of(nest, streamed) < PACKING_REUSE
+    has_few_rows = (
+        cost.is_large(_bytes(nest, streamed), target)
+        and reuse_of(nest, streamed) < tuning.PACKING_REUSE
+    )
     if (has_few_rows or not is_reused) and (chunks := _few_rows_at_a_time(nest, plan)):
-        return replace(plan, chunks=chunks)
-    if is_reused and not nest.reduces[plan.lane_loop]:
+        return replace(plan, cache_block=chunks)
+    if is_reused and not nest.reduces[plan.vector_loop]:
         return _around_held(nest, plan, is_reused, target)
     return plan
 
@@ -45,72 +43,71 @@ def _bytes(nest: Nest, access: Access) -> int:
     return nest.points(loops_of(nest, access)) * element_bytes(access.element)
 
 
-def _is_large(nest: Nest, access: Access, target: Target) -> bool:
-    return _bytes(nest, access) > target.l2_bytes // 2
-
-
 def _few_rows_at_a_time(nest: Nest, plan: Plan) -> dict[int, int]:
     """For a reduction that would walk down long columns, the chunks that make it go across."""
-    lane_loop, reductions = plan.lane_loop, [loop for loop in plan.order if nest.reduces[loop]]
+    vector_loop, reductions = plan.vector_loop, [loop for loop in plan.order if nest.reduces[loop]]
     if (
         not reductions
-        or nest.reduces[lane_loop]
-        or nest.extents[lane_loop].typical <= plan.blocks[lane_loop]
-        or nest.extents[reductions[-1]].typical <= SHORT_COLUMN
-        or distance(streamed_by(nest, plan).strides[reductions[-1]]) <= plan.blocks[lane_loop]
+        or nest.reduces[vector_loop]
+        or nest.extents[vector_loop].typical <= plan.register_block[vector_loop]
+        or nest.extents[reductions[-1]].typical <= tuning.SHORT_COLUMN
+        or distance(streamed_by(nest, plan).strides[reductions[-1]])
+        <= plan.register_block[vector_loop]
     ):
         return {}
-    batches = [n for n in plan.order if not nest.reduces[n] and n not in plan.blocks]
-    streams = STREAMS * (2 if len(plan.blocks) > 1 else 1)
+    batches = [n for n in plan.order if not nest.reduces[n] and n not in plan.register_block]
+    streams = tuning.STREAMS * (2 if len(plan.register_block) > 1 else 1)
     return dict.fromkeys(batches + reductions, 1) | {reductions[-1]: streams}
 
 
 def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Plan:
-    """Chunks within which the staged inputs, or else the streamed one, fit their room."""
-    lane_loop, streamed = plan.lane_loop, streamed_by(nest, plan)
+    """Chunks within which the packed inputs, or else the streamed one, fit their room."""
+    vector_loop, streamed = plan.vector_loop, streamed_by(nest, plan)
     reductions = [loop for loop in plan.order if nest.reduces[loop]]
-    held = [a for n in plan.staged if isinstance(a := nest.inputs[n], Access)] or [streamed]
+    held = [a for n in plan.packed if isinstance(a := nest.inputs[n], Access)] or [streamed]
     loops = [loop for loop in plan.order if any(access.depends_on(loop) for access in held)]
-    is_column_block = bool(nest.combiners) and not nest.reduces[lane_loop]
-    width = plan.blocks[lane_loop] if is_column_block else _TRANSPOSED_ROW
+    is_column_block = bool(nest.combiners) and not nest.reduces[vector_loop]
+    width = plan.register_block[vector_loop] if is_column_block else tuning.TRANSPOSED_ROW
     # Under few rows, short panels side by side read a large factor a few pages at a time.
     goes_across = (
         is_column_block
-        and _is_large(nest, streamed, target)
-        and reuse_of(nest, streamed) <= cost.FEW_ROWS
-        and equals(streamed.strides[lane_loop], 1)
-        and nest.extents[lane_loop].typical >= 4 * width
+        and cost.is_large(_bytes(nest, streamed), target)
+        and reuse_of(nest, streamed) <= tuning.FEW_ROWS
+        and equals(streamed.strides[vector_loop], 1)
+        and nest.extents[vector_loop].typical >= 4 * width
     )
-    room = target.l1_bytes * 3 // 4 if goes_across else cost.staging_bytes(target)
+    room = int(target.l1_bytes * tuning.L1_SHARE) if goes_across else cost.panel_bytes(target)
     room //= sum(element_bytes(access.element) for access in held)
-    room = max(1, room // max(min(width, nest.extents[lane_loop].typical), plan.lanes))
+    room = max(1, room // max(min(width, nest.extents[vector_loop].typical), plan.lanes))
     across = {dense_loop(nest, access) for access in held}
-    sizes = {lane_loop: width}
+    sizes = {vector_loop: width}
     # Room goes to the loops that transposing needs, and then to the reductions from the inside out.
     for loop in sorted(loops, key=lambda loop: (loop not in across, -loops.index(loop))):
-        if loop != lane_loop:
+        if loop != vector_loop:
             wanted = nest.reduces[loop] or loop in across
-            sizes[loop] = _even_part(nest, loop, room) if wanted else plan.blocks.get(loop, 1)
+            sizes[loop] = (
+                _even_part(nest, loop, room) if wanted else plan.register_block.get(loop, 1)
+            )
             room = max(1, room // sizes[loop])
     if not nest.may_reorder:
         # Only the outermost reduction that is cut may be cut into more than single steps.
         innermost = max(map(reductions.index, cut_reductions(nest, sizes)), default=0)
         sizes |= dict.fromkeys(reductions[:innermost], 1)
-    outside_in = sorted(plan.order, key=lambda loop: loop == lane_loop)
+    outside_in = sorted(plan.order, key=lambda loop: loop == vector_loop)
     chunks = {loop: sizes[loop] for loop in outside_in if loop in sizes}
     if not (is_reused and is_column_block and streamed in nest.inputs):
-        return replace(plan, chunks=chunks)
+        return replace(plan, cache_block=chunks)
     passing = tuple(
         n
         for n, a in enumerate(nest.inputs)
         if isinstance(a, Access)
-        and not a.depends_on(lane_loop)
+        and not a.depends_on(vector_loop)
         and _bytes(nest, a) > target.l2_bytes
     )
     panel = width * prod(sizes[loop] for loop in reductions if loop in sizes)
     return replace(
         plan,
-        chunks=chunks,
+        cache_block=chunks,
         reused=nest.inputs.index(streamed),
         has_long_panel=panel * element_bytes(streamed.element) > target.l1_bytes,
         passing=passing,

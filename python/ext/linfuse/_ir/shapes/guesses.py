@@ -4,12 +4,11 @@ from math import prod
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._ir import ops
 from linfuse._ir.shapes import polynomial
 from linfuse._ir.shapes.sizes import Sizes
 from linfuse._ir.types import shape_of
-
-USUAL_SIZE = 128
 
 
 class Guesses:
@@ -26,12 +25,12 @@ class Guesses:
     def shape(self, array: ir.Value) -> list[int]:
         known = shape_of(array.type)
         if None not in known or not isinstance(array.type, ir.RankedTensorType):
-            return [USUAL_SIZE if size is None else size for size in known]
+            return [tuning.TYPICAL_SIZE if size is None else size for size in known]
         return [max(1, self._value(size)) for size in self._analysis().shape(array)]
 
     def _value(self, size: polynomial.Size) -> int:
         return sum(
-            coefficient * prod(1 if n in self._batches else USUAL_SIZE for n in monomial)
+            coefficient * prod(1 if n in self._batches else tuning.TYPICAL_SIZE for n in monomial)
             for monomial, coefficient in polynomial.terms(size)
         )
 

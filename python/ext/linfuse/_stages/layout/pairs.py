@@ -7,13 +7,12 @@ multiplies such pairs and adds the products, and with VNNI it also accumulates t
 from mlir import ir
 from mlir.dialects import arith
 
+from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.contraction import PRODUCT
 from linfuse._ir.generic import Generic, Operand
 from linfuse._target.target import Target
 
-# Pairing a factor costs about as much as using it this often saves.
-_LEAST_REUSE = 8
 # The extensions of each type whose results fit a signed half.
 _FITTING = {("arith.extsi", "i8"), ("arith.extui", "i8"), ("arith.extsi", "i16")}
 
@@ -58,12 +57,12 @@ def _extensions(generic: Generic) -> list[str]:
 def _paired_loop(generic: Generic) -> int | None:
     """The longest reduction that is one dimension of each factor, if pairing its steps pays."""
     for factor in generic.inputs:
-        if generic.points(set(generic.loops) - factor.loops) < _LEAST_REUSE:
+        if generic.points(set(generic.loops) - factor.loops) < tuning.LEAST_PAIRED_REUSE:
             return None
     loops = [
         loop
         for loop in generic.reductions
-        if (generic.extents[loop] or 0) >= _LEAST_REUSE
+        if (generic.extents[loop] or 0) >= tuning.LEAST_PAIRED_REUSE
         and loop not in generic.inits[0].loops
         and all(
             [s.loop for s in factor.subscripts if loop in s.coefficients] == [loop]

@@ -6,15 +6,11 @@ columns, as in `transpose(A) @ B`, each step touches another cache line, and soo
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._ir import marks
 from linfuse._ir.contraction import PRODUCT
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.transposes import transposed
-
-# Below any of these, the copy costs more than it saves.
-_LEAST_REUSE = 96
-_LEAST_TERMS = 64
-_LEAST_STRIDE_BYTES = 256
 
 
 def store_factors_by_rows(module: ir.Module) -> None:
@@ -37,7 +33,7 @@ def _is_by_columns(generic: Generic, factor: Operand) -> bool:
     last = factor.subscripts[-1].loop or 0
     return (
         not generic.reduces[last]
-        and generic.points([last]) * factor.element_bytes >= _LEAST_STRIDE_BYTES
-        and generic.points([lanes]) >= _LEAST_REUSE
-        and generic.points(generic.reductions) >= _LEAST_TERMS
+        and generic.points([last]) * factor.element_bytes >= tuning.LEAST_TRANSPOSED_STRIDE_BYTES
+        and generic.points([lanes]) >= tuning.LEAST_TRANSPOSED_REUSE
+        and generic.points(generic.reductions) >= tuning.LEAST_TRANSPOSED_K
     )

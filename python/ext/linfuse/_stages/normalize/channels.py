@@ -11,15 +11,12 @@ Elementwise fusion makes those copies into indexing maps.
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._ir import ops
 from linfuse._ir.contraction import PRODUCT, readings_of
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.transposes import transposed
 from linfuse._target.target import Target
-
-# With fewer terms in each sum, turning the output back may cost more than is gained.
-_LEAST_TERMS = 64
-_LEAST_LANE_USE = 0.75
 
 
 def put_channels_last(module: ir.Module) -> None:
@@ -47,8 +44,11 @@ def _own_channels(op: ir.Operation, follows: bool, vector_bytes: int) -> list[in
             generic.extents[loop] or 0,
             vector_bytes // max(generic.inits[0].element_bytes, 4),
         )
-        fills_lanes = count >= _LEAST_LANE_USE * (count + -count % lanes)
-        is_long = generic.points(generic.reductions, _LEAST_TERMS) >= _LEAST_TERMS
+        fills_lanes = count >= tuning.LEAST_CHANNEL_LANE_USE * (count + -count % lanes)
+        is_long = (
+            generic.points(generic.reductions, tuning.LEAST_CHANNELS_LAST_K)
+            >= tuning.LEAST_CHANNELS_LAST_K
+        )
         is_weights = reading.slides or not ops.producer(reading.weights.value, "linalg.generic")
         if fills_lanes and is_weights and (follows or (reading.slides and is_long)):
             return [loop]

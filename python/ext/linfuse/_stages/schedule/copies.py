@@ -2,13 +2,12 @@
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._ir import marks, ops
 from linfuse._ir.shapes.reshapes import RESHAPES
 from linfuse._ir.transposes import transposed
 from linfuse._ir.types import bytes_of
 
-# One thread copies less than this before another would have started.
-_LEAST_BYTES = 64 << 10
 # The operands that are written, or have to be the function's own.
 _OWNED = {"tensor.insert_slice": slice(2), "func.return": slice(None)}
 
@@ -22,7 +21,7 @@ def expose_copies(module: ir.Module) -> None:
 
 
 def _is_large(value: ir.Value) -> bool:
-    return (size := bytes_of(value)) is None or size >= _LEAST_BYTES
+    return (size := bytes_of(value)) is None or size >= tuning.LEAST_THREADED_COPY_BYTES
 
 
 def _is_borrowed(value: ir.Value) -> bool:

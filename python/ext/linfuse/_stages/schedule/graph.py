@@ -7,6 +7,7 @@ from math import prod
 from mlir import ir
 
 from linfuse import _native
+from linfuse import _tuning as tuning
 from linfuse._codegen.emit.microkernel import why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
@@ -26,7 +27,7 @@ class Use:
     element_bytes: int
     array_bytes: int
     is_written: bool
-    is_factor: bool  # Whether each element is used many times, from registers.
+    is_reused: bool  # Whether each element is used many times, from registers.
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]
             factors.update((op, operand.argument.arg_number) for operand in generic.factors)
 
     def connect(producer: ir.Operation, init: int, consumer: ir.Operation, operand: int) -> None:
-        is_factor = (consumer, operand) in factors
-        nodes[consumer].edges.append((nodes[producer], init, operand, is_factor))
+        is_reused = (consumer, operand) in factors
+        nodes[consumer].edges.append((nodes[producer], init, operand, is_reused))
         nodes[producer].consumers.append(nodes[consumer])
 
     for op, node in nodes.items():
@@ -116,7 +117,7 @@ def why_not_schedulable(op: ir.Operation) -> str | None:
 def _describe(generic: Generic, position: int, target: Target, guesses: Guesses) -> Node:
     body, op = Body(generic), generic.op.operation
     is_scalar = why_scalar_loops(generic, body) is not None
-    lanes = 1 if is_scalar else target.vector_bytes // body.lane_bytes
+    lanes = 1 if is_scalar else cost.lanes_of(body, target)
     arrays: list[Hashable] = []
     uses, guessed = [], list(generic.extents)
     for number, operand in enumerate(generic.operands):
@@ -137,12 +138,14 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
     cycles = cost.arithmetic(body, steps, lanes)
     if not generic.factors or is_scalar:
-        moves = sum(cost.STORE if use.is_written else cost.LOAD for use in uses) + len(body.reads)
+        moves = sum(tuning.STORE if use.is_written else tuning.LOAD for use in uses) + len(
+            body.reads
+        )
         cycles = max(cycles, moves)
     work = Work(
         tuple(generic.extents),
         tuple(size or 1 for size in guessed),
-        cycles / lanes * (cost.PLAIN_LOOPS if is_scalar else 1),
+        cycles / lanes * (tuning.SCALAR_LOOPS if is_scalar else 1),
         lanes,
         tuple(generic.reductions),
         tuple(uses),
@@ -160,12 +163,12 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     return node
 
 
-def _use(operand: Operand, shape: list[int], is_written: bool, is_factor: bool) -> Use:
+def _use(operand: Operand, shape: list[int], is_written: bool, is_reused: bool) -> Use:
     def terms(subscript: Subscript) -> tuple[tuple[int, float], ...]:
         scale = 1 / subscript.panel if subscript.panel and not subscript.is_within_panel else 1
         return tuple((loop, abs(c) * scale) for loop, c in subscript.coefficients.items())
 
     dims = tuple(zip(operand.shape, map(terms, operand.subscripts), strict=True))
     return Use(
-        dims, operand.element_bytes, operand.element_bytes * prod(shape), is_written, is_factor
+        dims, operand.element_bytes, operand.element_bytes * prod(shape), is_written, is_reused
     )

@@ -8,6 +8,7 @@ from itertools import count
 from mlir import ir
 
 from linfuse import _native
+from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.shapes.guesses import Guesses
 from linfuse._stages.decisions import Log, recording
@@ -18,10 +19,6 @@ from linfuse._stages.schedule.tiles import Kernel, Tiling, choose_tiling
 from linfuse._target import cost
 from linfuse._target.target import Target
 
-# Larger kernels gain little, and are less likely to repeat.
-_MOST_OPS = 32
-# The prices are rough, and a tie goes to fusing, which also saves memory.
-_MARGIN = 1.01
 # Whatever is inside these already belongs to one thread.
 _ON_ONE_THREAD = {"linalg.generic", "scf.forall", "scf.parallel"}
 
@@ -70,10 +67,10 @@ class _Scheduler:
     def run(self) -> list[_Group]:
         # An op between two contractions does best as the epilogue of the first, so the factors of
         # a contraction wait until their producers have formed groups of their own.
-        for across_factors in (False, True):
+        for is_final in (False, True):
             for node in reversed(self.nodes):
                 if self.groups[node].nodes[-1] is node:
-                    self._grow(self.groups[node], across_factors)
+                    self._grow(self.groups[node], is_final)
         return list(dict.fromkeys(self.groups.values()))
 
     def _find_siblings(self) -> dict[Node, list[Node]]:
@@ -82,8 +79,8 @@ class _Scheduler:
         readers: dict[Hashable, Node] = {}
         for node in self.nodes:
             for use, array in zip(node.work.uses, node.arrays, strict=True):
-                is_large = use.array_bytes > self.target.l2_bytes // 2
-                if node.op.results and is_large and not (use.is_written or use.is_factor):
+                is_large = cost.is_large(use.array_bytes, self.target)
+                if node.op.results and is_large and not (use.is_written or use.is_reused):
                     if readers.setdefault(array, node) is not node:
                         siblings[node].append(readers[array])
                     readers[array] = node
@@ -91,8 +88,8 @@ class _Scheduler:
 
     def _candidates(self, group: _Group, is_final: bool) -> Iterator[tuple[Node, Node | None]]:
         for node in group.nodes:
-            for producer, _, _, is_factor in node.edges:
-                if is_final or not is_factor:
+            for producer, _, _, is_reused in node.edges:
+                if is_final or not is_reused:
                     yield producer, node
             if is_final:
                 yield from ((sibling, None) for sibling in self.siblings[node])
@@ -114,7 +111,7 @@ class _Scheduler:
     def _merge(self, group: _Group, other: _Group) -> str | None:
         """Move the ops of `other` into `group`, or say why not."""
         nodes = sorted(group.nodes + other.nodes, key=lambda node: node.position)
-        if len(nodes) > _MOST_OPS:
+        if len(nodes) > tuning.MOST_KERNEL_OPS:
             return "the kernel has as many ops as it may"
         if bool(nodes[0].op.results) != bool(nodes[-1].op.results):
             return "one works on tensors, and the other on buffers"
@@ -124,8 +121,8 @@ class _Scheduler:
             if min(outside + node.other_users, default=float("inf")) <= nodes[-1].position:
                 return "another op needs the whole result earlier"
         tiling = self.price(nodes)
-        apart = group.tiling.cycles + other.tiling.cycles + cost.KERNEL
-        if tiling.cycles > apart * _MARGIN:
+        apart = group.tiling.cycles + other.tiling.cycles + tuning.KERNEL
+        if tiling.cycles > apart * tuning.FUSION_MARGIN:
             cuts = zip(self._plan(nodes), group.tiling.sizes, strict=False)
             lost = [refusal for (refusal, _, _), size in cuts if refusal and size]
             return lost[0] if lost else "sharing tiles would repeat more work than it saves"

@@ -1,9 +1,10 @@
-"""Tells the leaves of a kernel what only its schedule knows: which arrays the caches will miss."""
+"""Tells the microkernels of a kernel what only its schedule knows: which arrays the caches will miss."""
 
 from collections.abc import Hashable
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._ir import marks
 from linfuse._stages.schedule.graph import Node
 from linfuse._target.target import Target
@@ -15,10 +16,14 @@ def write_hints(nodes: list[Node], target: Target) -> None:
         if not _is_last(node, nodes):
             continue
         written = sum(use.array_bytes for use in node.work.uses if use.is_written)
-        # Streamed stores are slow to cross a mesh, which only waiting for the inputs hides.
+        # Non-temporal stores are slow to cross a shared L3, which only waiting for the inputs hides.
         keeps_up = target.has_local_l3 or len(nodes) == 1 or (node, marks.UNCACHED) in marked
-        may_stream = keeps_up and not any(use.is_factor for use in node.work.uses)
-        if may_stream and written >= target.l3_bytes // 2 and None not in node.work.extents:
+        may_stream = keeps_up and not any(use.is_reused for use in node.work.uses)
+        if (
+            may_stream
+            and written >= target.l3_bytes * tuning.RESIDENT_SHARE
+            and None not in node.work.extents
+        ):
             node.op.attributes[marks.STREAM] = ir.UnitAttr.get()
         if written > target.l2_bytes:
             inits = range(len(_inputs(node)), len(node.op.operands))
@@ -33,8 +38,8 @@ def _mark_inputs(nodes: list[Node], target: Target) -> dict[tuple[Node, str], li
     made = {result for node in nodes for result in node.op.results}
     for node in nodes:
         for use, array in zip(node.work.uses, node.arrays, strict=True):
-            is_large = use.array_bytes > 2 * target.l2_bytes
-            if is_large and not use.is_factor and array not in made and array in _inputs(node):
+            is_uncached = use.array_bytes > tuning.UNCACHED_SHARE * target.l2_bytes
+            if is_uncached and not use.is_reused and array not in made and array in _inputs(node):
                 readers = passes.setdefault(array, [])
                 readers += [] if node in readers else [node]
     marked: dict[tuple[Node, str], list[int]] = {}

@@ -5,18 +5,11 @@ import functools
 from mlir import ir
 from mlir.dialects import arith, tensor
 
+from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.body import Body, identity_of
 from linfuse._ir.generic import Generic, Operand
 from linfuse._stages.schedule.selections import Selection
-
-# The iterations of one partial reduction. It is fixed, so the bits do not depend on the threads.
-_PART_ITERATIONS = 1 << 16
-_LEAST_TERMS = 64
-# With more results than this, the tiles of the output are work enough for the threads.
-_MOST_RESULTS = 1024
-# An argmax fills its lanes with parts, so it wants many of them.
-_SELECTION_ITERATIONS = 256
 
 
 def split_reductions(module: ir.Module) -> None:
@@ -38,13 +31,17 @@ def _terms_of_a_part(generic: Generic) -> int | None:
     # Rows can be shared out as they are. Columns would be cut into short runs.
     is_by_column = any(o.subscripts and o.subscripts[-1].loop in parallel for o in generic.inputs)
     selects = Selection.of(generic) is not None
-    if not 0 < results <= (_MOST_RESULTS if is_by_column and not selects else 4):
+    if (
+        not 0
+        < results
+        <= (tuning.MOST_SPLIT_COLUMNS if is_by_column and not selects else tuning.MOST_SPLIT_ROWS)
+    ):
         return None
     each = results * generic.points(inner)
-    iterations = _SELECTION_ITERATIONS if selects else _PART_ITERATIONS
-    terms = max(iterations // max(each, 1), 1 if inner else _LEAST_TERMS)
+    iterations = tuning.SELECTION_ITERATIONS if selects else tuning.PART_ITERATIONS
+    terms = max(iterations // max(each, 1), 1 if inner else tuning.LEAST_PART_STEPS)
     extent, body = generic.extents[loop], Body(generic)
-    if extent is not None and extent < 4 * terms:
+    if extent is not None and extent < tuning.LEAST_PARTS * terms:
         return None
     if any(loop in s.coefficients and s.loop is None for o in generic.inputs for s in o.subscripts):
         return None

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from math import ceil, prod
 from typing import NamedTuple
 
+from linfuse import _tuning as tuning
 from linfuse._stages.schedule.graph import Use, Work
 from linfuse._target import cost
 from linfuse._target.target import Target
 
 # A loop, its scale and its halo: see TilePlan.h.
 Window = tuple[int, int, int] | None
-
-# Dynamic sizes are priced twice: as guessed, and with about this many iterations in all.
-_LARGE_PROBLEM = 1 << 24
-_LEAST_GROWTH = 8
 
 
 @dataclass(frozen=True)
@@ -68,13 +65,13 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
     # Halve the best loop each time, well past the first rise: caches make steps in the price.
     choice = (0,) * len(options)
     least = price(choice)
-    while 1 / scales[0] > cost.FORK and (smaller := neighbours(choice, (1,))):
+    while 1 / scales[0] > tuning.FORK and (smaller := neighbours(choice, (1,))):
         choice = min(smaller, key=price)
         least = min(least, price(choice))
-        if price(choice) > 1.5 * least:
+        if price(choice) > tuning.SEARCH_RISE * least:
             break
     best = min(prices, key=price)
-    while 1 / scales[0] > cost.FORK:
+    while 1 / scales[0] > tuning.FORK:
         trades = [
             c for larger in neighbours(best, (-1,)) for c in (larger, *neighbours(larger, (1,)))
         ]
@@ -88,7 +85,7 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
     for (loop, _, _), size in zip(kernel.cuts, chosen, strict=True):
         sizes[loop] = 0 if size == anchor.extents[loop] else size
     tile_cycles = _price(kernel, cases[0], chosen, target)[1]
-    grain = ceil(cost.FORK / 2 / tile_cycles)
+    grain = ceil(tuning.FORK / 2 / tile_cycles)
     return Tiling(_price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
 
 
@@ -99,20 +96,20 @@ def _cases(kernel: Kernel) -> list[list[int]]:
     is_dynamic = [anchor.extents[loop] is None for loop, _, _ in kernel.cuts]
     if not any(is_dynamic):
         return [usual]
-    room = _LARGE_PROBLEM // max(prod(work.guesses) for work in kernel.works)
-    growth = max(_LEAST_GROWTH, 1 << round(room.bit_length() / sum(is_dynamic)))
+    room = tuning.LARGE_PROBLEM // max(prod(work.guesses) for work in kernel.works)
+    growth = max(tuning.LEAST_GROWTH, 1 << round(room.bit_length() / sum(is_dynamic)))
     return [[n * growth if grows else n for n, grows in zip(usual, is_dynamic, strict=True)], usual]
 
 
 def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:
     """Tile sizes for one loop, each about half the one before."""
     _, granule, windows = kernel.cuts[number]
-    unit, vectors = 1, cost.TILE_ROW_BYTES // target.vector_bytes
+    unit, vectors = 1, tuning.TILE_ROW_BYTES // target.vector_bytes
     for work, window in zip(kernel.works, windows, strict=True):
-        has_factors = any(use.is_factor for use in work.uses)
+        has_reuse = any(use.is_reused for use in work.uses)
         for use in work.uses if window else ():
             if window and (window[0], 1) in use.dims[-1][1]:
-                unit = max(unit, work.lanes * (vectors if has_factors and use.is_written else 1))
+                unit = max(unit, work.lanes * (vectors if has_reuse and use.is_written else 1))
     unit = -(-unit // granule) * granule
     sizes = [
         -(-extent // granule) * granule
@@ -143,41 +140,41 @@ def _price(
                 whole[loop] = scale * (extent - 1) + 1 + halo
                 part[loop] = scale * (extent / count - 1) + 1 + halo
         own = [_footprint(use, whole, part) for use in work.uses]
-        factors = _factor_cycles(work, own, part, target)
-        computing.append(cost.LEAF + prod(part) * work.cycles + factors)
+        factors = _reuse_cycles(work, own, part, target)
+        computing.append(tuning.MICROKERNEL + prod(part) * work.cycles + factors)
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
     waiting = _waiting(kernel, footprints, tiles, target)
     tile = sum(
-        max(both) + min(both) * cost.UNHIDDEN for both in zip(computing, waiting, strict=True)
+        max(both) + min(both) * tuning.UNHIDDEN for both in zip(computing, waiting, strict=True)
     )
     threads = min(target.threads, tiles)
-    shared = tile * (ceil(tiles / threads) + cost.STRAGGLER) + cost.FORK
+    shared = tile * (ceil(tiles / threads) + tuning.STRAGGLER) + tuning.FORK
     return min(tile * tiles, shared), tile
 
 
-def _factor_cycles(
+def _reuse_cycles(
     work: Work, footprints: list[_Footprint], part: list[float], target: Target
 ) -> float:
-    """The factor that fills vectors is staged. The other passes by each panel of it in turn."""
+    """The factor that fills vectors is packed. The other passes by each panel of it in turn."""
     lanes = {loop for use in work.uses if use.is_written for loop, _ in use.dims[-1][1]}
     width = work.lanes * cost.panel_vectors(target)
     panels = prod(part[loop] for loop in lanes) / width
     cycles = 0.0
     for use, footprint in zip(work.uses, footprints, strict=True):
-        if not use.is_factor:
+        if not use.is_reused:
             continue
         if any(loop in lanes for _, terms in use.dims for loop, _ in terms):
             row, terms = use.dims[-1]
             is_panel = row is not None and row <= width and any(n in lanes for n, _ in terms)
-            each = cost.PANEL_BYTE if is_panel else cost.STAGED_VECTOR / target.vector_bytes
+            each = tuning.PANEL_BYTE if is_panel else tuning.PACKED_VECTOR / target.vector_bytes
             cycles += footprint.held * each
             reuse = prod(work.guesses) * use.element_bytes / max(footprint.total, 1)
-            if footprint.total > target.l3_bytes // 4 and reuse <= cost.FEW_ROWS:
-                pages = max(footprint.runs, footprint.held / cost.PAGE_BYTES)
-                cycles += pages * cost.STAGED_PAGE
-        elif panels > 1 and footprint.held > cost.staging_bytes(target):
-            again = cost.byte_cycles(footprint.held + cost.staging_bytes(target), target)
-            cycles += (panels - 1) * footprint.held * again * cost.UNHIDDEN
+            if footprint.total > target.l3_bytes * tuning.PANEL_SHARE and reuse <= tuning.FEW_ROWS:
+                pages = max(footprint.runs, footprint.held / tuning.PAGE_BYTES)
+                cycles += pages * tuning.PACKED_PAGE
+        elif panels > 1 and footprint.held > cost.panel_bytes(target):
+            again = cost.byte_cycles(footprint.held + cost.panel_bytes(target), target)
+            cycles += (panels - 1) * footprint.held * again * tuning.UNHIDDEN
     return cycles
 
 
@@ -216,8 +213,8 @@ def _fetching(use: Use, footprint: _Footprint, tiles: int, target: Target) -> fl
     unseen = min(held, total / tiles)
     far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
     if use.is_written and total > target.l2_bytes:
-        far *= cost.WRITE_BACK
-    jumps = 1 + runs * cost.RUN_BYTES / max(held, 1) * (total > target.l2_bytes // 4)
+        far *= tuning.WRITE_BACK
+    jumps = 1 + runs * tuning.RUN_BYTES / max(held, 1) * (total > cost.panel_bytes(target))
     return jumps * (unseen * far + (held - unseen) * cost.byte_cycles(total, target))
 
 

@@ -1,0 +1,131 @@
+"""The numbers that decide how fast code is, and never whether it is right.
+
+Prices are in cycles of one core, and only their ratios matter. Most are round figures for a server
+core of the last decade. Those marked *fitted* have no such source, and `benchmarks/fit_costs.py`
+fits them to timings. What differs between machines comes from the `Target`.
+"""
+
+# What a dynamic size is taken for: large enough to matter.
+TYPICAL_SIZE = 256
+
+# --- Prices of arithmetic. Two vector ops and two loads start in a cycle, of four instructions.
+
+VECTOR_OP = 0.5
+LOAD = 0.5
+STORE = 1.0
+INSTRUCTION = 0.25
+UNHIDDEN_BROADCAST = 0.25  # What arithmetic does not hide of loading one element into all lanes.
+LATENCY = 4.0  # Until an accumulator can be used again.
+SLACK = 1.0  # A block with just enough accumulators never makes up for a late load.
+SLOW_OPS = {"arith.divf": 11.0, "math.sqrt": 16.0, "math.rsqrt": 8.0}
+MATH_FUNCTION = 10.0
+SCALAR_DIVISION = 8.0  # No target divides a vector of integers.
+SCALAR_LOOPS = 3.0  # How much longer an op takes in scalar loops than its arithmetic alone.
+
+# --- Prices of moving lanes.
+
+SHUFFLE = 1.0
+GATHERED_LANE = 1.0
+TRANSPOSED_VECTOR = 5.0
+COPIED_VECTOR = 2.0
+HORIZONTAL_REDUCTION = 8.0
+CROWDED_SETS = 1.5  # How much longer a register block takes if its rows evict each other.
+BLOCK = 6.0  # Entering a register block's loop, and leaving it.
+UNROLLED_VECTOR = 1 / 2000  # A surcharge, so that longer code has to be worth compiling.
+
+# --- Memory. Rates are in bytes a cycle, by where the data is.
+
+L1_RATE = 96.0
+L2_RATE = 28.0
+LOCAL_L3_RATE = 16.0
+SHARED_L3_RATE = 7.0
+MEMORY_RATE = 4.0
+WRITE_BACK = 2.0  # A line of a large result is fetched before it is written, and sent back after.
+LINE_BYTES = 64
+PAGE_BYTES = 4096
+WAY_BYTES = 4096  # Addresses a multiple of this apart share a set of L1.
+ALIASING_BYTES = 1024  # Rows a multiple of this apart fall into too few sets.
+LONG_RUN_BYTES = 4096  # The hardware prefetcher finds such a stream by itself.
+STREAMS = 8  # How many it follows at once.
+
+# --- Shares of a cache. These say what a large array is.
+
+RESIDENT_SHARE = 1 / 2  # An array of up to this share stays in a cache beside its neighbours.
+PANEL_SHARE = 1 / 4  # What a packed panel may take, beside what streams past it.
+L1_SHARE = 3 / 4  # What a microkernel may fill of L1.
+UNCACHED_SHARE = 2  # No part of an input this much larger than L2 is still there.
+
+# --- Prices of tiles and threads.
+
+RUN_BYTES = 384.0  # Fitted. Each jump in memory costs as much as reading this.
+PACKED_VECTOR = 3.8  # Fitted. Packing an operand of a contraction, once for each tile.
+PANEL_BYTE = 0.02  # Fitted. Fetching one that is laid out in panels already.
+PACKED_PAGE = 250.0  # Fitted. Each step to another page while packing from memory.
+UNHIDDEN = 0.3  # Fitted. The part of the lesser of computing and waiting that the greater shows.
+STRAGGLER = 0.5  # The part of a tile for which the other threads wait at the end.
+MICROKERNEL = 40.0  # Starting one op on one tile.
+KERNEL = 1000.0  # Starting a kernel, on data that another core may hold.
+FORK = 4000.0  # Handing tiles to other threads, and waiting for them.
+
+# --- Layouts. Below each of these, the copy costs more than it saves.
+
+LEAST_PAIRED_REUSE = 8  # Uses of each element, and steps of K.
+LEAST_TRANSPOSED_REUSE = 96
+LEAST_TRANSPOSED_K = 64
+LEAST_TRANSPOSED_STRIDE_BYTES = 256
+LEAST_CHANNELS_LAST_K = 64
+LEAST_CHANNEL_LANE_USE = 0.75
+NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
+
+# --- Kernels and their tiles.
+
+FUSION_MARGIN = 1.01  # Prices are rough, and a tie goes to fusing, which also saves memory.
+MOST_KERNEL_OPS = 32  # Larger kernels gain little, and are less likely to repeat.
+TILE_ROW_BYTES = 256  # The narrowest tile of a contraction's result that suits any register block.
+FEW_ROWS = 192  # Up to so many, a contraction computes too little to hide the packing.
+SEARCH_RISE = 1.5  # The search for tile sizes goes on until the price has risen this much.
+# Dynamic sizes are priced twice: as guessed, and grown to about so many iterations in all.
+LARGE_PROBLEM = 1 << 24
+LEAST_GROWTH = 8
+LEAST_THREADED_COPY_BYTES = 64 << 10  # One thread copies less before another would have started.
+SCALAR_GRAIN = 4096  # A tile of the program's own, with no loop in it, takes about a nanosecond.
+
+# --- Split reductions.
+
+PART_ITERATIONS = 1 << 16  # It is fixed, so that the bits do not depend on the threads.
+SELECTION_ITERATIONS = 256  # An argmax fills its lanes with parts, so it wants many of them.
+LEAST_PART_STEPS = 64
+LEAST_PARTS = 4
+# With more results than these, the tiles of the output are work enough for the threads.
+MOST_SPLIT_COLUMNS = 1024
+MOST_SPLIT_ROWS = 4
+
+# --- Register blocks.
+
+MOST_UNROLLED_OPS = 160  # A larger block only makes the compile slower.
+MOST_BLOCK_ROWS = 14
+WIDEST_BLOCK = 8  # The vectors of a block with one row, which are accumulators enough.
+MAP_VECTORS = {4: 4, 24: 2}  # The vectors in the block of a map, by the most ops in its body.
+INTERLEAVED_VECTORS = 4  # Without AVX-512, a math function is longer than a core looks ahead.
+LONGEST_UNROLLED = 7  # Steps of a reduction, as along a filter, whose windows then share loads.
+LEAST_SHARED = 9  # The registers in which such steps keep their operands, as for a 3x3 filter.
+LONGEST_SHUFFLED_STRIDE = 4  # Lanes up to this far apart move in whole vectors.
+
+# --- Cache blocks and packing.
+
+PACKING_REUSE = 24  # Packing a contiguous operand pays once each element is used so often.
+SHORT_COLUMN = 4 * STREAMS  # A reduction walks down so many rows in one go.
+LONG_COLUMN = 128  # More rows than this, with few to a page, outgrow the TLB.
+SHORTEST_TRANSPOSE = 8
+WIDEST_TRANSPOSE = 16  # A square of more lanes does not fit the registers.
+TRANSPOSED_ROW = 256  # Both sides of a transposition then move in runs of about 1 kB.
+MANY_LINES = 32  # The partial lines at the ends of a row this long do not matter.
+
+# --- Prefetching.
+
+LEAD_BYTES = 768  # About what a core reads while one line arrives from memory.
+LEAD_ROWS = 2
+PANEL_LEAD = 4  # Steps of K while a line arrives from L2.
+COPY_LEAD = 8  # Rows of a copy while one arrives from memory.
+PREFETCH_STEPS = 16  # Steps of K between two rounds of requests.
+MOST_REQUESTS = 16  # In one round.
