@@ -157,7 +157,12 @@ def test_generated_files_are_up_to_date():
     assert subprocess.run([sys.executable, script, "--check"]).returncode == 0
 
 
-@pytest.mark.parametrize("name", sorted(set(passes.__all__) - {"Pass", "Remark", "register", "remarks", "transform_interpreter"}))
+@pytest.mark.parametrize(
+    "name",
+    sorted(
+        set(passes.__all__) - {"Pass", "Remark", "register", "remarks", "transform_interpreter"}
+    ),
+)
 def test_each_pass_runs_with_its_defaults(name):
     module = parse("func.func @main() { return }")
     Pipeline([getattr(passes, name)()]).run(module)

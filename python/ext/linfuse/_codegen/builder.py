@@ -1,11 +1,12 @@
 """Builds ops once each: asking again for a value that is in scope gives the same value.
 
-A leaf is written as if each point of an unrolled block stood alone. This is what makes the points
-share their loads, broadcasts and address arithmetic.
+A microkernel is written as if each point of an unrolled block stood alone. This is what makes the
+points share their loads, broadcasts and address arithmetic.
 """
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from mlir import ir
@@ -14,6 +15,8 @@ from linfuse._ir import emit
 from linfuse._ir.emit import Values
 
 Index: TypeAlias = int | ir.Value  # A size, position or stride: known now, or an i64 at run time.
+LoopBody: TypeAlias = Callable[[Index, Values], Values]
+Side: TypeAlias = Callable[[], Values]
 
 # The values of arith.cmpi's predicate attribute.
 _PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "sgt": 4, "sge": 5}
@@ -44,10 +47,16 @@ class Builder:
         while len(self._known) > count:
             self._known.popitem()
 
+    create = staticmethod(emit.op)
+
+    @staticmethod
+    def create_many(name: str, results: list[ir.Type], *operands: ir.Value, **named: Any) -> Values:
+        return list(ir.Operation.create(name, results, list(operands), named).results)
+
     def op(self, name: str, result: ir.Type, *operands: ir.Value, **attributes: Any) -> ir.Value:
         """Build an op that has one result and no effect."""
         key = (name, result, *operands, *attributes.values())
-        return self.once(key, lambda: emit.op(name, result, *operands, **attributes))
+        return self.once(key, lambda: self.create(name, result, *operands, **attributes))
 
     def apply(self, name: str, *operands: ir.Value) -> ir.Value:
         return self.op(name, operands[-1].type, *operands)
@@ -144,12 +153,7 @@ class Builder:
 
     # Control flow. What a region builds is not in scope after it.
 
-    def loop(
-        self,
-        bounds: tuple[Index, Index, Index],
-        carried: Values,
-        body: Callable[[Index, Values], Values],
-    ) -> Values:
+    def loop(self, bounds: tuple[Index, Index, Index], carried: Values, body: LoopBody) -> Values:
         """Like `for position in range(*bounds)`. A loop known to run once is only its body."""
         lower, upper, step = bounds
         if isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int):
@@ -161,11 +165,31 @@ class Builder:
         scoped = self.scope()(body)
         return emit.loop(self.value(lower), self.value(upper), self.value(step), carried, scoped)
 
-    def branch(
-        self,
-        condition: ir.Value,
-        types: list[ir.Type],
-        then: Callable[[], Values],
-        otherwise: Callable[[], Values],
-    ) -> Values:
-        return emit.branch(condition, types, self.scope()(then), self.scope()(otherwise))
+    def branch(self, condition: ir.Value, types: list[ir.Type], *sides: Side) -> Values:
+        return emit.branch(condition, types, *(self.scope()(side) for side in sides))
+
+
+@dataclass(eq=False)
+class _Unknown:
+    type: ir.Type
+
+
+class Sketch(Builder):
+    """Builds nothing, so that a plan can be chosen from the very nest that will be emitted."""
+
+    @staticmethod
+    def create(name: str, result: ir.Type, *operands: ir.Value, **attributes: Any) -> ir.Value:
+        return _Unknown(result)
+
+    @staticmethod
+    def create_many(name: str, results: list[ir.Type], *operands: ir.Value, **named: Any) -> Values:
+        return list(map(_Unknown, results))
+
+    def constant(self, of: ir.Type, number: float) -> ir.Value:
+        return self.once((of, repr(number)), lambda: _Unknown(of))
+
+    def loop(self, bounds: tuple[Index, Index, Index], carried: Values, body: LoopBody) -> Values:
+        return body(_Unknown(self.i64), carried)
+
+    def branch(self, condition: ir.Value, types: list[ir.Type], *sides: Side) -> Values:
+        return [side() for side in sides][-1]

@@ -71,7 +71,7 @@ def describe(b: Builder, memref: ir.Value) -> tuple[Access, list[ir.Value]]:
         of, index = memref.type, emit.index_type()
         base = ir.MemRefType.get([], of.element_type, memory_space=of.memory_space)
         types = [base, *[index] * (1 + 2 * of.rank)]
-        _, *fields = ir.Operation.create("memref.extract_strided_metadata", types, [memref]).results
+        _, *fields = b.create_many("memref.extract_strided_metadata", types, memref)
         static_strides, static_offset = of.get_strides_and_offset()
         offset, *strides = (
             b.from_index_type(field) if ir.ShapedType.is_dynamic_size(known) else known
@@ -181,7 +181,7 @@ def _advance(b: Builder, pointer: ir.Value, by: Index, element: ir.Type) -> ir.V
     def build() -> ir.Value:
         inline = isinstance(by, int) and abs(by) < _LARGEST_INLINE_INDEX
         operands = [] if inline else [b.value(by)]
-        return emit.op(
+        return b.create(
             "llvm.getelementptr",
             emit.with_element(operands[0].type, b.pointer) if operands else b.pointer,
             pointer,
@@ -194,7 +194,7 @@ def _advance(b: Builder, pointer: ir.Value, by: Index, element: ir.Type) -> ir.V
 
 
 def _load(b: Builder, address: ir.Value, of: ir.Type) -> ir.Value:
-    # Sharing loads is sound: a leaf never reads an element again after writing it in one scope.
+    # Sharing loads is sound: no element is read again after it is written in one scope.
     return b.op("llvm.load", of, address, alignment=_one(64))
 
 

@@ -35,7 +35,6 @@ class Nest:
     # What to prefetch, for later and for the next few steps. These move with the loops too.
     upcoming: tuple[Access, ...] = ()
     imminent: tuple[Access, ...] = ()
-    uncached: tuple[int, ...] = ()  # The positions of the operands that no cache holds yet.
 
     @classmethod
     def of(cls, b: Builder, generic: Generic, body: Body, dense_rows: bool) -> "Nest":
@@ -74,7 +73,7 @@ class Nest:
 
     @property
     def may_reorder(self) -> bool:
-        """Whether the reduction's terms may be taken in any order."""
+        """Whether the reduction's steps may be taken in any order."""
         return all(self.combiners.values())
 
     @property
@@ -100,7 +99,7 @@ class Nest:
         if loop in self.body.indexed_loops:
             positions = with_item(positions, loop, b.add(positions[loop], start))
         moved = move(self.inputs), move(self.inits), move(self.outputs)
-        ahead = move(self.upcoming), move(self.imminent), self.uncached
+        ahead = move(self.upcoming), move(self.imminent)
         return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners, *ahead)
 
     def without_reductions(self) -> "Nest":
@@ -113,13 +112,14 @@ class Nest:
         inits = (self.outputs[n] if n in self.combiners else i for n, i in enumerate(self.inits))
         return replace(self, inits=tuple(inits))
 
-    def coalesced(self, b: Builder) -> "Nest":
-        """Merge each pair of loops that every operand walks as one. The outer one is left at 1."""
+    def coalesced(self, b: Builder, kept: set[int]) -> "Nest":
+        """Merge each loop, but those `kept`, into one that continues it in every operand."""
         for outer, inner in permutations(self.loops, 2):
             size = self.extents[inner].value
-            if isinstance(size, int) and self._may_merge(outer, inner, size):
+            if outer not in kept and isinstance(size, int) and self._may_merge(outer, inner, size):
                 extents = with_item(self.extents, inner, self.extents[outer].times(b, size))
-                return replace(self, extents=with_item(extents, outer, Extent.of(1))).coalesced(b)
+                merged = replace(self, extents=with_item(extents, outer, Extent.of(1)))
+                return merged.coalesced(b, kept)
         return self
 
     def _may_merge(self, outer: int, inner: int, size: int) -> bool:

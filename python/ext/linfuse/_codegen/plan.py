@@ -8,33 +8,55 @@ from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._ir.body import Steps
 from linfuse._ir.types import element_bytes
+from linfuse._target import cost
+from linfuse._target.target import Target
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Loops and operands go by their numbers in the op. docs/architecture.md has an example."""
+
     vector_loop: int
     lanes: int
     steps: Steps
-    register_block: dict[int, int]  # The iterations of each unrolled loop in one register block.
-    packed: tuple[int, ...]  # The inputs to copy so that they are contiguous along the lanes.
+    register_block: dict[int, int] = field(default_factory=dict)  # Iterations, by unrolled loop.
+    packed: tuple[int, ...] = ()  # The inputs to copy so that they are contiguous along the lanes.
     interleaved: int = 1  # How many vectors of a row go through each op before the next op.
-    has_spare_registers: bool = False  # For what several steps of a reduction would share.
-    order: tuple[int, ...] = ()  # Every loop, outermost first.
-    cache_block: dict[int, int] = field(default_factory=dict)  # Cache blocks, outermost first.
-    reused: int | None = None  # The factor of which each cache block serves many register blocks.
-    has_long_panel: bool = False  # Whether such a block outgrows the first-level cache.
-    passing: tuple[int, ...] = ()  # The other factors, if they are too large for the cache.
+    unrolls: bool = False  # Whether to unroll short reductions, whose steps then share loads.
+    loop_order: tuple[int, ...] = ()  # Outermost first.
+    cache_block: dict[int, int] = field(default_factory=dict)  # Iterations, by loop that is cut.
+    reused: int | None = None  # The input of which each cache block serves many register blocks.
+    has_long_panel: bool = False  # Whether such a block outgrows L1.
+    passing: tuple[int, ...] = ()  # The other inputs of a contraction, if they outgrow L2.
+    uncached: tuple[int, ...] = ()  # The operands to prefetch just before their use.
+    read_ahead: tuple[int, ...] = ()  # The inputs whose next tile to prefetch.
+    streams: bool = False  # Whether outputs that are written once get non-temporal stores.
 
-    def cuts_a_reduction(self, nest: Nest) -> bool:
-        return bool(cut_reductions(nest, self.cache_block))
+    @classmethod
+    def along(cls, loop: int, nest: Nest, target: Target) -> "Plan":
+        """The start of a plan: what follows from its vector loop."""
+        varying = [isinstance(source, Access) and source.depends_on(loop) for source in nest.inputs]
+        return cls(loop, cost.lanes_of(nest.body, target), nest.body.steps(loop, varying))
+
+    @property
+    def cuts(self) -> list[tuple[int, int]]:
+        """The loops over cache blocks, outermost first, and their steps."""
+        order = sorted(self.loop_order, key=lambda loop: loop == self.vector_loop)
+        return [(loop, self.cache_block[loop]) for loop in order if loop in self.cache_block]
 
 
-def cut_reductions(nest: Nest, chunks: dict[int, int]) -> list[int]:
+def cut_reductions(nest: Nest, cache_block: dict[int, int]) -> list[int]:
     return [
         loop
-        for loop, size in chunks.items()
+        for loop, size in cache_block.items()
         if nest.reduces[loop] and size < (nest.extents[loop].bound or size + 1)
     ]
+
+
+def longest(nest: Nest, plan: Plan, loop: int) -> int | None:
+    """The most iterations of `loop` in one cache block, if that is known."""
+    limits = (plan.cache_block.get(loop), nest.extents[loop].bound)
+    return min((limit for limit in limits if limit is not None), default=None)
 
 
 def dense_loop(nest: Nest, access: Access) -> int | None:
@@ -71,7 +93,7 @@ def run_of(nest: Nest, plan: Plan) -> int:
 
 
 def writes_whole_lines(nest: Nest, plan: Plan) -> bool:
-    """Whether the outputs can go past the caches. Part of a line takes several times as long."""
+    """Whether the outputs can be streamed. Part of a line takes several times as long."""
     run = run_of(nest, plan)
 
     def fills(output: Access) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from mlir import ir
 
@@ -10,6 +9,7 @@ from linfuse._ir import marks
 from linfuse._ir.generic import Generic
 from linfuse._ir.subscripts import subscripts
 from linfuse._ir.types import element_bytes
+from linfuse._lazy import cached_property
 
 _OTHER_VECTOR_OPS = {
     *("affine.apply", "cf.assert", "linalg.index", "linalg.yield"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
 from mlir import ir
@@ -14,6 +13,7 @@ from linfuse._ir.shapes.polynomial import Size
 from linfuse._ir.shapes.sizes import Sizes
 from linfuse._ir.subscripts import Subscript
 from linfuse._ir.types import element_bytes, shape_of
+from linfuse._lazy import cached_property
 
 # These refer to an op's loops or operands by position, so an op that has one is left as it is.
 _PINNING_ATTRIBUTES = ("library_call", marks.TILE_SIZES, marks.PLAN)

@@ -1,9 +1,10 @@
 """The results of an affine map as plain Python data."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from mlir import ir
+
+from linfuse._lazy import cached_property
 
 
 @dataclass(frozen=True)

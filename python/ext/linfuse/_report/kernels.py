@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._codegen.emit.microkernel import why_scalar_loops
+from linfuse._codegen.microkernel import why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
 from linfuse._ir.generic import Generic

@@ -7,7 +7,7 @@ from linfuse._stages.layout.packing import pack_weights
 from linfuse._stages.layout.pairs import pair_terms
 from linfuse._stages.layout.rows import store_factors_by_rows
 from linfuse._stages.lower import to_llvm
-from linfuse._stages.lower.microkernels import generate_leaves
+from linfuse._stages.lower.microkernels import emit_microkernels, plan_microkernels
 from linfuse._stages.lower.outline import outline_kernels
 from linfuse._stages.lower.steps import lowering_steps
 from linfuse._stages.normalize import arithmetic, inserts, loops, operands, pads, slices
@@ -24,7 +24,7 @@ from linfuse._stages.schedule.inits import privatize_inits
 from linfuse._stages.schedule.ordering import ready_for_tiling
 from linfuse._stages.schedule.split import split_reductions
 from linfuse._stages.upstream import clean_up
-from linfuse.passes._pipeline import Pipeline, Step
+from linfuse.passes._pipeline import Pipeline, Step, name_stages
 
 
 def default_pipeline() -> Pipeline:
@@ -73,12 +73,15 @@ def default_pipeline() -> Pipeline:
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.
         tile_and_fuse=[fusion.tile_and_fuse, fusion.fuse_buffers],
         bufferize=[passes.linfuse_bufferize()],
-        # Before the leaves, so that equal kernels are generated once.
+        # Before the microkernels, so that equal kernels are generated once.
         outline=[to_llvm.guard_recursion, outline_kernels, *clean],
-        generate_leaves=[generate_leaves],
+        generate_leaves=[plan_microkernels, emit_microkernels],
         lower=lowering_steps(),
     )
 
 
 def stages(**steps: list[Step]) -> Pipeline:
     return Pipeline([Pipeline(own, name) for name, own in steps.items()], "default")
+
+
+name_stages(default_pipeline())

@@ -1,8 +1,8 @@
 """What code generation needs to know about the machine."""
 
 import os
-from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 
 from mlir import ir
@@ -10,6 +10,7 @@ from mlir import ir
 from linfuse import _native
 from linfuse._errors import ArgumentError
 from linfuse._ir import marks
+from linfuse._lazy import cached_property
 from linfuse._runtime.limits import usable_cores
 from linfuse._target.cpus import MICROARCHITECTURES, Microarchitecture
 
@@ -42,15 +43,15 @@ class Target(Microarchitecture):
         if widest not in _WIDER_FEATURES:
             raise ArgumentError(f"LINFUSE_VECTOR_BITS has to be 128, 256 or 512, not {widest!r}")
         is_host = cpu in (None, "native")
-        name, features = _native.host_cpu() if is_host else (cpu, _features_of(cpu))
+        name, features = _native.host_cpu() if is_host else (str(cpu), _features_of(cpu))
         record = MICROARCHITECTURES.get(name, Microarchitecture())
         signs = (
             f"{'+' if is_on and not feature.startswith(_WIDER_FEATURES[widest]) else '-'}{feature}"
             for feature, is_on in sorted(features.items())
             if feature.startswith(_USED_FEATURES)
         )
-        target = cls(**asdict(record), cpu=name, features=",".join(signs), threads=threads)
-        return replace(target, **_host_caches()) if is_host else target
+        traits = asdict(record) | (_host_caches() if is_host else {})
+        return cls(**traits, cpu=name, features=",".join(signs), threads=threads)
 
     @classmethod
     def of(cls, module: ir.Module) -> "Target":

@@ -29,14 +29,12 @@ class _Point:
 
 
 class BlockEmitter:
-    """With `stream`, the outputs that are written once go to memory past the caches."""
-
-    def __init__(self, b: Builder, plan: Plan, stream: bool) -> None:
-        self.b, self.plan, self.stream = b, plan, stream
-        self._turn: Index = 0  # Which of the blocks that share a factor is being emitted.
+    def __init__(self, b: Builder, plan: Plan) -> None:
+        self.b, self.plan = b, plan
+        self._turn: Index = 0  # Which of the blocks that share an operand is being emitted.
 
     def emit(self, nest: Nest) -> None:
-        self._parallel(nest, [loop for loop in self.plan.order if not nest.reduces[loop]], {})
+        self._parallel(nest, [loop for loop in self.plan.loop_order if not nest.reduces[loop]], {})
 
     def _parallel(self, nest: Nest, loops: list[int], counts: dict[int, Index]) -> None:
         if not loops:
@@ -79,7 +77,7 @@ class BlockEmitter:
 
     def _block(self, nest: Nest, points: list[_Point]) -> None:
         b, plan = self.b, self.plan
-        reductions = [loop for loop in plan.order if nest.reduces[loop]]
+        reductions = [loop for loop in plan.loop_order if nest.reduces[loop]]
         corners = [self._at(nest, point) for point in points] if nest.combiners else []
         if not nest.reduces[plan.vector_loop]:
             first = [
@@ -124,7 +122,7 @@ class BlockEmitter:
             return self._reduce_lanes(nest, points, totals)
         sizes = [nest.extents[n].value for n in loops]
         is_short = all(isinstance(size, int) and size <= tuning.LONGEST_UNROLLED for size in sizes)
-        if is_short and plan.has_spare_registers:
+        if is_short and plan.unrolls:
             steps = prod(size for size in sizes if isinstance(size, int))
             if (
                 steps * len(points) * max(1, len(nest.body.instructions))
@@ -193,7 +191,7 @@ class BlockEmitter:
                         after.append(result)
                     else:
                         stride = output.strides[plan.vector_loop]
-                        memory.store(b, result, output, stride, point.lanes, self.stream)
+                        memory.store(b, result, output, stride, point.lanes, plan.streams)
         return after
 
     def _runs(self, points: list[_Point]) -> list[list[_Point]]:

@@ -12,14 +12,14 @@ from linfuse._codegen.emit import prefetch
 from linfuse._codegen.extent import Extent, chunks, sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, with_item
-from linfuse._codegen.plan import Plan, dense_loop
+from linfuse._codegen.plan import Plan, dense_loop, longest
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
 from linfuse._ir.types import element_bytes
 
 
 def for_each_cache_block(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Nest], None]) -> None:
-    """Visit each cache block of `nest`, with the inputs that `plan` stages replaced by copies."""
+    """Visit each cache block of `nest`, with the inputs that `plan` packs replaced by copies."""
     buffers = {position: _allocate(b, nest, plan, position) for position in plan.packed}
 
     def descend(part: Nest, cuts: list[tuple[int, int]]) -> None:
@@ -37,7 +37,7 @@ def for_each_cache_block(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Ne
             part = replace(part, inputs=with_item(part.inputs, position, packed))
         return visit(prefetch.with_panel_lead(b, part, plan))
 
-    descend(nest, list(plan.cache_block.items()))
+    descend(nest, plan.cuts)
     for buffer, _ in buffers.values():
         emit.effect("memref.dealloc", buffer)
 
@@ -48,12 +48,13 @@ def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Val
     each = element_bytes(source.element)
     strides: list[Index] = [0] * len(nest.extents)
     size = 1
-    for loop in (plan.vector_loop, *(n for n in reversed(plan.order) if n != plan.vector_loop)):
+    for loop in (
+        plan.vector_loop,
+        *(n for n in reversed(plan.loop_order) if n != plan.vector_loop),
+    ):
         if source.depends_on(loop):
             strides[loop] = size
-            size *= max(
-                1, min(plan.cache_block[loop], nest.extents[loop].bound or plan.cache_block[loop])
-            )
+            size *= longest(nest, plan, loop) or 1
         if loop == plan.vector_loop:
             size += -size % plan.lanes
             size += plan.lanes if size * each % tuning.ALIASING_BYTES == 0 else 0
@@ -91,7 +92,7 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
             if across is not None:
                 length = nest.extents[across]
                 is_short = length.typical * element_bytes(source.element) < tuning.LONG_RUN_BYTES
-                prefetches = is_short and position in nest.uncached
+                prefetches = is_short and position in plan.uncached
                 _transpose(b, here, there, (vector_loop, across), length, count, side, prefetches)
                 return []
             for first in range(0, count if isinstance(count, int) else 1, plan.lanes):
@@ -100,14 +101,16 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
                 vector = memory.load(b, at, source.strides[vector_loop], lanes)
                 memory.store(b, vector, there.moved(b, first), 1, lanes)
                 if position == plan.reused and plan.has_long_panel:
-                    prefetch.request_line(b, at.along(b, plan.order[-1], tuning.COPY_LEAD))
+                    prefetch.request_line(b, at.along(b, plan.loop_order[-1], tuning.COPY_LEAD))
             return []
 
         if across is not None:
             return sweep(b, row, side, side, [], step)
         return sweep(b, row, plan.register_block[vector_loop], plan.lanes, [], step)
 
-    outer = [n for n in plan.order if destination.depends_on(n) and n not in (vector_loop, across)]
+    outer = [
+        n for n in plan.loop_order if destination.depends_on(n) and n not in (vector_loop, across)
+    ]
     descend(outer, source, destination)
 
 

@@ -4,6 +4,7 @@ Tiles and cache blocks make a kernel wait for memory and compute by turns, and t
 prefetchers see no further than the loop that is running.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import prod
 
@@ -16,9 +17,8 @@ from linfuse._codegen.plan import Plan, distance, run_of
 from linfuse._ir.types import element_bytes
 
 
-def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
-    """Have `nest` ask for each line of these operands shortly before it reads or writes it."""
-    nest = replace(nest, uncached=tuple(positions))
+def with_lead(b: Builder, nest: Nest, plan: Plan) -> Nest:
+    """Have `nest` ask for each line of its uncached operands shortly before it uses it."""
     if plan.reused is not None:
         return nest
     lane, run = plan.vector_loop, run_of(nest, plan)
@@ -40,33 +40,33 @@ def with_lead(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
 
     # Accumulators are written at the end of a block, and not at each step.
     at_end = {len(nest.inputs) + n for n in nest.combiners}
-    stepped = [position for position in positions if position not in at_end]
+    stepped = [position for position in plan.uncached if position not in at_end]
     return replace(nest, imminent=tuple(map(ahead, _dense(nest, plan, stepped))))
 
 
-def with_panel_lead(b: Builder, chunk: Nest, plan: Plan) -> Nest:
-    """Have a cache block of a contraction draw its panel into the first cache as it goes."""
+def with_panel_lead(b: Builder, block: Nest, plan: Plan) -> Nest:
+    """Have a cache block of a contraction draw its panel into L1 as it goes."""
     if plan.reused is None or not plan.has_long_panel:
-        return chunk
-    panels = _dense(chunk, plan, [plan.reused])
+        return block
+    panels = _dense(block, plan, [plan.reused])
     return replace(
-        chunk, imminent=tuple(a.along(b, plan.order[-1], tuning.PANEL_LEAD) for a in panels)
+        block, imminent=tuple(a.along(b, plan.loop_order[-1], tuning.PANEL_LEAD) for a in panels)
     )
 
 
-def with_next_tile(b: Builder, nest: Nest, plan: Plan, positions: list[int]) -> Nest:
-    """Have `nest` ask for what follows these inputs in memory, a line for each that it reads."""
-    dense = _dense(nest, plan, positions)
+def with_next_tile(b: Builder, nest: Nest, plan: Plan) -> Nest:
+    """Have `nest` ask for what follows some inputs in memory, a line for each that it reads."""
+    dense = _dense(nest, plan, plan.read_ahead)
     return replace(nest, upcoming=tuple(_following(b, nest, access) for access in dense))
 
 
-def _dense(nest: Nest, plan: Plan, positions: list[int]) -> list[Access]:
+def _dense(nest: Nest, plan: Plan, positions: Iterable[int]) -> list[Access]:
     operands = ((*nest.inputs, *nest.outputs)[position] for position in positions)
     return [a for a in operands if isinstance(a, Access) and equals(a.strides[plan.vector_loop], 1)]
 
 
 def request_lines(b: Builder, here: Nest, plan: Plan) -> None:
-    """Do one vector's share. A nest that reuses a factor asks for what is upcoming in rounds."""
+    """Do one vector's share. A nest that reuses an operand asks for what is upcoming in rounds."""
     upcoming = here.upcoming if plan.reused is None else ()
     for accesses, is_imminent in ((upcoming, False), (here.imminent, True)):
         for access in accesses:
@@ -75,7 +75,7 @@ def request_lines(b: Builder, here: Nest, plan: Plan) -> None:
 
 def request_results(b: Builder, corner: Nest, plan: Plan) -> None:
     """Ask for the lines that a contraction will write this vector of accumulators to."""
-    written = [position for position in corner.uncached if position >= len(corner.inputs)]
+    written = [position for position in plan.uncached if position >= len(corner.inputs)]
     for output in _dense(corner, plan, written) if plan.reused is not None else []:
         request_line(b, output)
 
@@ -86,53 +86,53 @@ def request_line(b: Builder, access: Access, is_imminent: bool = False) -> None:
         memory.prefetch(b, access, is_imminent)
 
 
-def with_next_block(b: Builder, chunk: Nest, plan: Plan) -> Nest:
-    """Have a cache block of a contraction ask for the next one of the factor that it reuses."""
-    if plan.reused is None or not isinstance(factor := chunk.inputs[plan.reused], Access):
-        return chunk
-    is_packed = equals(factor.strides[plan.vector_loop], 1) and (
-        distance(factor.strides[plan.order[-1]]) <= 4 * plan.lanes
+def with_next_block(b: Builder, block: Nest, plan: Plan) -> Nest:
+    """Have a cache block of a contraction ask for the next one of the operand that it reuses."""
+    if plan.reused is None or not isinstance(operand := block.inputs[plan.reused], Access):
+        return block
+    is_packed = equals(operand.strides[plan.vector_loop], 1) and (
+        distance(operand.strides[plan.loop_order[-1]]) <= 4 * plan.lanes
     )
     if is_packed:
-        return replace(chunk, upcoming=(_following(b, chunk, factor),))
+        return replace(block, upcoming=(_following(b, block, operand),))
     if plan.has_long_panel:
-        return chunk  # So many pieces of rows would evict each other, and the panel at hand.
-    beside = factor.along(b, plan.vector_loop, chunk.extents[plan.vector_loop].value)
-    return replace(chunk, upcoming=(beside,))
+        return block  # So many pieces of rows would evict each other, and the panel at hand.
+    beside = operand.along(b, plan.vector_loop, block.extents[plan.vector_loop].value)
+    return replace(block, upcoming=(beside,))
 
 
 def _following(b: Builder, nest: Nest, access: Access) -> Access:
-    loop = max(nest.loops, key=lambda n: distance(access.strides[n]))
+    loop = max(nest.loops or [0], key=lambda n: distance(access.strides[n]))
     return access.along(b, loop, nest.extents[loop].value)
 
 
 def row_blocks(nest: Nest, plan: Plan, loop: int) -> int:
-    """How many register blocks along `loop` use the same part of the reused factor."""
-    factor = None if plan.reused is None else nest.inputs[plan.reused]
-    if not isinstance(factor, Access) or factor.depends_on(loop) or nest.reduces[loop]:
+    """How many register blocks along `loop` use the same part of the reused operand."""
+    operand = None if plan.reused is None else nest.inputs[plan.reused]
+    if not isinstance(operand, Access) or operand.depends_on(loop) or nest.reduces[loop]:
         return 1
     return max(1, -(-nest.extents[loop].typical // plan.register_block.get(loop, 1)))
 
 
 def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
-    """Do one register block's share for the next `tuning.PREFETCH_STEPS` terms. `turn` counts those blocks."""
-    turns = prod(row_blocks(here, plan, loop) for loop in plan.order)
-    term, lane = plan.order[-1], plan.vector_loop
+    """Do one register block's share of a round of requests. `turn` counts those blocks."""
+    turns = prod(row_blocks(here, plan, loop) for loop in plan.loop_order)
+    k, lane = plan.loop_order[-1], plan.vector_loop
     width = min(here.extents[lane].typical, plan.register_block[lane])
-    for factor in here.upcoming:
-        line = max(1, tuning.LINE_BYTES // element_bytes(factor.element))
+    for operand in here.upcoming:
+        line = max(1, tuning.LINE_BYTES // element_bytes(operand.element))
         (run, length), (across, count) = sorted(
-            [(lane, width), (term, tuning.PREFETCH_STEPS)],
-            key=lambda pair: distance(factor.strides[pair[0]]),
+            [(lane, width), (k, tuning.PREFETCH_STEPS)],
+            key=lambda pair: distance(operand.strides[pair[0]]),
         )
         share = -(-count // turns)
-        first = factor.along(b, across, b.multiply(turn, share))
+        first = operand.along(b, across, b.multiply(turn, share))
         lines = [(row, start) for row in range(share) for start in range(0, length, line)]
-        for row, start in lines[: tuning.MOST_REQUESTS] if equals(factor.strides[run], 1) else []:
+        for row, start in lines[: tuning.MOST_REQUESTS] if equals(operand.strides[run], 1) else []:
             memory.prefetch(b, first.along(b, across, row).moved(b, start))
     # The rows of the next register block, if all rows together do not stay in the cache.
     for rows in (here.inputs[position] for position in plan.passing):
         for loop, count in plan.register_block.items():
-            if isinstance(rows, Access) and equals(rows.strides[term], 1) and rows.depends_on(loop):
+            if isinstance(rows, Access) and equals(rows.strides[k], 1) and rows.depends_on(loop):
                 for row in range(count, 2 * count):
                     memory.prefetch(b, rows.along(b, loop, row))

@@ -115,7 +115,7 @@ class _Evaluation:
         if name in _DIVISIONS and is_vector and lanes.mask is not None:
             operands[1] = b.apply("arith.select", lanes.mask, operands[1], b.constant(types[0], 1))
         if len(types) > 1:
-            return list(ir.Operation.create(name, types, operands, instruction.attributes).results)
+            return b.create_many(name, types, *operands, **instruction.attributes)
         return [b.op(name, types[0], *operands, **instruction.attributes)]
 
     def pair_product(self, instruction: Instruction) -> ir.Value:

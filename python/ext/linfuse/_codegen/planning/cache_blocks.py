@@ -23,17 +23,17 @@ from linfuse._target.target import Target
 
 def with_cache_block(nest: Nest, plan: Plan, target: Target) -> Plan:
     streamed = streamed_by(nest, plan)
-    row_loops = [n for n in plan.order if not nest.reduces[n] and not streamed.depends_on(n)]
+    row_loops = [n for n in plan.loop_order if not nest.reduces[n] and not streamed.depends_on(n)]
     is_reused = any(nest.extents[n].typical > plan.register_block.get(n, 1) for n in row_loops)
     if plan.packed:
         return _around_held(nest, plan, is_reused, target)
-    # A few rows against a large factor wait for memory, which serves long runs best.
+    # A few rows against a large operand wait for memory, which serves long runs best.
     has_few_rows = (
         cost.is_large(_bytes(nest, streamed), target)
         and reuse_of(nest, streamed) < tuning.PACKING_REUSE
     )
-    if (has_few_rows or not is_reused) and (chunks := _few_rows_at_a_time(nest, plan)):
-        return replace(plan, cache_block=chunks)
+    if (has_few_rows or not is_reused) and (block := _few_rows_at_a_time(nest, plan)):
+        return replace(plan, cache_block=block)
     if is_reused and not nest.reduces[plan.vector_loop]:
         return _around_held(nest, plan, is_reused, target)
     return plan
@@ -44,8 +44,11 @@ def _bytes(nest: Nest, access: Access) -> int:
 
 
 def _few_rows_at_a_time(nest: Nest, plan: Plan) -> dict[int, int]:
-    """For a reduction that would walk down long columns, the chunks that make it go across."""
-    vector_loop, reductions = plan.vector_loop, [loop for loop in plan.order if nest.reduces[loop]]
+    """For a reduction that would walk down long columns, a cache block that makes it go across."""
+    vector_loop, reductions = (
+        plan.vector_loop,
+        [loop for loop in plan.loop_order if nest.reduces[loop]],
+    )
     if (
         not reductions
         or nest.reduces[vector_loop]
@@ -55,20 +58,20 @@ def _few_rows_at_a_time(nest: Nest, plan: Plan) -> dict[int, int]:
         <= plan.register_block[vector_loop]
     ):
         return {}
-    batches = [n for n in plan.order if not nest.reduces[n] and n not in plan.register_block]
+    batches = [n for n in plan.loop_order if not nest.reduces[n] and n not in plan.register_block]
     streams = tuning.STREAMS * (2 if len(plan.register_block) > 1 else 1)
     return dict.fromkeys(batches + reductions, 1) | {reductions[-1]: streams}
 
 
 def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Plan:
-    """Chunks within which the packed inputs, or else the streamed one, fit their room."""
+    """A cache block within which the packed inputs, or else the streamed one, fit their room."""
     vector_loop, streamed = plan.vector_loop, streamed_by(nest, plan)
-    reductions = [loop for loop in plan.order if nest.reduces[loop]]
+    reductions = [loop for loop in plan.loop_order if nest.reduces[loop]]
     held = [a for n in plan.packed if isinstance(a := nest.inputs[n], Access)] or [streamed]
-    loops = [loop for loop in plan.order if any(access.depends_on(loop) for access in held)]
+    loops = [loop for loop in plan.loop_order if any(access.depends_on(loop) for access in held)]
     is_column_block = bool(nest.combiners) and not nest.reduces[vector_loop]
     width = plan.register_block[vector_loop] if is_column_block else tuning.TRANSPOSED_ROW
-    # Under few rows, short panels side by side read a large factor a few pages at a time.
+    # Under few rows, short panels side by side read a large operand a few pages at a time.
     goes_across = (
         is_column_block
         and cost.is_large(_bytes(nest, streamed), target)
@@ -93,10 +96,8 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
         # Only the outermost reduction that is cut may be cut into more than single steps.
         innermost = max(map(reductions.index, cut_reductions(nest, sizes)), default=0)
         sizes |= dict.fromkeys(reductions[:innermost], 1)
-    outside_in = sorted(plan.order, key=lambda loop: loop == vector_loop)
-    chunks = {loop: sizes[loop] for loop in outside_in if loop in sizes}
     if not (is_reused and is_column_block and streamed in nest.inputs):
-        return replace(plan, cache_block=chunks)
+        return replace(plan, cache_block=sizes)
     passing = tuple(
         n
         for n, a in enumerate(nest.inputs)
@@ -107,7 +108,7 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
     panel = width * prod(sizes[loop] for loop in reductions if loop in sizes)
     return replace(
         plan,
-        cache_block=chunks,
+        cache_block=sizes,
         reused=nest.inputs.index(streamed),
         has_long_panel=panel * element_bytes(streamed.element) > target.l1_bytes,
         passing=passing,

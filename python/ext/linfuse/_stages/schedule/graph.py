@@ -8,7 +8,7 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse import _tuning as tuning
-from linfuse._codegen.emit.microkernel import why_scalar_loops
+from linfuse._codegen.microkernel import why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
 from linfuse._ir.generic import Generic, Operand

@@ -1,4 +1,4 @@
-"""Tells the microkernels of a kernel what only its schedule knows: which arrays the caches will miss."""
+"""Tells the microkernels which arrays the caches will miss, as only its schedule knows."""
 
 from collections.abc import Hashable
 
@@ -16,7 +16,7 @@ def write_hints(nodes: list[Node], target: Target) -> None:
         if not _is_last(node, nodes):
             continue
         written = sum(use.array_bytes for use in node.work.uses if use.is_written)
-        # Non-temporal stores are slow to cross a shared L3, which only waiting for the inputs hides.
+        # Non-temporal stores are slow to cross a shared L3, unless waiting for inputs hides that.
         keeps_up = target.has_local_l3 or len(nodes) == 1 or (node, marks.UNCACHED) in marked
         may_stream = keeps_up and not any(use.is_reused for use in node.work.uses)
         if (

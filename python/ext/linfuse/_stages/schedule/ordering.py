@@ -3,7 +3,7 @@
 from mlir import ir
 
 from linfuse import _native
-from linfuse._codegen.emit.microkernel import load_awkward_inputs
+from linfuse._codegen.microkernel import load_awkward_inputs
 from linfuse._ir import marks, ops
 from linfuse._ir.generic import Generic
 
