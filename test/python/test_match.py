@@ -94,3 +94,57 @@ def test_dims_of_other_ops_are_none(layer):
 def test_contradictions_are_errors_when_built(build):
     with raises():
         build()
+
+
+SCALARS = """func.func @main(%x: f32, %y: f32, %t: tensor<?x?xf32>) -> (f32, tensor<?xf32>) {
+  %square = arith.mulf %x, %x : f32
+  %product = arith.mulf %x, %y : f32
+  %sum = arith.addf %square, %product : f32
+  %r = arith.addf %sum, %y : f32
+  %doubled = linalg.add ins(%t, %t : tensor<?x?xf32>, tensor<?x?xf32>)
+      outs(%t : tensor<?x?xf32>) -> tensor<?x?xf32>
+  %flat = tensor.collapse_shape %doubled [[0, 1]] : tensor<?x?xf32> into tensor<?xf32>
+  %e = linalg.exp ins(%flat : tensor<?xf32>) outs(%flat : tensor<?xf32>) -> tensor<?xf32>
+  return %r, %e : f32, tensor<?xf32>
+}"""
+TIMES, PLUS = match.op_named("arith.mulf"), match.op_named("arith.addf")
+
+
+def lines(pattern):
+    return [found.op.location.start_line for found in pattern.find_all(parse(SCALARS))]
+
+
+def test_patterns_go_through_any_op():
+    assert lines(PLUS & match.inputs(producer=TIMES)) == [4]
+    assert lines(match.result(single_user=PLUS & match.result(any_user=PLUS))) == [2, 3]
+    collapse = match.op_named("tensor.collapse_shape") & match.inputs(0, producer=match.rank(2))
+    assert lines(match.structured() & match.inputs(0, producer=collapse)) == [9]
+    assert lines(TIMES & match.inputs(0, permutation=True)) == []
+
+
+def test_a_name_in_two_places_is_one_value():
+    assert lines(match.inputs(0, value="v") & match.inputs(1, value="v")) == [2, 6]
+    assert lines(match.inputs(0, value="v") & match.inits(0, value="v")) == [6, 9]
+    assert lines(match.rank(capture="n") & match.num_inputs(capture="n")) == [6, 9]
+    assert lines(match.dims(0, sizes="n") & match.dims(1, sizes="n")) == []  # Both are dynamic.
+    assert lines(match.inputs(0, value="v") & match.inputs(1, producer="v")) == []
+
+
+def test_a_later_use_of_a_name_chooses_among_earlier_ways():
+    either = match.inputs(0, value="v") | match.inputs(1, value="v")
+    later = match.result(single_user=match.result(single_user=match.inputs(1, value="v")))
+    assert lines(TIMES & either & later) == [3]
+    maybe = match.optional(match.inputs(0, value="v"))
+    assert lines(TIMES & maybe & match.inputs(1, value="v")) == [2, 3]
+
+
+def test_a_misspelled_op_is_an_error():
+    with raises("did you mean 'linalg.matmul'"):
+        match.op_named("linalg.fill", "linalg.matmull")
+    with raises("'arith.mul'"):
+        match.contraction_body("arith.mul", "arith.addf")
+    with raises("'arith.add'"):
+        match.reduction_body(combiner="arith.add")
+    with raises("not the name of an op"):
+        match.op_named("matmul")
+    assert lines(match.op_named("mine.op", "transform.linfuse.tile_and_fuse")) == []

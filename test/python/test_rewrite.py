@@ -82,3 +82,13 @@ def test_a_bad_replacement_changes_nothing():
     with raises(r"gives \(i32\), but its replacement gives \(i32, i32\)"):
         rewrite.sweep(module, [rewrite.Rule(ADD, lambda found, _: list(found.op.operands))])
     assert str(module) == before
+
+
+def test_a_rule_is_a_step():
+    @rewrite.rule(ADD)
+    def multiply(found, rewriter):
+        return arith.muli(*found.op.operands)
+
+    pipeline = linfuse.default_pipeline().insert_before("prepare", multiply)
+    assert linfuse.compile(SOURCE, pipeline=pipeline)(5) == 5**3
+    assert linfuse.compile(SOURCE, pipeline=pipeline.drop("multiply"))(5) == 15

@@ -209,21 +209,21 @@ class _Driver:
         if not callable(state):
             raise PipelineError(f"state has to make the state, as `dict` does, not be {state!r}")
         self.root, self.state = erasure.checked(root.operation), state
-        self.rewriters: dict[ir.Operation | None, Rewriter] = {}
+        self.rewriters: dict[ir.Block | None, Rewriter] = {}
         known = [each.pattern._op_names for each in self.rules]
         self.names = None if None in known else frozenset().union(*filter(None, known))
-        self.freed: set[int] = set()  # The addresses of the ops that MLIR's own `erase` took.
+        self.pending: list[ir.Operation] = []  # The next one last.
         self.applied: dict[str, None] = {}  # The names of the rules that matched.
 
     def sweep(self) -> int:
-        self.freed, self.applied = set(), {}
+        self.applied, count = {}, 0
         with self.root.context:
-            found = [op for op in ops.find(self.root, self.names) if op != self.root]
-            count = sum(
-                self._visit(op)
-                for op, address in zip(found, list(map(hash, found)), strict=True)
-                if address not in self.freed and not erasure.is_erased(op)
-            )
+            self.pending = [
+                op for op in reversed(ops.find(self.root, self.names)) if op != self.root
+            ]
+            while self.pending:
+                if not erasure.is_erased(op := self.pending.pop()):
+                    count += self._visit(op)
         if self.applied:
             verify(self.root, f"the IR is invalid after the rule {' or '.join(self.applied)}")
         return count
@@ -240,10 +240,12 @@ class _Driver:
         for each in self.rules:
             if isinstance(captures := each.pattern._solve(op), Failure):
                 continue
-            function = next((o for o in (op, *ops.ancestors(op)) if o.name == "func.func"), None)
-            if function not in self.rewriters:
-                self.rewriters[function] = Rewriter(self.state())
-            rewriter = self.rewriters[function]
+            functions = (o for o in (op, *ops.ancestors(op)) if o.name == "func.func")
+            # An op's hash changes with its attributes, and a block's does not.
+            entry = next((block for o in functions for block in o.regions[0]), None)
+            if entry not in self.rewriters:
+                self.rewriters[entry] = Rewriter(self.state())
+            rewriter = self.rewriters[entry]
             before = rewriter._changes
             self.applied[each.__name__] = None
             outcome = self._apply(each, Match(op, captures, None), rewriter)
@@ -253,14 +255,14 @@ class _Driver:
 
     def _apply(self, rule: Rule, found: Match, rewriter: Rewriter) -> object:
         op = found.op
-        inside = list(map(hash, ops.nested(op)))
+        inside = len(ops.find(op, self.names)) - 1 if op.regions else 0
         try:
             with ir.InsertionPoint(op), op.location:
                 outcome = rule.function(found, rewriter)
             if found._lease.is_expired:
                 raise PipelineError(f"the rule {rule.__name__} ran a pass on its own module")
-            if not _is_live(op):
-                self.freed.update(inside)
+            if not _is_live(op):  # MLIR's own `erase` has freed it, and the ops inside it.
+                del self.pending[max(0, len(self.pending) - inside) :]
                 return True
             if not isinstance(outcome, bool | None):
                 rewriter.replace(op, outcome)

@@ -64,15 +64,15 @@ def checked(item: _Item) -> _Item:
 
 def lease(op: ir.Operation) -> Lease:
     """Note that handles into the module of `op` are being given out."""
-    if not _is_tracking.get():
+    top = [op, *ops.ancestors(op)][-1] if _is_tracking.get() and parent_of(op) else op
+    if top.name != "builtin.module" or not _is_tracking.get():
         return Lease()
-    top = [op, *ops.ancestors(op)][-1] if parent_of(op) else op
-    return _leases(op.context).setdefault(hash(top), Lease())
+    return _leases(op.context).setdefault(hash(ops.body_of(top)), Lease())
 
 
 def expire_handles(module: ir.Module) -> None:
     """Call this before anything that frees ops of `module`."""
-    if given := _leases(module.context).pop(hash(module.operation), None):
+    if given := _leases(module.context).pop(hash(module.body), None):
         given.is_expired = True
         _renew(module.operation)
 
@@ -88,7 +88,7 @@ def untracked() -> Iterator[None]:
 
 
 def _leases(context: ir.Context) -> dict[int, Lease]:
-    """By the address of the module, since a handle to it would keep the context alive."""
+    """By the address of the module's block, since a handle to it would keep the context alive."""
     leases: dict[int, Lease] = vars(context).setdefault("_linfuse_leases", {})
     return leases
 

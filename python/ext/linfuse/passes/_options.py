@@ -53,7 +53,9 @@ def spell(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, tuple):
-        return ",".join(map(spell, value))
+        items = ",".join(map(spell, value))
+        # MLIR takes the outermost quotes off a list, unless it is in braces.
+        return f"{{{items}}}" if items.startswith(("'", '"')) else items
     text = str(value)
     if WORD.fullmatch(text):
         return text
@@ -90,13 +92,12 @@ def _split(text: str, separators: str) -> list[str]:
 def _convert(text: str, hint: Any) -> Any:
     """With no hint, as for a pass that only MLIR knows, the value is one that prints as `text`."""
     hint = _without_none(hint)
-    if text.startswith("{") and len(list(outside_brackets(text))) == 1:
-        text = text[1:-1].strip()
-    parts = _split(text, ",") if text else []
-    if (element := _element_of(hint)) is not None or (hint is None and len(parts) != 1):
-        return tuple(_convert(part, element) for part in parts)
-    if len(text) > 1 and _TOKEN.fullmatch(text):
+    element, is_quoted = _element_of(hint), _is_quoted(text)
+    if is_quoted or (text.startswith("{") and len(list(outside_brackets(text))) == 1):
         text = text[1:-1]
+    parts = _split(text, ",") if text else []
+    if element or (hint is None and not is_quoted and (len(parts) != 1 or _is_quoted(text))):
+        return tuple(_convert(part, element) for part in parts)
     if typing.get_origin(hint) is Literal:
         return next((case for case in typing.get_args(hint) if spell(case) == spell(text)), text)
     if hint is bool or (hint is None and text in ("true", "false")):
@@ -107,6 +108,10 @@ def _convert(text: str, hint: Any) -> Any:
         return int(text, 0) if hint is int else float(text) if hint is float else text
     except ValueError:
         return text
+
+
+def _is_quoted(text: str) -> bool:
+    return len(text) > 1 and bool(_TOKEN.fullmatch(text))
 
 
 def _is_instance(value: Any, hint: Any) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, ParamSpec
 
 from linfuse._errors import PipelineError
+from linfuse._ir import op_names
 from linfuse.passes import _options
 from linfuse.passes._limits import check_limits
 
@@ -65,8 +66,10 @@ class Pass:
         for word in (self.name, *self.options, *anchors):
             if not (isinstance(word, str) and _options.WORD.fullmatch(word)):
                 raise PipelineError(f"{word!r} is not the name of a pass, an option or an op")
+        for anchor in set(anchors) - {"any"}:
+            op_names.check(anchor)
         options = {name: _options.frozen(value) for name, value in sorted(self.options.items())}
-        check_limits(self.name, options)
+        check_limits(self.name, options, self.anchor)
         if definition := in_python(self.name):
             options = self._checked_against(definition, options)
         object.__setattr__(self, "options", options)

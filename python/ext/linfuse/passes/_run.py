@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mlir import ir
 
 from linfuse._errors import Error, PipelineError
-from linfuse._ir import erasure, op_names, ops
+from linfuse._ir import erasure, ops
 from linfuse.passes import _remarks
 from linfuse.passes._pass import DEFINITIONS, Pass, in_python
 from linfuse.passes._text import manager_for
@@ -43,8 +43,6 @@ def run_pass(
         step = dataclasses.replace(step, options={**step.options, "remarks": True})
     text = own = str(step)
     if step.anchor:
-        for anchor in set(step.anchor.split("/")) - {"any", "func.func"}:
-            op_names.check(anchor)
         for _ in range(_depth_of(module.operation) if descends else 0):
             text = f"{own},builtin.module({text})"
     manager = manager_for(text, module.context)
