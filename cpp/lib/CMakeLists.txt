@@ -4,6 +4,7 @@ add_library(LinfusePasses OBJECT
   Analysis/BufferAliases.cpp
   Analysis/BufferFusionLegality.cpp
   Analysis/BufferTiles.cpp
+  Analysis/BufferUses.cpp
   Analysis/Dependences.cpp
   Analysis/IndexBounds.cpp
   Analysis/TilePlan.cpp
@@ -13,14 +14,18 @@ add_library(LinfusePasses OBJECT
   Registration.cpp
   Transforms/Bufferize.cpp
   Transforms/CategoryOps.cpp
+  Transforms/ForwardDestinations.cpp
   Transforms/FuseBuffers.cpp
   Transforms/FuseElementwise.cpp
   Transforms/FusionPasses.cpp
   Transforms/LowerTransfers.cpp
+  Transforms/OneShot.cpp
+  Transforms/Simplify.cpp
   Transforms/Temporaries.cpp
   Transforms/TileAndFuse.cpp
   Transforms/Tiling.cpp
   Transforms/TransformOps.cpp
+  Transforms/UpdateChains.cpp
 )
 add_dependencies(LinfusePasses LinfuseIncGen)
 

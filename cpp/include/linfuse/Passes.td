@@ -163,6 +163,9 @@ def GenericToCategoryPass : Pass<"linfuse-generic-to-category"> {
 // Lowering
 //===----------------------------------------------------------------------===//
 
+defvar kForwarded = Statistic<"numForwarded", "forwarded",
+    "Copies whose source is computed in their target">;
+
 def BufferizePass : Pass<"linfuse-bufferize", "ModuleOp"> {
   let summary = "Turn tensors into buffers, with no needless copy or lifetime";
   let description = [{
@@ -184,21 +187,66 @@ def BufferizePass : Pass<"linfuse-bufferize", "ModuleOp"> {
     return %r
     ```
 
-    A public function never writes a tensor argument, and returns each buffer
-    in an allocation of its own. The elements of an init that an op does not
-    write keep their values. Every Linalg op and every copy comes out as a
+    A public function never writes a tensor argument, and returns each tensor in
+    an allocation of its own. The caller frees it, as it does a tensor that an
+    external function returns. The elements of an init that an op does not write
+    keep their values. Every Linalg op and every copy comes out as a
     `linalg.generic`, and an `scf.forall` stays one even if it has one trip.
 
-    Control flow has to be structured, as after `lift-cf-to-scf`.
+    The program's own memrefs keep their meaning. An allocation becomes a
+    temporary only if all its uses are known, so not if it is returned, stored,
+    reallocated, passed to a call, or has its address taken. A `memref.alloca`
+    moves to the heap, and lives to the end of its scope in those cases. Only
+    the function that the module's `linfuse.entry` names returns copies of its
+    memrefs.
+
+    Branches that carry tensors are lifted to `scf` first. The pass fails on an
+    op that has tensors and that One-Shot Bufferize does not know.
   }];
+  let statistics = [
+    Statistic<"numInPlace", "in-place", "Tensor operands that keep their buffer">,
+    Statistic<"numOutOfPlace", "out-of-place", "Tensor operands that get a new buffer">,
+    kForwarded,
+    Statistic<"numFreed", "freed", "Temporaries that are freed">
+  ];
   let dependentDialects = [
     "affine::AffineDialect", "arith::ArithDialect",
-    "bufferization::BufferizationDialect", "linalg::LinalgDialect",
-    "memref::MemRefDialect", "scf::SCFDialect", "tensor::TensorDialect"
+    "bufferization::BufferizationDialect", "cf::ControlFlowDialect",
+    "linalg::LinalgDialect", "memref::MemRefDialect", "scf::SCFDialect",
+    "tensor::TensorDialect"
   ];
 }
 
-def LowerTransfersPass : Pass<"linfuse-lower-transfers", "func::FuncOp"> {
+def ForwardDestinationsPass : Pass<"linfuse-forward-destinations"> {
+  let summary = "Compute a buffer in the place that it would be copied to";
+  let description = [{
+    Removes a `memref.copy` from one allocation into another, if nothing needs
+    the source after it, or touches the target while the source is computed.
+
+    ```mlir
+    %tmp = memref.alloc()
+    linalg.exp ins(%x) outs(%tmp)
+    %slice = memref.subview %larger[0] [4] [1]
+    memref.copy %tmp, %slice
+    ```
+
+    becomes
+
+    ```mlir
+    %slice = memref.subview %larger[0] [4] [1]
+    linalg.exp ins(%x) outs(%slice)
+    ```
+
+    It is one step of `linfuse-bufferize`. In another pipeline, run it after
+    `one-shot-bufferize` and before buffers are freed.
+  }];
+  let statistics = [kForwarded];
+  let dependentDialects = [
+    "affine::AffineDialect", "arith::ArithDialect", "memref::MemRefDialect"
+  ];
+}
+
+def LowerTransfersPass : Pass<"linfuse-lower-transfers"> {
   let summary = "Lower vector transfers on memrefs to loads and stores";
   let description = [{
     Takes any rank, permutation, broadcast and mask. A read out of bounds gives
@@ -217,8 +265,18 @@ def LowerTransfersPass : Pass<"linfuse-lower-transfers", "func::FuncOp"> {
 
     Otherwise a loop nest copies through a staging buffer, which never grows the
     stack in a loop. Transfers on tensors, on scalable vectors, on memrefs of
-    vectors, or inside a `vector.mask` are left as they are.
+    vectors, or inside a `vector.mask` are left as they are. So are those of
+    elements such as `ui4`, `f4E2M1FN` or `f80`, which a vector and a memref lay
+    out differently and `arith` cannot widen.
   }];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark with the reason for each transfer that is left">
+  ];
+  let statistics = [
+    Statistic<"numLowered", "lowered", "Transfers that are lowered">,
+    Statistic<"numLeft", "left", "Transfers that are left as they are">
+  ];
   let dependentDialects = [
     "arith::ArithDialect", "memref::MemRefDialect", "scf::SCFDialect"
   ];

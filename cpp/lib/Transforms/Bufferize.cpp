@@ -1,23 +1,20 @@
 //===- Bufferize.cpp - From tensors to buffers, without spare copies ------===//
 
-#include "linfuse/Match.h"
+#include "linfuse/Bufferize.h"
 #include "linfuse/Passes.h"
-#include "linfuse/Temporaries.h"
 
+#include "mlir/Analysis/CallGraph.h"
+#include "mlir/Conversion/BufferizationToMemRef/BufferizationToMemRef.h"
+#include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
-#include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
-#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/Transforms/Transforms.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/PostOrderIterator.h"
 
 namespace mlir::linfuse {
 #define GEN_PASS_DEF_BUFFERIZEPASS
@@ -25,247 +22,270 @@ namespace mlir::linfuse {
 } // namespace mlir::linfuse
 
 using namespace mlir;
+using namespace mlir::linfuse;
 
-static constexpr StringLiteral kManualAttr =
-    bufferization::BufferizationDialect::kManualDeallocation;
+/// On a module: the function that is called from outside MLIR, where a memref
+/// is a value like a tensor.
+static constexpr StringLiteral kEntryAttr = "linfuse.entry";
 
-/// Marks the op that stands for a read of an init during the analysis.
-static constexpr StringLiteral kReadsInitAttr = "linfuse.reads_init";
+static bool contains(Operation *root, function_ref<bool(Operation *)> test) {
+  auto visit = [&](Operation *op) {
+    return test(op) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return root->walk(visit).wasInterrupted();
+}
 
 template <typename OpType>
-static SmallVector<OpType> collect(Operation *root) {
-  SmallVector<OpType> ops;
-  root->walk([&](OpType op) { ops.push_back(op); });
-  return ops;
+static bool contains(Operation *root) {
+  return contains(root, [](Operation *op) { return isa<OpType>(op); });
 }
 
-/// Canonicalization, less the patterns that would dissolve a kernel of one
-/// tile, or rebuild an allocation without its attributes.
-static FrozenRewritePatternSet getSimplifications(MLIRContext *context) {
-  RewritePatternSet patterns(context);
-  for (Dialect *dialect : context->getLoadedDialects())
-    dialect->getCanonicalizationPatterns(patterns);
-  for (RegisteredOperationName name : context->getRegisteredOperations())
-    if (name.getStringRef() != scf::ForallOp::getOperationName() &&
-        name.getStringRef() != memref::AllocOp::getOperationName())
-      name.getCanonicalizationPatterns(patterns, context);
-  tensor::populateFoldTensorEmptyPatterns(patterns);
-  memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
-  return patterns;
+static bool branchesWithTensors(func::FuncOp function) {
+  return contains<BranchOpInterface>(function) &&
+         contains(function, [](Operation *op) {
+           return llvm::any_of(op->getOperandTypes(),
+                               llvm::IsaPred<TensorType>);
+         });
 }
 
-/// An init that `op` only overwrites gives just a shape, so unless it names a
-/// place to write to, an empty tensor frees the analysis of it. Upstream takes
-/// any unread init for such a shape; the others get a read, to keep them.
-static void settleUnreadInits(linalg::LinalgOp op) {
-  for (OpOperand &init : op.getDpsInitsMutable()) {
-    auto type = dyn_cast<RankedTensorType>(init.get().getType());
-    if (!type || op.payloadUsesValueFromOperand(&init))
-      continue;
-    if (!linfuse::coversInit(op, init)) {
-      auto builder = OpBuilder::atBlockBegin(op.getBlock());
-      UnrealizedConversionCastOp::create(builder, op.getLoc(), TypeRange(),
-                                         op.getMatchingBlockArgument(&init))
-          ->setAttr(kReadsInitAttr, builder.getUnitAttr());
-    } else if (init.get().getDefiningOp<linalg::LinalgOp>() &&
-               isa<func::FuncOp>(op->getParentOp())) {
-      OpBuilder builder(op);
-      init.set(tensor::EmptyOp::create(
-          builder, op.getLoc(),
-          tensor::getMixedSizes(builder, op.getLoc(), init.get()),
-          type.getElementType(), type.getEncoding()));
-    }
-  }
+/// Returns the functions with bodies in all modules, callees first.
+static SmallVector<func::FuncOp> getDefinitions(ModuleOp root) {
+  SmallVector<func::FuncOp> functions;
+  const CallGraph graph(root);
+  for (const CallGraphNode *node : llvm::post_order(&graph))
+    if (!node->isExternal())
+      if (auto function =
+              dyn_cast<func::FuncOp>(node->getCallableRegion()->getParentOp());
+          function && isa<ModuleOp>(function->getParentOp()))
+        functions.push_back(function);
+  return functions;
 }
 
-/// Gives each user of an empty tensor its own, right before it. The analysis
-/// takes time in the square of a value's uses, and a buffer that two ops share
-/// can become the destination of neither.
-static void splitEmptyTensor(tensor::EmptyOp empty) {
-  for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
-    Operation *user = use.getOwner();
-    Operation *place = user;
-    if (isa<scf::InParallelOp>(user->getParentOp()))
-      place = user->getParentOp();
-    Operation *own = OpBuilder(place).clone(*empty);
-    own->setLoc(user->getLoc());
-    use.set(own->getResult(0));
-  }
-  empty->erase();
-}
-
-/// Reads each use of a tensor argument through its own read-only view, which
-/// keeps the argument from being written and the analysis linear.
-static void protectArguments(func::FuncOp function) {
-  auto builder = OpBuilder::atBlockBegin(&function.front());
-  for (BlockArgument argument : function.getArguments()) {
-    auto type = dyn_cast<RankedTensorType>(argument.getType());
-    if (!type)
-      continue;
-    auto uses = llvm::to_vector(llvm::make_pointer_range(argument.getUses()));
-    Value buffer = bufferization::ToBufferOp::create(
-        builder, argument.getLoc(),
-        MemRefType::get(type.getShape(), type.getElementType()), argument,
-        /*read_only=*/true);
-    for (OpOperand *use : uses)
-      use->set(bufferization::ToTensorOp::create(
-          builder, argument.getLoc(), type, buffer, /*restrict=*/true,
-          /*writable=*/false));
-  }
-}
-
-/// Whether the program does more with its allocations than free them by name.
-static bool managesMemory(ModuleOp module) {
-  WalkResult walk = module.walk([](Operation *op) {
-    auto dealloc = dyn_cast<memref::DeallocOp>(op);
-    auto store = dyn_cast<memref::StoreOp>(op);
-    bool manages =
-        isa<memref::ReallocOp, memref::ExtractAlignedPointerAsIndexOp>(op) ||
-        (dealloc && !dealloc.getMemref().getDefiningOp<memref::AllocOp>()) ||
-        (store && isa<BaseMemRefType>(store.getValue().getType()));
-    return manages ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  return walk.wasInterrupted();
-}
-
-/// Makes temporaries of the program's own buffers, unless it manages them.
-/// Those of its stack always are, so that they cannot overflow it.
-static void adoptOwnBuffers(ModuleOp module) {
-  IRRewriter rewriter(module.getContext());
-  bool isManual = managesMemory(module);
-  module.walk([&](Operation *op) {
-    if (isManual &&
-        isa<memref::AllocOp, memref::DeallocOp, memref::ReallocOp>(op))
-      return op->setAttr(kManualAttr, rewriter.getUnitAttr());
-    if (isa<bufferization::DeallocTensorOp, memref::DeallocOp>(op))
-      return rewriter.eraseOp(op);
-    if (auto alloca = dyn_cast<memref::AllocaOp>(op)) {
-      rewriter.setInsertionPoint(op);
-      rewriter.replaceOpWithNewOp<memref::AllocOp>(op, alloca.getType(),
-                                                   alloca.getDynamicSizes(),
-                                                   alloca.getSymbolOperands());
-    }
-  });
-}
-
-static LogicalResult runOneShot(ModuleOp module) {
-  bufferization::OneShotBufferizationOptions options;
-  options.allowReturnAllocsFromLoops = true;
-  options.bufferizeFunctionBoundaries = true;
-  options.setFunctionBoundaryTypeConversion(
-      bufferization::LayoutMapOption::IdentityLayoutMap);
-  bufferization::BufferizationState state;
-  if (failed(bufferization::runOneShotModuleBufferize(module, options, state)))
-    return failure();
-  module.walk([](UnrealizedConversionCastOp read) {
-    if (read->hasAttr(kReadsInitAttr))
-      read->erase();
-  });
-  return success();
-}
-
-/// Returns a fresh copy of each buffer. Forwarding removes the needless ones.
-static void copyResults(func::ReturnOp terminator) {
-  OpBuilder builder(terminator);
-  for (OpOperand &result : terminator->getOpOperands()) {
-    auto type = dyn_cast<MemRefType>(result.get().getType());
-    if (!type)
-      continue;
-    Location loc = result.get().getLoc();
-    Value fresh = memref::AllocOp::create(
-        builder, loc, memref::getMixedSizes(builder, loc, result.get()),
-        type.getElementType(), type.getMemorySpace());
-    memref::CopyOp::create(builder, loc, result.get(), fresh);
-    result.set(fresh);
-  }
-  // A buffer that the program returns itself may have had a layout.
-  auto function = terminator.getParentOp();
-  function.setType(builder.getFunctionType(function.getArgumentTypes(),
-                                           terminator.getOperandTypes()));
+/// Returns the argument that `function` always returns as a result, if any.
+static BlockArgument getReturnedArgument(func::FuncOp function,
+                                         unsigned number) {
+  auto terminator = dyn_cast<func::ReturnOp>(function.front().back());
+  if (!terminator || !function.getBody().hasOneBlock())
+    return nullptr;
+  return dyn_cast<BlockArgument>(terminator.getOperand(number));
 }
 
 /// Makes generics of the copies, fills and maps that bufferization leaves.
-static void generalize(ModuleOp module) {
-  IRRewriter rewriter(module.getContext());
-  module.walk([&](Operation *op) {
+static void generalize(RewriterBase &rewriter, Operation *root) {
+  root->walk([&](Operation *op) {
+    auto named = dyn_cast<linalg::LinalgOp>(op);
+    bool isCopy =
+        isa<memref::CopyOp>(op) &&
+        llvm::all_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>);
+    if (isa<linalg::GenericOp>(op) || !(named || isCopy))
+      return;
+    NamedAttrList attributes(op->getDiscardableAttrDictionary());
+    attributes.erase(linalg::LinalgDialect::kMemoizedIndexingMapsAttrName);
     rewriter.setInsertionPoint(op);
-    if (auto named = dyn_cast<linalg::LinalgOp>(op)) {
-      if (!isa<linalg::GenericOp>(op))
-        (void)linalg::generalizeNamedOp(rewriter, named);
-    } else if (isa<memref::CopyOp>(op) &&
-               llvm::all_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>)) {
-      linalg::makeMemRefCopyOp(rewriter, op->getLoc(), op->getOperand(0),
-                               op->getOperand(1));
+    FailureOr<linalg::GenericOp> generic =
+        named ? linalg::generalizeNamedOp(rewriter, named)
+              : linalg::makeMemRefCopyOp(rewriter, op->getLoc(),
+                                         op->getOperand(0), op->getOperand(1));
+    if (isCopy)
       rewriter.eraseOp(op);
-    }
+    if (succeeded(generic))
+      (*generic)->setDiscardableAttrs(attributes);
   });
 }
 
 namespace {
+/// Who owns the buffers that cross calls. A function borrows each argument that
+/// was a tensor. It returns each such result in a new allocation, unless it is
+/// private and updates an argument in place.
+class Boundaries {
+public:
+  /// Has to see the functions while they are on tensors.
+  explicit Boundaries(ModuleOp root) {
+    root.walk([&](func::FuncOp function) {
+      if (!isa<ModuleOp>(function->getParentOp()))
+        return;
+      Signature &signature = signatures[function];
+      signature.type = function.getFunctionType();
+      bool isEntry = function->getParentOp()->getAttr(kEntryAttr) ==
+                     function.getSymNameAttr();
+      for (Type type : function.getResultTypes())
+        signature.isNew.push_back(isa<TensorType>(type) ||
+                                  (isEntry && isa<MemRefType>(type)));
+    });
+  }
+
+  /// Whether a result of `function` is to be in a new allocation.
+  bool returnsNew(func::FuncOp function) {
+    return llvm::is_contained(signatures[function].isNew, true);
+  }
+
+  /// Makes that so, by copies. Forwarding removes the needless ones.
+  void copyResults(RewriterBase &rewriter, func::FuncOp function) {
+    for (func::CallOp call : collect<func::CallOp>(function))
+      if (auto known = signatures.find(getCallee(call));
+          known != signatures.end())
+        for (auto [result, argument] : known->second.inPlace)
+          rewriter.replaceAllUsesWith(call.getResult(result),
+                                      call.getOperand(argument));
+
+    Signature &signature = signatures[function];
+    SmallVector<Type> types(function.getResultTypes());
+    for (auto [number, isNew] : llvm::enumerate(signature.isNew)) {
+      if (!isNew)
+        continue;
+      BlockArgument argument = getReturnedArgument(function, number);
+      if (argument && !function.isPublic() &&
+          isa<RankedTensorType>(
+              signature.type.getInput(argument.getArgNumber()))) {
+        isNew = false;
+        signature.inPlace.emplace_back(number, argument.getArgNumber());
+        continue;
+      }
+      for (Block &block : function.getBody()) {
+        auto terminator = dyn_cast<func::ReturnOp>(block.back());
+        if (!terminator)
+          continue;
+        OpOperand &result = terminator->getOpOperand(number);
+        rewriter.setInsertionPoint(terminator);
+        Value copy = createCopy(rewriter, result.get());
+        rewriter.modifyOpInPlace(terminator, [&] { result.set(copy); });
+        // A memref that the entry returns may have had a layout.
+        types[number] = copy.getType();
+      }
+    }
+    rewriter.modifyOpInPlace(function, [&] {
+      function.setType(
+          rewriter.getFunctionType(function.getArgumentTypes(), types));
+    });
+  }
+
+  /// Returns what the calls in `function` promise, and makes temporaries of the
+  /// program's buffers that this allows. Callees have to come first.
+  CallContracts adoptBuffers(RewriterBase &rewriter, func::FuncOp function) {
+    CallContracts calls;
+    SmallVector<Value> allocated;
+    for (func::CallOp call : collect<func::CallOp>(function)) {
+      auto known = signatures.find(getCallee(call));
+      if (known == signatures.end())
+        continue;
+      const Signature &signature = known->second;
+      for (OpOperand &use : call->getOpOperands())
+        if (isa<TensorType>(signature.type.getInput(use.getOperandNumber())))
+          calls.borrowed.insert(&use);
+      for (OpResult result : call->getResults())
+        if (signature.isNew[result.getResultNumber()])
+          calls.owned.insert(result);
+      for (unsigned number : signature.allocated)
+        allocated.push_back(call.getResult(number));
+    }
+    signatures[function].allocated =
+        adoptOwnBuffers(rewriter, function, allocated, calls);
+    return calls;
+  }
+
+  SymbolTableCollection symbols;
+
+private:
+  struct Signature {
+    FunctionType type;
+    SmallVector<bool> isNew;
+    /// The numbers of a result and of the argument that it is.
+    SmallVector<std::pair<unsigned, unsigned>> inPlace;
+    /// The results that the program itself allocates anew.
+    SmallVector<unsigned> allocated;
+  };
+
+  Operation *getCallee(func::CallOp call) {
+    return call.resolveCallableInTable(&symbols);
+  }
+
+  DenseMap<Operation *, Signature> signatures;
+};
+
 struct BufferizePass : linfuse::impl::BufferizePassBase<BufferizePass> {
+  BufferizePass() {
+    lifting.addPass(createLiftControlFlowToSCFPass());
+    deallocLowering.addPass(
+        bufferization::createBufferDeallocationSimplificationPass());
+    deallocLowering.addPass(bufferization::createLowerDeallocationsPass());
+    cloneLowering.addPass(createConvertBufferizationToMemRefPass());
+  }
+
   LogicalResult initialize(MLIRContext *context) override {
-    simplifications = getSimplifications(context);
+    simplify = Simplifier(context);
     return success();
   }
 
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
-    getOwnershipTracking().getDependentDialects(registry);
+    for (const auto *passes : {&lifting, &deallocLowering, &cloneLowering})
+      passes->getDependentDialects(registry);
   }
 
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    auto entries = llvm::filter_to_vector(
-        module.getOps<func::FuncOp>(), [](func::FuncOp function) {
-          return function.isPublic() && !function.isExternal();
-        });
-
-    adoptOwnBuffers(module);
-    simplify();
-    llvm::for_each(collect<linalg::LinalgOp>(module), settleUnreadInits);
-    llvm::for_each(collect<tensor::EmptyOp>(module), splitEmptyTensor);
-    llvm::for_each(entries, protectArguments);
-    if (failed(runOneShot(module)))
+    ModuleOp root = getOperation();
+    IRRewriter rewriter(&getContext());
+    Boundaries boundaries(root);
+    SmallVector<func::FuncOp> functions = getDefinitions(root);
+    if (failed(bufferize(rewriter, functions)))
       return signalPassFailure();
-    for (func::FuncOp function : entries)
-      llvm::for_each(collect<func::ReturnOp>(function), copyResults);
 
+    for (func::FuncOp function : functions) {
+      // An argument that is updated in place comes back through no loop or
+      // cast.
+      if (!function.isPublic() && boundaries.returnsNew(function))
+        simplify(function);
+      boundaries.copyResults(rewriter, function);
+    }
     // A tile that is already in its place is copied between two equal views,
     // and folding sees that only once they are one value.
-    IRRewriter rewriter(&getContext());
     DominanceInfo dominance;
-    eliminateCommonSubExpressions(rewriter, dominance, module);
-    simplify();
-    linfuse::forwardDestinations(module);
-    linfuse::allocateLargestTiles(module);
+    eliminateCommonSubExpressions(rewriter, dominance, root);
+    simplify(root);
 
-    if (!linfuse::freeTemporaries(module)) {
-      OpPassManager tracking = getOwnershipTracking();
-      if (failed(runPipeline(tracking, module)))
+    for (func::FuncOp function : functions) {
+      CallContracts calls = boundaries.adoptBuffers(rewriter, function);
+      numForwarded += forwardDestinations(rewriter, function, calls);
+      allocateLargestTiles(rewriter, function);
+      FailureOr<unsigned> freed =
+          freeTemporaries(rewriter, function, calls, boundaries.symbols);
+      if (failed(freed))
         return signalPassFailure();
+      numFreed += *freed;
     }
-    generalize(module);
-    simplify();
+    if ((contains<bufferization::DeallocOp>(root) &&
+         failed(runPipeline(deallocLowering, root))) ||
+        (contains<bufferization::CloneOp>(root) &&
+         failed(runPipeline(cloneLowering, root))))
+      return signalPassFailure();
+    generalize(rewriter, root);
+    simplify(root);
   }
 
 private:
-  /// Upstream's deallocation, which passes a flag along with each buffer.
-  static OpPassManager getOwnershipTracking() {
-    OpPassManager passes(ModuleOp::getOperationName());
-    (void)parsePassPipeline("ownership-based-buffer-deallocation{"
-                            "private-function-dynamic-ownership},"
-                            "buffer-deallocation-simplification,"
-                            "bufferization-lower-deallocations,"
-                            "convert-bufferization-to-memref",
-                            passes);
-    return passes;
+  LogicalResult bufferize(RewriterBase &rewriter,
+                          ArrayRef<func::FuncOp> functions) {
+    for (func::FuncOp function : functions) {
+      // Ownership cannot be tracked around a loop of branches.
+      if (branchesWithTensors(function) &&
+          failed(runPipeline(lifting, function)))
+        return failure();
+      markOwnBuffers(rewriter, function);
+    }
+    simplify(getOperation());
+    for (ModuleOp module : collect<ModuleOp>(getOperation())) {
+      bufferization::BufferizationStatistics statistics;
+      if (failed(runOneShot(rewriter, module, statistics)))
+        return failure();
+      numInPlace += statistics.numTensorInPlace;
+      numOutOfPlace += statistics.numTensorOutOfPlace;
+    }
+    return success();
   }
 
-  void simplify() {
-    (void)applyPatternsGreedily(getOperation(), simplifications,
-                                GreedyRewriteConfig().setUseTopDownTraversal());
-  }
-
-  FrozenRewritePatternSet simplifications;
+  Simplifier simplify;
+  OpPassManager lifting{func::FuncOp::getOperationName()};
+  OpPassManager deallocLowering{ModuleOp::getOperationName()};
+  OpPassManager cloneLowering{ModuleOp::getOperationName()};
 };
 } // namespace

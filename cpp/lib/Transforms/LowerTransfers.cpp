@@ -22,11 +22,36 @@ namespace mlir::linfuse {
 constexpr int64_t kMaxUnrolledRows = 64;
 constexpr int64_t kMaxStackElements = 4096;
 
+/// A vector packs other elements into bits, where memory does not.
+static bool isWholeBytes(Type element) {
+  return element.isIndex() ||
+         (element.isIntOrFloat() && element.getIntOrFloatBitWidth() >= 8 &&
+          llvm::isPowerOf2_32(element.getIntOrFloatBitWidth()));
+}
+
+static std::optional<StringRef> whyNotLower(VectorTransferOpInterface op) {
+  auto memory = dyn_cast<MemRefType>(op.getBase().getType());
+  Type element = op.getVectorType().getElementType();
+  if (!memory)
+    return "it is on a tensor";
+  if (memory.getElementType() != element)
+    return "the memref's elements are not the vector's";
+  if (op.getVectorType().isScalable())
+    return "the vector is scalable";
+  if (!isWholeBytes(element) && !element.isSignlessInteger())
+    return "an element is neither a signless integer nor a number whose bytes "
+           "are a power of two";
+  if (isa<vector::MaskOp>(op->getParentOp()))
+    return "it is inside a vector.mask";
+  return std::nullopt;
+}
+
 namespace {
 class Transfer {
 public:
-  explicit Transfer(VectorTransferOpInterface op)
-      : op(op), b(op.getLoc(), op), buffer(op.getBase()) {
+  Transfer(RewriterBase &rewriter, VectorTransferOpInterface op)
+      : op(op), b(op.getLoc(), op, rewriter.getListener()),
+        buffer(op.getBase()) {
     AffineMap map = op.getPermutationMap();
     for (unsigned dim : llvm::seq(map.getNumResults()))
       if (isa<AffineDimExpr>(map.getResult(dim)))
@@ -100,13 +125,6 @@ public:
   }
 
 private:
-  /// A vector packs narrower elements into bits, where memory does not.
-  static bool isWholeBytes(Type element) {
-    return element.isIndex() ||
-           (element.getIntOrFloatBitWidth() >= 8 &&
-            llvm::isPowerOf2_32(element.getIntOrFloatBitWidth()));
-  }
-
   /// Whether the last dimension is contiguous in memory, and the rest is small.
   bool hasRows() {
     auto memory = cast<MemRefType>(buffer.getType());
@@ -244,8 +262,9 @@ private:
     Value staged;
     if (isa<func::FuncOp>(scope) &&
         type.getNumElements() <= kMaxStackElements) {
-      auto atEntry = OpBuilder::atBlockBegin(&scope->getRegion(0).front());
-      staged = memref::AllocaOp::create(atEntry, op.getLoc(), memory);
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPointToStart(&scope->getRegion(0).front());
+      staged = memref::AllocaOp::create(b, memory);
     } else {
       onHeap.push_back(staged = memref::AllocOp::create(b, memory));
     }
@@ -276,24 +295,48 @@ private:
   VectorType type;
   SmallVector<Value> onHeap;
 };
+} // namespace
+
+static void lower(RewriterBase &rewriter, VectorTransferOpInterface op) {
+  Transfer transfer(rewriter, op);
+  if (auto read = dyn_cast<vector::TransferReadOp>(*op))
+    return rewriter.replaceOp(op, transfer.read(read.getPadding()));
+  transfer.write(op.getVector());
+  rewriter.eraseOp(op);
+}
+
+namespace {
+struct LowerTransfer : OpInterfaceRewritePattern<VectorTransferOpInterface> {
+  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+
+  LogicalResult matchAndRewrite(VectorTransferOpInterface op,
+                                PatternRewriter &rewriter) const override {
+    if (std::optional<StringRef> reason = whyNotLower(op))
+      return rewriter.notifyMatchFailure(op, *reason);
+    lower(rewriter, op);
+    return success();
+  }
+};
 
 struct LowerTransfersPass : impl::LowerTransfersPassBase<LowerTransfersPass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    getOperation().walk([](VectorTransferOpInterface op) {
-      auto memory = dyn_cast<MemRefType>(op.getBase().getType());
-      VectorType type = op.getVectorType();
-      bool isTiny = isa<FloatType>(type.getElementType()) &&
-                    type.getElementTypeBitWidth() < 8;
-      if (!memory || memory.getElementType() != type.getElementType() ||
-          type.isScalable() || isTiny || isa<vector::MaskOp>(op->getParentOp()))
-        return;
-      if (auto read = dyn_cast<vector::TransferReadOp>(*op))
-        read.replaceAllUsesWith(Transfer(op).read(read.getPadding()));
-      else
-        Transfer(op).write(op.getVector());
-      op->erase();
+    IRRewriter rewriter(&getContext());
+    getOperation()->walk([&](VectorTransferOpInterface op) {
+      std::optional<StringRef> reason = whyNotLower(op);
+      ++(reason ? numLeft : numLowered);
+      if (!reason)
+        lower(rewriter, op);
+      else if (remarks)
+        emitRemark(op.getLoc()) << "not lowered: " << *reason;
     });
   }
 };
 } // namespace
+
+void populateLowerTransfersPatterns(RewritePatternSet &patterns) {
+  patterns.add<LowerTransfer>(patterns.getContext());
+}
+
 } // namespace mlir::linfuse

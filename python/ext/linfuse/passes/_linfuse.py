@@ -7,6 +7,7 @@ from linfuse.passes._pass import Pass, checked, configure
 __all__ = [
     "linfuse_bufferize",
     "linfuse_fold_broadcasts",
+    "linfuse_forward_destinations",
     "linfuse_fuse_buffers",
     "linfuse_fuse_elementwise",
     "linfuse_generic_to_category",
@@ -37,12 +38,21 @@ def linfuse_bufferize() -> Pass:
     return %r
     ```
 
-    A public function never writes a tensor argument, and returns each buffer
-    in an allocation of its own. The elements of an init that an op does not
-    write keep their values. Every Linalg op and every copy comes out as a
+    A public function never writes a tensor argument, and returns each tensor in
+    an allocation of its own. The caller frees it, as it does a tensor that an
+    external function returns. The elements of an init that an op does not write
+    keep their values. Every Linalg op and every copy comes out as a
     `linalg.generic`, and an `scf.forall` stays one even if it has one trip.
 
-    Control flow has to be structured, as after `lift-cf-to-scf`.
+    The program's own memrefs keep their meaning. An allocation becomes a
+    temporary only if all its uses are known, so not if it is returned, stored,
+    reallocated, passed to a call, or has its address taken. A `memref.alloca`
+    moves to the heap, and lives to the end of its scope in those cases. Only
+    the function that the module's `linfuse.entry` names returns copies of its
+    memrefs.
+
+    Branches that carry tensors are lifted to `scf` first. The pass fails on an
+    op that has tensors and that One-Shot Bufferize does not know.
     """
     return configure(linfuse_bufferize, {})
 
@@ -65,6 +75,33 @@ def linfuse_fold_broadcasts() -> Pass:
     ```
     """
     return configure(linfuse_fold_broadcasts, {})
+
+
+@checked
+def linfuse_forward_destinations() -> Pass:
+    """Compute a buffer in the place that it would be copied to.
+
+    Removes a `memref.copy` from one allocation into another, if nothing needs
+    the source after it, or touches the target while the source is computed.
+
+    ```mlir
+    %tmp = memref.alloc()
+    linalg.exp ins(%x) outs(%tmp)
+    %slice = memref.subview %larger[0] [4] [1]
+    memref.copy %tmp, %slice
+    ```
+
+    becomes
+
+    ```mlir
+    %slice = memref.subview %larger[0] [4] [1]
+    linalg.exp ins(%x) outs(%slice)
+    ```
+
+    It is one step of `linfuse-bufferize`. In another pipeline, run it after
+    `one-shot-bufferize` and before buffers are freed.
+    """
+    return configure(linfuse_forward_destinations, {})
 
 
 @checked
@@ -167,7 +204,10 @@ def linfuse_generic_to_category() -> Pass:
 
 
 @checked
-def linfuse_lower_transfers() -> Pass:
+def linfuse_lower_transfers(
+    *,
+    remarks: bool = False,
+) -> Pass:
     """Lower vector transfers on memrefs to loads and stores.
 
     Takes any rank, permutation, broadcast and mask. A read out of bounds gives
@@ -186,9 +226,14 @@ def linfuse_lower_transfers() -> Pass:
 
     Otherwise a loop nest copies through a staging buffer, which never grows the
     stack in a loop. Transfers on tensors, on scalable vectors, on memrefs of
-    vectors, or inside a `vector.mask` are left as they are.
+    vectors, or inside a `vector.mask` are left as they are. So are those of
+    elements such as `ui4`, `f4E2M1FN` or `f80`, which a vector and a memref lay
+    out differently and `arith` cannot widen.
+
+    Args:
+        remarks: Emit a remark with the reason for each transfer that is left.
     """
-    return configure(linfuse_lower_transfers, {}, anchor="func.func")
+    return configure(linfuse_lower_transfers, locals())
 
 
 @checked

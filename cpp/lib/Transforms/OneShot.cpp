@@ -1,0 +1,233 @@
+//===- OneShot.cpp - One-Shot Bufferize, and what it has to be told -------===//
+
+#include "linfuse/Bufferize.h"
+#include "linfuse/Match.h"
+
+#include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+
+using namespace mlir;
+using namespace mlir::bufferization;
+using linfuse::collect;
+
+/// Marks the op that stands for a read of an init during the analysis.
+static constexpr StringLiteral kReadsInitAttr = "linfuse.reads_init";
+
+static void setOperand(RewriterBase &rewriter, OpOperand &use, Value value) {
+  rewriter.modifyOpInPlace(use.getOwner(), [&] { use.set(value); });
+}
+
+/// Gives `use` a tensor in a buffer of its own. Forwarding removes the copy if
+/// the value had one.
+static LogicalResult copyOperand(RewriterBase &rewriter, OpOperand &use,
+                                 const BufferizationOptions &options) {
+  rewriter.setInsertionPoint(use.getOwner());
+  FailureOr<Value> copy = allocateTensorForShapedValue(
+      rewriter, use.get().getLoc(), use.get(), options, BufferizationState());
+  if (succeeded(copy))
+    setOperand(rewriter, use, *copy);
+  return copy;
+}
+
+//===----------------------------------------------------------------------===//
+// Ops that upstream refuses
+//===----------------------------------------------------------------------===//
+
+/// Lifting branches to loops leaves poison on the paths that define no value.
+static void replacePoison(RewriterBase &rewriter, ub::PoisonOp poison) {
+  auto type = dyn_cast<RankedTensorType>(poison.getType());
+  if (!type)
+    return;
+  rewriter.setInsertionPoint(poison);
+  SmallVector<Value> sizes(
+      type.getNumDynamicDims(),
+      arith::ConstantIndexOp::create(rewriter, poison.getLoc(), 0));
+  rewriter.replaceOpWithNewOp<tensor::EmptyOp>(poison, type, sizes);
+}
+
+/// A buffer that others may write gives its contents of this moment.
+static void snapshot(RewriterBase &rewriter, ToTensorOp op) {
+  auto type = dyn_cast<MemRefType>(op.getBuffer().getType());
+  if (op.getRestrict() || !type)
+    return;
+  rewriter.setInsertionPoint(op);
+  rewriter.replaceOpWithNewOp<ToTensorOp>(
+      op, op.getType(), linfuse::createCopy(rewriter, op.getBuffer()),
+      /*restrict=*/true, /*writable=*/true);
+}
+
+/// Upstream fails if the destination has to be kept. But where a tensor lives
+/// shows only through a writable `to_tensor`, so without one a copy will do.
+static void relaxMaterializations(RewriterBase &rewriter, ModuleOp module) {
+  bool canShow = llvm::any_of(collect<ToTensorOp>(module),
+                              [](ToTensorOp op) { return op.getWritable(); });
+  for (auto op : collect<MaterializeInDestinationOp>(module)) {
+    Value dest = op.getDest();
+    auto function =
+        dyn_cast<func::FuncOp>(dest.getParentBlock()->getParentOp());
+    bool isReadOnly =
+        isa<BlockArgument>(dest) && function && function.isPublic();
+    if (!isa<RankedTensorType>(dest.getType()) || (canShow && !isReadOnly))
+      continue;
+    rewriter.setInsertionPoint(op);
+    SmallVector<OpFoldResult> sizes =
+        tensor::getMixedSizes(rewriter, op.getLoc(), op.getSource());
+    SmallVector<OpFoldResult> zeros(sizes.size(), rewriter.getIndexAttr(0));
+    SmallVector<OpFoldResult> ones(sizes.size(), rewriter.getIndexAttr(1));
+    rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(op, op.getSource(), dest,
+                                                       zeros, sizes, ones);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Before the analysis
+//===----------------------------------------------------------------------===//
+
+/// An init that `op` only overwrites gives just a shape, so unless it names a
+/// place to write to, an empty tensor frees the analysis of it. Upstream takes
+/// any unread init for such a shape; the others get a read, to keep them.
+static void settleUnreadInits(RewriterBase &rewriter, linalg::LinalgOp op) {
+  for (OpOperand &init : op.getDpsInitsMutable()) {
+    auto type = dyn_cast<RankedTensorType>(init.get().getType());
+    if (!type || op.payloadUsesValueFromOperand(&init))
+      continue;
+    if (!linfuse::coversInit(op, init)) {
+      rewriter.setInsertionPointToStart(op.getBlock());
+      UnrealizedConversionCastOp::create(rewriter, op.getLoc(), TypeRange(),
+                                         op.getMatchingBlockArgument(&init))
+          ->setAttr(kReadsInitAttr, rewriter.getUnitAttr());
+    } else if (init.get().getDefiningOp<linalg::LinalgOp>() &&
+               isa<func::FuncOp>(op->getParentOp())) {
+      rewriter.setInsertionPoint(op);
+      setOperand(rewriter, init,
+                 tensor::EmptyOp::create(
+                     rewriter, op.getLoc(),
+                     tensor::getMixedSizes(rewriter, op.getLoc(), init.get()),
+                     type.getElementType(), type.getEncoding()));
+    }
+  }
+}
+
+/// Gives each user of an empty tensor its own, right before it. The analysis
+/// takes time in the square of a value's uses, and a buffer that two ops share
+/// can become the destination of neither.
+static void splitEmptyTensor(RewriterBase &rewriter, tensor::EmptyOp empty) {
+  for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
+    Operation *user = use.getOwner();
+    rewriter.setInsertionPoint(isa<scf::InParallelOp>(user->getParentOp())
+                                   ? user->getParentOp()
+                                   : user);
+    setOperand(rewriter, use,
+               tensor::EmptyOp::create(rewriter, user->getLoc(),
+                                       empty.getType(),
+                                       empty.getDynamicSizes()));
+  }
+  rewriter.eraseOp(empty);
+}
+
+/// Reads each use of a tensor argument through its own read-only view, which
+/// keeps the argument from being written and the analysis linear.
+static void protectArguments(RewriterBase &rewriter, func::FuncOp function) {
+  rewriter.setInsertionPointToStart(&function.front());
+  for (BlockArgument argument : function.getArguments()) {
+    auto type = dyn_cast<TensorType>(argument.getType());
+    if (!type)
+      continue;
+    auto uses = llvm::to_vector(llvm::make_pointer_range(argument.getUses()));
+    Value buffer = ToBufferOp::create(
+        rewriter, argument.getLoc(),
+        getMemRefTypeWithStaticIdentityLayout(type), argument,
+        /*read_only=*/true);
+    for (OpOperand *use : uses)
+      setOperand(rewriter, *use,
+                 ToTensorOp::create(rewriter, argument.getLoc(), type, buffer,
+                                    /*restrict=*/true, /*writable=*/false));
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// After the analysis
+//===----------------------------------------------------------------------===//
+
+/// Returns the yielded tensors that share a buffer which the analysis took for
+/// theirs alone. It does not follow a value through the yield of an
+/// `scf.index_switch` or an `scf.while`, and of an `scf.for` it takes two
+/// results for two buffers.
+static SmallVector<OpOperand *>
+findSharedYields(ModuleOp module, const OneShotAnalysisState &state) {
+  SmallVector<OpOperand *> shared;
+  module.walk([&](scf::YieldOp yield) {
+    Operation *parent = yield->getParentOp();
+    if (!isa<scf::ForOp, scf::IndexSwitchOp, scf::WhileOp>(parent))
+      return;
+    auto loop = dyn_cast<scf::ForOp>(parent);
+    auto carried = yield->getBlock()->getArguments().drop_front(loop ? 1 : 0);
+    for (OpOperand &use : yield->getOpOperands()) {
+      unsigned number = use.getOperandNumber();
+      auto isTensor = [](Value v) { return isa<TensorType>(v.getType()); };
+      auto sharesBuffer = [&](OpOperand &other) {
+        return &other != &use && isTensor(other.get()) &&
+               state.areAliasingBufferizedValues(use.get(), other.get());
+      };
+      if (!isTensor(use.get()) ||
+          (number < carried.size() && isTensor(carried[number]) &&
+           state.areEquivalentBufferizedValues(use.get(), carried[number])))
+        continue;
+      if (!loop || llvm::any_of(yield->getOpOperands(), sharesBuffer))
+        shared.push_back(&use);
+    }
+  });
+  return shared;
+}
+
+LogicalResult linfuse::runOneShot(RewriterBase &rewriter, ModuleOp module,
+                                  BufferizationStatistics &statistics) {
+  OneShotBufferizationOptions options;
+  options.allowReturnAllocsFromLoops = true;
+  options.bufferizeFunctionBoundaries = true;
+  options.setFunctionBoundaryTypeConversion(LayoutMapOption::IdentityLayoutMap);
+
+  relaxMaterializations(rewriter, module);
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isExternal())
+      continue;
+    for (Operation *op : collect<Operation *>(function)) {
+      if (auto poison = dyn_cast<ub::PoisonOp>(op))
+        replacePoison(rewriter, poison);
+      else if (auto read = dyn_cast<ToTensorOp>(op))
+        snapshot(rewriter, read);
+      else if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+        settleUnreadInits(rewriter, structured);
+    }
+    for (auto empty : collect<tensor::EmptyOp>(function))
+      splitEmptyTensor(rewriter, empty);
+    if (function.isPublic())
+      protectArguments(rewriter, function);
+    cutUpdateChains(rewriter, function, options);
+  }
+
+  BufferizationState state;
+  OneShotAnalysisState analysis(module, options);
+  if (failed(analyzeModuleOp(module, analysis, &statistics)))
+    return failure();
+  // Upstream sets all the operands of a yield anew, in the same places.
+  SmallVector<std::tuple<Operation *, unsigned, Value>> shared;
+  for (OpOperand *use : findSharedYields(module, analysis))
+    shared.emplace_back(use->getOwner(), use->getOperandNumber(), use->get());
+  if (failed(insertTensorCopies(module, analysis, state)))
+    return failure();
+  for (auto [yield, number, value] : shared)
+    if (yield->getOperand(number) == value &&
+        failed(copyOperand(rewriter, yield->getOpOperand(number), options)))
+      return failure();
+  if (failed(bufferizeModuleOp(module, options, state)))
+    return failure();
+
+  for (auto read : collect<UnrealizedConversionCastOp>(module))
+    if (read->hasAttr(kReadsInitAttr))
+      rewriter.eraseOp(read);
+  return success();
+}
