@@ -1,49 +1,123 @@
-"""Recognizes a product whose lanes are best run across the channels of its weights."""
+"""A generic as a contraction: `init = combine(init, multiply(lhs, rhs))`.
+
+GEMMs and convolutions are contractions, whatever their two ops are. Each side is an input as it is
+stored, which the body may decode first, with the help of smaller inputs:
+
+    %w = arith.sitofp %stored        // The decode,
+    %rhs = arith.mulf %w, %scale     // with one side input.
+    %product = arith.mulf %x, %rhs
+    %sum = arith.addf %init, %product
+"""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse import match
-from linfuse._ir.generic import Generic, Operand
-
-# What may have weights: two inputs that are folded into one output.
-PRODUCT = (
-    match.op_named("linalg.generic")
-    & match.num_inputs(2)
-    & match.inits(0, projected_permutation=True)
-    & match.num_inits(1)
-    & match.result()
-    & match.reduction_body()
-)
+from linfuse import _native
+from linfuse._ir import ops
+from linfuse._ir.generic import Generic, Operand, is_pinned
 
 
 @dataclass(frozen=True)
-class Weighted:
-    generic: Generic
-    weights: Operand
-    data: Operand
-    channels: list[int]  # The parallel loops that move through the weights alone.
+class Multiplicand:
+    stored: Operand
+    sides: list[Operand]  # Such as scales and zero points.
+    decode: list[ir.Operation]  # The ops of the body that depend on no other input.
+
+    @property
+    def loops(self) -> set[int]:
+        return self.stored.loops.union(*(side.loops for side in self.sides))
 
     @property
     def slides(self) -> bool:
-        """Whether it is a convolution."""
-        return any(s.coefficients and s.loop is None for s in self.data.subscripts)
+        """Whether it is read through a window, as the image of a convolution is."""
+        return any(s.coefficients and s.loop is None for s in self.stored.subscripts)
 
 
-def readings_of(op: ir.Operation) -> list[Weighted]:
-    """The ways to take one factor of a `PRODUCT` for its weights."""
-    generic, found = Generic(op), []
-    for weights, data in (generic.inputs, generic.inputs[::-1]):
-        own = sorted(weights.loops - data.loops - set(generic.reductions))
-        is_plain = weights.is_projection and None not in weights.shape and 0 not in weights.shape
-        is_linear = all(subscript.is_linear for subscript in data.subscripts)
-        if (
-            own
-            and is_plain
-            and is_linear
+@dataclass(frozen=True)
+class Contraction:
+    generic: Generic
+    lhs: Multiplicand
+    rhs: Multiplicand
+
+    @classmethod
+    def of(cls, generic: Generic) -> Contraction | None:
+        if len(generic.inputs) < 2 or len(generic.inits) != 1 or not generic.reductions:
+            return None
+        if not generic.inits[0].is_projection or _native.why_not_reduction(generic.op, 0):
+            return None
+        sources = _sources(generic)
+        if not (halves := _halves(generic, sources)):
+            return None
+
+        def multiplicand(half: set[Operand]) -> Multiplicand:
+            inputs = [operand for operand in generic.inputs if operand in half]
+            stored = max(inputs, key=lambda operand: generic.points(operand.loops))
+            made = [value for value, own in sources.items() if own and own <= half]
+            decode = {v.owner.operation: None for v in made if not isinstance(v.owner, ir.Block)}
+            return Multiplicand(stored, [o for o in inputs if o is not stored], list(decode))
+
+        lhs, rhs = sorted(map(multiplicand, halves), key=lambda m: m.stored.argument.arg_number)
+        return cls(generic, lhs, rhs)
+
+    @property
+    def init(self) -> Operand:
+        return self.generic.inits[0]
+
+    @property
+    def k(self) -> list[int]:
+        return self.generic.reductions
+
+    @property
+    def n(self) -> list[int]:
+        """The parallel loops that move through `rhs` alone: the output channels of its weights."""
+        return sorted(self.rhs.stored.loops - self.lhs.loops - set(self.k))
+
+    def with_weights(self) -> list[Contraction]:
+        """It and its mirror image, as far as `rhs` can be weights: static, and read plainly."""
+        return [
+            each
+            for each in (Contraction(self.generic, self.rhs, self.lhs), self)
+            if (weights := each.rhs.stored).is_projection
             and weights.is_read
-            and weights.loops & {*generic.reductions}
-        ):
-            found.append(Weighted(generic, weights, data, own))
-    return found
+            and not {None, 0} & {*weights.shape}
+            and each.n
+            and weights.loops & {*self.k}
+            and all(subscript.is_linear for subscript in each.lhs.stored.subscripts)
+        ]
+
+
+def contractions(root: ops.Op) -> list[Contraction]:
+    """Those on tensors in `root` whose operands may be laid out anew."""
+    found = (op for op in ops.find(root, ["linalg.generic"]) if op.results and not is_pinned(op))
+    reducing = (op for op in found if "reduction" in str(op.attributes["iterator_types"]))
+    return [each for op in reducing if (each := Contraction.of(Generic(op)))]
+
+
+def reused_inputs(generic: Generic) -> list[Operand]:
+    """The inputs that a reduction moves through, and some parallel loop reads again."""
+    parallel = set(generic.loops) - set(generic.reductions)
+    return [o for o in generic.inputs if o.is_read and o.loops - parallel and parallel - o.loops]
+
+
+def _sources(generic: Generic) -> dict[ir.Value, set[Operand]]:
+    """The operands that each value of the body depends on."""
+    sources = {operand.argument: {operand} for operand in generic.operands}
+    for op in generic.body.operations:
+        used = ops.outside_uses(op) if op.regions else op.operands
+        own: set[Operand] = set().union(*(sources.get(value, ()) for value in used))
+        sources |= dict.fromkeys(op.results, own)
+    return sources
+
+
+def _halves(generic: Generic, sources: dict[ir.Value, set[Operand]]) -> list[set[Operand]] | None:
+    """The inputs on either side of the op in which all of them first meet."""
+    if len(generic.inputs) == 2:
+        return [{operand} for operand in generic.inputs]
+    inputs = set(generic.inputs)
+    meeting = next((value.owner for value, own in sources.items() if own == inputs), None)
+    halves = [sources.get(value, set()) for value in meeting.operands] if meeting else []
+    is_split = len(halves) == 2 and all(halves) and halves[0].isdisjoint(halves[1])
+    return halves if is_split else None

@@ -109,19 +109,9 @@ class Generic:
                     found[loop] = size
         return [found[loop] for loop in self.loops]
 
-    @cached_property
-    def factors(self) -> list[Operand]:
-        """The inputs of a contraction or convolution that some parallel loop reads again."""
-        parallel = set(self.loops) - set(self.reductions)
-        return [
-            operand
-            for operand in self.inputs
-            if operand.is_read and operand.loops - parallel and parallel - operand.loops
-        ]
-
-    def points(self, loops: set[int] | list[int], unknown: int = tuning.TYPICAL_SIZE) -> int:
-        """The iterations of `loops`, if each dynamic one has `unknown`."""
-        return prod(unknown if (n := self.extents[loop]) is None else n for loop in loops)
+    def points(self, loops: set[int] | list[int]) -> int:
+        """The iterations of `loops`, with a guess for each that is dynamic."""
+        return prod(tuning.TYPICAL_SIZE if (n := self.extents[i]) is None else n for i in loops)
 
     @property
     def terminator(self) -> ir.Operation:

@@ -41,6 +41,11 @@ TASK = "linfuse.task"
 MESSAGE_WORD = "linfuse.message_word"
 
 
+def get(op: Op, name: str, default: object = None) -> ir.Attribute:
+    attributes = op.attributes
+    return attributes[name] if name in attributes else default  # noqa: SIM401 (It is no dict.)
+
+
 def entry_function(module: ir.Module) -> ir.OpView:
     """The function that `ENTRY` names, or else `main`."""
     attributes = module.operation.attributes

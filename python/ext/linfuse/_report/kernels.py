@@ -1,6 +1,7 @@
 """Reads the kernels of a program off its IR, once it is on buffers and before they are outlined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
 
 from mlir import ir
 
@@ -8,7 +9,8 @@ from linfuse._codegen.microkernel import why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
 from linfuse._ir.generic import Generic
-from linfuse._ir.types import bytes_of
+from linfuse._ir.types import bytes_of, shape_of
+from linfuse._report import plans
 from linfuse._report.origins import Origin, ids_in
 from linfuse._report.records import Kernel, SourceOp, Unvectorized
 from linfuse._runtime.image import INITIALIZER
@@ -30,11 +32,12 @@ class _Scheduled:
 
 
 class Survey:
-    """Two steps to put into the pipeline, and what they saw."""
+    """Three steps to put into the pipeline, and what they saw."""
 
     def __init__(self, origins: list[Origin]) -> None:
         self._origins = origins
         self._groups: dict[ir.Attribute, _Scheduled] = {}
+        self._named: list[list[SourceOp | None]] = []  # By kernel, for each generic in it.
         self.kernels: list[Kernel] = []
         self.unvectorized: list[Unvectorized] = []
         self.precomputed: list[SourceOp] = []
@@ -50,7 +53,9 @@ class Survey:
             group.flops = _total([group.flops, _flops(generic)])
             if marks.TILE_SIZES in op.attributes:
                 group.loop_sizes = tuple(generic.extents)
-                cuts = zip(op.attributes[marks.TILE_SIZES], generic.extents, strict=False)
+                cuts = zip(
+                    chain(op.attributes[marks.TILE_SIZES], repeat(0)), generic.extents, strict=False
+                )
                 group.tile_sizes = tuple(size or extent for size, extent in cuts)
 
     def read_kernels(self, module: ir.Module) -> None:
@@ -64,6 +69,14 @@ class Survey:
         whole = {n for op in allocations if op not in inside for n in ids_in(op.location)}
         for kernel in kernels:
             self.kernels.append(self._describe(kernel, threads, whole))
+            inside_ops = (self._source_ops([op]) for op in ops.find(kernel, ["linalg.generic"]))
+            self._named.append([found[-1] if found else None for found in inside_ops])
+            plans.label_kernel(kernel, len(self.kernels) - 1)
+
+    def read_plans(self, module: ir.Module) -> None:
+        for number, plan in plans.plans_in(module, self._named):
+            kernel = self.kernels[number]
+            self.kernels[number] = replace(kernel, plans=(*kernel.plans, plan))
 
     def _describe(self, kernel: ir.OpView, threads: int, whole: set[int]) -> Kernel:
         generics = [Generic(op) for op in ops.find(kernel, ["linalg.generic"])]
@@ -76,12 +89,7 @@ class Survey:
         # A fill that several ops share bears the label of whichever had it first.
         computing = self._source_ops([g.op for g in generics if g.inputs or Body(g).instructions])
         members = [op for op in members if op in computing or op.name in _FILLS] or members
-        attributes = kernel.attributes
-        group = self._groups.get(attributes[marks.GROUP]) if marks.GROUP in attributes else None
-        if group is None:
-            extents = tuple(generics[-1].extents) if generics else ()
-            is_alone = kernel.operation.name == "linalg.generic"
-            group = _Scheduled(_flops(generics[0]) if is_alone else None, extents, extents)
+        group = self._groups.get(marks.get(kernel, marks.GROUP)) or _as_tiled(kernel, generics)
         return Kernel(
             id=len(self.kernels),
             ops=tuple(members),
@@ -109,6 +117,26 @@ class Survey:
         return _total(list(saved.values()))
 
 
+def _as_tiled(kernel: ir.OpView, generics: list[Generic]) -> _Scheduled:
+    """A kernel that the schedule did not make: one op, or tiles of the program's own."""
+    if not generics:
+        return _Scheduled(None)
+    last, init = generics[-1], generics[-1].inits[0]
+    if kernel.operation.name == "linalg.generic":
+        return _Scheduled(_flops(generics[0]), *[tuple(generics[0].extents)] * 2)
+    tile = whole = init.value
+    while (view := ops.producer(whole, "memref.subview")) and kernel in ops.ancestors(view):
+        tile, whole = whole, view.operands[0]
+    sizes = []
+    for buffer in (whole, tile):
+        written = dict(zip(init.dim_loops, shape_of(buffer.type), strict=False))
+        has_rank = buffer.type.rank == len(init.shape)
+        sizes.append(
+            tuple(written.get(n, e) if has_rank else e for n, e in enumerate(last.extents))
+        )
+    return _Scheduled(None, *sizes)
+
+
 def kernels_of(module: ir.Module) -> list[ir.OpView]:
     """What will be outlined, and the generics that stay in the program's own loops."""
     found = []
@@ -132,7 +160,7 @@ def _flops(generic: Generic) -> int | None:
         for n in names
         if not n.startswith(_NO_ARITHMETIC)
     )
-    return None if None in generic.extents else each * generic.points(list(generic.loops), 0)
+    return None if None in generic.extents else each * generic.points(list(generic.loops))
 
 
 def _total(parts: list[int | None]) -> int | None:

@@ -95,7 +95,8 @@ class _Writer:
         facts += phrases.speed(kernel, self._facts.limits) if self._facts.limits else []
         reasons = "".join(_tag("li", reason, "why") for reason in self._reasons[kernel.id])
         heading = _tag("div", ", ".join(facts), "facts")
-        return f'<div class="copy">{heading}{_ops(kernel.ops)}<ul>{reasons}</ul></div>'
+        plans = "".join(_tag("li", phrases.microkernel(plan), "facts") for plan in kernel.plans)
+        return f'<div class="copy">{heading}{_ops(kernel.ops)}<ul>{plans}{reasons}</ul></div>'
 
 
 def _gist(kernel: Kernel) -> str:

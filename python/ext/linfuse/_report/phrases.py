@@ -1,6 +1,6 @@
 """The wording that the text and the page of a report share."""
 
-from linfuse._report.records import Facts, Kernel, Limits
+from linfuse._report.records import Facts, Kernel, Limits, Plan
 
 
 def summary(facts: Facts) -> str:
@@ -33,6 +33,16 @@ def traits(kernel: Kernel) -> list[str]:
     elif kernel.bytes_saved:
         found.append(f"saves {size(kernel.bytes_saved)}")
     return found
+
+
+def microkernel(plan: Plan) -> str:
+    block = "x".join(str(size or 1) for size in plan.register_block)
+    parts = [f"{block} in registers", f"vectors along loop {plan.vector_loop}"]
+    if plan.cache_block:
+        parts.append(f"cache blocks of {'x'.join(str(size or '*') for size in plan.cache_block)}")
+    parts += [f"packs input {number}" for number in plan.packed]
+    parts += ["non-temporal stores"] if plan.streams else []
+    return f"microkernel of {plan.op.place}: {', '.join(parts)}"
 
 
 def speed(kernel: Kernel, limits: Limits) -> list[str]:

@@ -23,6 +23,18 @@ class SourceOp:
 
 
 @dataclass(frozen=True)
+class Plan:
+    """How one op of a kernel runs on a tile. A block has a size for each loop, or 0."""
+
+    op: SourceOp  # The last of those that were merged into it.
+    vector_loop: int
+    register_block: tuple[int, ...]
+    cache_block: tuple[int, ...]  # Empty if the tile is not cut further.
+    packed: tuple[int, ...]  # The inputs that it copies into contiguous panels.
+    streams: bool  # Whether it has non-temporal stores.
+
+
+@dataclass(frozen=True)
 class Kernel:
     """Ops that run together, a tile at a time. A figure that depends on a dynamic size is None."""
 
@@ -36,6 +48,7 @@ class Kernel:
     bytes_moved: int | None  # Of the arrays that it reads and writes.
     flops: int | None  # With a math function as one.
     seconds: float | None = None  # In one call, if it was profiled.
+    plans: tuple[Plan, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ def as_text(facts: Facts) -> str:
         lines += ["", f"Kernel {kernel.id}: {', '.join(phrases.traits(kernel))}"]
         lines += [f"  {', '.join(phrases.speed(kernel, facts.limits))}"] if facts.limits else []
         lines += [f"  {op.place}: {op.name}" for op in kernel.ops]
+        lines += [f"  {phrases.microkernel(plan)}" for plan in kernel.plans]
     sections = {
         "Not fused": [f"{u.producer} into {u.consumer}: {u.reason}" for u in facts.unfused],
         "Scalar loops": [f"{each.op}: {each.reason}" for each in facts.unvectorized],

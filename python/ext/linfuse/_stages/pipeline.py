@@ -3,9 +3,9 @@
 from linfuse import passes
 from linfuse._stages import fusion
 from linfuse._stages.constants import hoist
-from linfuse._stages.layout.packing import pack_weights
-from linfuse._stages.layout.pairs import pair_terms
-from linfuse._stages.layout.rows import store_factors_by_rows
+from linfuse._stages.layout.pairs import pair_integers
+from linfuse._stages.layout.panels import pack_weights
+from linfuse._stages.layout.rows import store_by_rows
 from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.microkernels import emit_microkernels, plan_microkernels
 from linfuse._stages.lower.outline import outline_kernels
@@ -61,7 +61,7 @@ def default_pipeline() -> Pipeline:
             *clean,
             operands.simplify_operands,
         ],
-        arrange_factors=[pair_terms, pack_weights, store_factors_by_rows],
+        arrange_factors=[pair_integers, pack_weights, store_by_rows],
         hoist_constants=[hoist.hoist_constants, hoist.lift_constants],
         schedule=[
             expose_copies,

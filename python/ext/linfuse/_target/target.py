@@ -4,6 +4,7 @@ import os
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from mlir import ir
 
@@ -50,7 +51,7 @@ class Target(Microarchitecture):
             for feature, is_on in sorted(features.items())
             if feature.startswith(_USED_FEATURES)
         )
-        traits = asdict(record) | (_host_caches() if is_host else {})
+        traits: dict[str, Any] = asdict(record) | (_host_caches() if is_host else {})
         return cls(**traits, cpu=name, features=",".join(signs), threads=threads)
 
     @classmethod

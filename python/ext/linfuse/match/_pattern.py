@@ -152,7 +152,9 @@ class Pattern:
                         failures.append(found)
                         continue
                     yield found
-                    if len(found) == len(captures):  # It ruled nothing out, so no other way does better.
+                    if len(found) == len(
+                        captures
+                    ):  # It ruled nothing out, so no other way does better.
                         return
             if failures:
                 predicates, reasons = zip(*failures, strict=True)

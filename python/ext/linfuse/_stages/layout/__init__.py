@@ -1,1 +1,1 @@
-"""Arranges tensors in memory as the kernels that read them want."""
+"""The stage `arrange_factors`: lays out the operands of contractions for their microkernels."""

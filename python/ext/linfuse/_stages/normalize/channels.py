@@ -13,44 +13,37 @@ from mlir import ir
 
 from linfuse import _tuning as tuning
 from linfuse._ir import ops
-from linfuse._ir.contraction import PRODUCT, readings_of
+from linfuse._ir.body import Body
+from linfuse._ir.contraction import Contraction, contractions
 from linfuse._ir.generic import Generic, Operand
-from linfuse._ir.transposes import transposed
+from linfuse._ir.repack import transposed
+from linfuse._target import cost
 from linfuse._target.target import Target
 
 
 def put_channels_last(module: ir.Module) -> None:
-    vector_bytes = Target.of(module).vector_bytes
+    target = Target.of(module)
     for function in ops.functions(module):
-        products = PRODUCT.find_all(function)
-        if not any(reading.slides for found in products for reading in readings_of(found.op)):
+        if not any(each.lhs.slides for c in contractions(function) for each in c.with_weights()):
             continue
         # For each copy that turns a tensor back: that tensor, and the dimension that is its last.
         turned: dict[ir.Value, tuple[ir.Value, int]] = {}
         for op in ops.find(function, ["linalg.generic"]):
-            if not (generic := Generic.editable(op)):
-                continue
-            followed = _inherited(generic, turned)
-            loop = _own_channels(generic.op, bool(followed), vector_bytes)
-            with ir.InsertionPoint(generic.op), generic.op.location:
-                _turn_results(generic, [*loop, *followed][:1], turned)
+            if generic := Generic.editable(op):
+                followed = _inherited(generic, turned)
+                loop = _own_channels(generic, bool(followed), target)
+                with ir.InsertionPoint(op), op.location:
+                    _turn_results(generic, [*loop, *followed][:1], turned)
 
 
-def _own_channels(op: ir.Operation, follows: bool, vector_bytes: int) -> list[int]:
-    for reading in readings_of(op) if PRODUCT.match(op) else []:
-        generic = reading.generic
-        loop = max(reading.channels, key=lambda n: generic.extents[n] or 0)
-        count, lanes = (
-            generic.extents[loop] or 0,
-            vector_bytes // max(generic.inits[0].element_bytes, 4),
-        )
+def _own_channels(generic: Generic, follows: bool, target: Target) -> list[int]:
+    for each in found.with_weights() if (found := Contraction.of(generic)) else []:
+        loop = max(each.n, key=lambda n: generic.extents[n] or 0)
+        count, lanes = generic.extents[loop] or 0, cost.lanes_of(Body(generic), target)
         fills_lanes = count >= tuning.LEAST_CHANNEL_LANE_USE * (count + -count % lanes)
-        is_long = (
-            generic.points(generic.reductions, tuning.LEAST_CHANNELS_LAST_K)
-            >= tuning.LEAST_CHANNELS_LAST_K
-        )
-        is_weights = reading.slides or not ops.producer(reading.weights.value, "linalg.generic")
-        if fills_lanes and is_weights and (follows or (reading.slides and is_long)):
+        is_long = generic.points(each.k) >= tuning.LEAST_CHANNELS_LAST_K
+        is_weights = each.lhs.slides or not ops.producer(each.rhs.stored.value, "linalg.generic")
+        if fills_lanes and is_weights and (follows or (each.lhs.slides and is_long)):
             return [loop]
     return []
 

@@ -4,8 +4,8 @@ from mlir import ir
 
 from linfuse import _tuning as tuning
 from linfuse._ir import marks, ops
+from linfuse._ir.repack import transposed
 from linfuse._ir.shapes.reshapes import RESHAPES
-from linfuse._ir.transposes import transposed
 from linfuse._ir.types import bytes_of
 
 # The operands that are written, or have to be the function's own.

@@ -11,6 +11,7 @@ from linfuse import _tuning as tuning
 from linfuse._codegen.microkernel import why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
+from linfuse._ir.contraction import reused_inputs
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.shapes.guesses import Guesses
 from linfuse._ir.subscripts import Subscript
@@ -49,7 +50,7 @@ class Node:
     position: int  # In the block.
     work: Work
     arrays: list[Hashable]  # What each of `work.uses` is of.
-    # (Producer, the number of its init, the number of this op's operand, whether it is a factor.)
+    # (Producer, the number of its init, the number of this op's operand, whether it is reused.)
     edges: list[tuple["Node", int, int, bool]] = field(default_factory=list)
     # The generics that take its results as operands, and the positions of all other users.
     consumers: list["Node"] = field(default_factory=list)
@@ -64,15 +65,15 @@ def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]
     """The generics of `block` that can be cut into tiles, in order."""
     positions = {view.operation: number for number, view in enumerate(block.operations)}
     nodes: dict[ir.Operation, Node] = {}
-    factors: set[tuple[ir.Operation, int]] = set()
+    reused: set[tuple[ir.Operation, int]] = set()
     for op, position in positions.items():
         if op.name == "linalg.generic" and why_not_schedulable(op) is None:
             generic = Generic(op)
             nodes[op] = _describe(generic, position, target, guesses)
-            factors.update((op, operand.argument.arg_number) for operand in generic.factors)
+            reused.update((op, operand.argument.arg_number) for operand in reused_inputs(generic))
 
     def connect(producer: ir.Operation, init: int, consumer: ir.Operation, operand: int) -> None:
-        is_reused = (consumer, operand) in factors
+        is_reused = (consumer, operand) in reused
         nodes[consumer].edges.append((nodes[producer], init, operand, is_reused))
         nodes[producer].consumers.append(nodes[consumer])
 
@@ -118,6 +119,7 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     body, op = Body(generic), generic.op.operation
     is_scalar = why_scalar_loops(generic, body) is not None
     lanes = 1 if is_scalar else cost.lanes_of(body, target)
+    reused = [] if is_scalar else reused_inputs(generic)
     arrays: list[Hashable] = []
     uses, guessed = [], list(generic.extents)
     for number, operand in enumerate(generic.operands):
@@ -128,7 +130,7 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         if not operand.shape or not (operand.is_read or is_init):
             continue
         if operand.is_read and not ops.producer(operand.value, "tensor.empty"):
-            uses.append(_use(operand, shape, False, not is_scalar and operand in generic.factors))
+            uses.append(_use(operand, shape, False, operand in reused))
             arrays.append(operand.value)
         if is_init:
             uses.append(_use(operand, shape, True, False))
@@ -137,7 +139,7 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     last = generic.inits[0].subscripts[-1].loop if generic.inits[0].subscripts else None
     steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
     cycles = cost.arithmetic(body, steps, lanes)
-    if not generic.factors or is_scalar:
+    if not reused:
         moves = sum(tuning.STORE if use.is_written else tuning.LOAD for use in uses) + len(
             body.reads
         )

@@ -9,12 +9,14 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse import _tuning as tuning
-from linfuse._ir import emit, marks, ops
+from linfuse._ir import marks, ops
+from linfuse._ir.generic import Generic
 from linfuse._ir.shapes.guesses import Guesses
 from linfuse._stages.decisions import Log, recording
 from linfuse._stages.schedule.barriers import log_barriers
 from linfuse._stages.schedule.graph import Node, build_graph
 from linfuse._stages.schedule.hints import write_hints
+from linfuse._stages.schedule.inits import only_spreads
 from linfuse._stages.schedule.tiles import Kernel, Tiling, choose_tiling
 from linfuse._target import cost
 from linfuse._target.target import Target
@@ -27,6 +29,9 @@ _ON_ONE_THREAD = {"linalg.generic", "scf.forall", "scf.parallel"}
 class _Group:
     nodes: list[Node]  # In order. The last is the anchor.
     tiling: Tiling
+    # What the user has decided: the tile sizes, and the number if the members are given too.
+    sizes: tuple[int, ...] = ()
+    number: ir.Attribute = None
 
     @property
     def position(self) -> int:
@@ -34,11 +39,11 @@ class _Group:
 
 
 def schedule(module: ir.Module) -> None:
-    """Give each generic a group and tile sizes, unless it has them already."""
+    """Give each generic a group and tile sizes, as far as it has none."""
     target, tilings = Target.of(module), dict[Kernel, Tiling]()
     found = ops.find(module.operation, ["linalg.generic"])
-    taken = [op.attributes[marks.GROUP].value for op in found if marks.GROUP in op.attributes]
-    numbers = count(max(taken, default=-1) + 1)
+    taken = {op.attributes[marks.GROUP] for op in found if marks.GROUP in op.attributes}
+    numbers = (number for number in map(marks.encode, count()) if number not in taken)
     guesses_of = cache(Guesses)
     with recording(module) as log:
         log_barriers(found, log)
@@ -56,16 +61,30 @@ class _Scheduler:
         self, nodes: list[Node], target: Target, tilings: dict[Kernel, Tiling], log: Log
     ) -> None:
         self.target, self.tilings, self.log = target, tilings, log
-        self.nodes = [
-            node
-            for node in nodes
-            if marks.GROUP not in node.op.attributes and marks.TILE_SIZES not in node.op.attributes
-        ]
-        self.groups = {node: _Group([node], self.price([node])) for node in self.nodes}
+        self.groups = {node: group for group in self._given(nodes) for node in group.nodes}
+        self.nodes = [node for node in nodes if node in self.groups]
         self.siblings = self._find_siblings()
 
+    def _given(self, nodes: list[Node]) -> Iterator[_Group]:
+        """The groups to start from. A schedule that this model cannot price is left to the pass."""
+        members: dict[object, list[Node]] = {}
+        for node in nodes:
+            name = marks.get(node.op, marks.GROUP, node)
+            members.setdefault(name, []).append(node)
+        for name, group in members.items():
+            *others, anchor = (node.op.attributes for node in group)
+            if name is group[0] and marks.TILE_SIZES not in anchor:
+                yield _Group(group, self.price(group))
+            elif all(n.op.results for n in group) and all(
+                marks.TILE_SIZES not in o for o in others
+            ):
+                sizes = _given_sizes(group[-1])
+                if sizes is not None:
+                    number = None if name is group[0] else name
+                    yield _Group(group, self.price(group, sizes), sizes, number)
+
     def run(self) -> list[_Group]:
-        # An op between two contractions does best as the epilogue of the first, so the factors of
+        # An op between two contractions does best as the epilogue of the first, so the inputs of
         # a contraction wait until their producers have formed groups of their own.
         for is_final in (False, True):
             for node in reversed(self.nodes):
@@ -113,6 +132,9 @@ class _Scheduler:
         nodes = sorted(group.nodes + other.nodes, key=lambda node: node.position)
         if len(nodes) > tuning.MOST_KERNEL_OPS:
             return "the kernel has as many ops as it may"
+        is_closed = group.number is not None and not only_spreads(Generic(other.nodes[-1].op))
+        if is_closed or other.sizes or other.number is not None:
+            return "the schedule in the program keeps them apart"
         if bool(nodes[0].op.results) != bool(nodes[-1].op.results):
             return "one works on tensors, and the other on buffers"
         for node in nodes:
@@ -120,9 +142,10 @@ class _Scheduler:
             outside += [position for position, users in node.shifts if not users <= {*nodes}]
             if min(outside + node.other_users, default=float("inf")) <= nodes[-1].position:
                 return "another op needs the whole result earlier"
-        tiling = self.price(nodes)
+        tiling = self.price(nodes, group.sizes)
         apart = group.tiling.cycles + other.tiling.cycles + tuning.KERNEL
-        if tiling.cycles > apart * tuning.FUSION_MARGIN:
+        is_kept = not group.sizes or tiling.sizes == group.tiling.sizes
+        if tiling.cycles > apart * tuning.FUSION_MARGIN or not is_kept:
             cuts = zip(self._plan(nodes), group.tiling.sizes, strict=False)
             lost = [refusal for (refusal, _, _), size in cuts if refusal and size]
             return lost[0] if lost else "sharing tiles would repeat more work than it saves"
@@ -147,7 +170,7 @@ class _Scheduler:
         exact = [n for n, node in enumerate(nodes) if node.is_pinned or self._escapes(node, nodes)]
         return _native.plan_cuts([node.op for node in nodes], edges, exact)
 
-    def price(self, nodes: list[Node]) -> Tiling:
+    def price(self, nodes: list[Node], sizes: tuple[int, ...] = ()) -> Tiling:
         numbers: dict[Hashable, int] = {}
         arrays = tuple(
             tuple(numbers.setdefault(array, len(numbers)) for array in node.arrays)
@@ -163,19 +186,29 @@ class _Scheduler:
             for loop, (refusal, granule, windows) in enumerate(self._plan(nodes))
             if refusal is None and nodes[-1].work.extents[loop] not in (0, 1)
         )
-        kernel = Kernel(tuple(node.work for node in nodes), arrays, frozenset(internal), cuts)
+        kernel = Kernel(tuple(n.work for n in nodes), arrays, frozenset(internal), cuts, sizes)
         if kernel not in self.tilings:
             self.tilings[kernel] = choose_tiling(kernel, self.target)
         return self.tilings[kernel]
 
-    def write(self, group: _Group, number: int) -> None:
-        i64 = emit.integer_type(64)
+    def write(self, group: _Group, number: ir.Attribute) -> None:
         write_hints(group.nodes, self.target)
         for node in group.nodes:
-            attributes = node.op.attributes
-            attributes[marks.GROUP] = ir.IntegerAttr.get(i64, number)
+            decided = {marks.GROUP: number if group.number is None else group.number}
             # On buffers a member may yet be refused, and then needs tiles of its own.
             if node is group.nodes[-1] or not node.op.results:
                 tiling = group.tiling if node is group.nodes[-1] else self.price([node])
-                attributes[marks.TILE_SIZES] = ir.DenseI64ArrayAttr.get(tiling.sizes)
-                attributes[marks.GRAIN] = ir.IntegerAttr.get(i64, tiling.grain)
+                decided[marks.TILE_SIZES] = marks.encode(tiling.sizes)
+                decided[marks.GRAIN] = marks.encode(tiling.grain)
+            for name in decided.keys() - set(node.op.attributes):
+                node.op.attributes[name] = decided[name]
+
+
+def _given_sizes(anchor: Node) -> tuple[int, ...] | None:
+    """A size for each loop, or none at all. None if the attribute is malformed."""
+    if marks.TILE_SIZES not in anchor.op.attributes:
+        return ()
+    sizes, loops = anchor.op.attributes[marks.TILE_SIZES], len(anchor.work.extents)
+    if not isinstance(sizes, ir.DenseI64ArrayAttr) or min(sizes, default=0) < 0:
+        return None
+    return (*sizes, *[0] * (loops + 1))[: max(loops, 1)]

@@ -19,13 +19,13 @@ def privatize_inits(module: ir.Module) -> None:
             if setter is None:
                 continue
             if setter not in setters:
-                setters[setter] = _only_spreads(Generic(setter))
+                setters[setter] = only_spreads(Generic(setter))
             if setters[setter]:
                 op.operands[position] = setter.clone(ir.InsertionPoint(op)).result
     ops.erase([op for op, spreads in setters.items() if spreads and not ops.is_used(op.result)])
 
 
-def _only_spreads(generic: Generic) -> bool:
+def only_spreads(generic: Generic) -> bool:
     rank = len(generic.loops)
     return (
         Body(generic).copied is not None

@@ -8,26 +8,26 @@ from mlir.dialects import arith, tensor
 from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.body import Body, identity_of
-from linfuse._ir.generic import Generic, Operand
+from linfuse._ir.generic import Generic, Operand, is_pinned
 from linfuse._stages.schedule.selections import Selection
 
 
 def split_reductions(module: ir.Module) -> None:
     for op in ops.find(module.operation, ["linalg.generic"]):
-        if op.results and marks.TILE_SIZES not in op.attributes:
+        if op.results and not is_pinned(op) and marks.GROUP not in op.attributes:
             generic = Generic(op)
-            if generic.reductions and (terms := _terms_of_a_part(generic)):
+            if generic.reductions and (steps := _steps_of_a_part(generic)):
                 with ir.InsertionPoint(op), op.location:
-                    ops.replace(op, *_split(generic, terms))
+                    ops.replace(op, *_split(generic, steps))
 
 
-def _terms_of_a_part(generic: Generic) -> int | None:
+def _steps_of_a_part(generic: Generic) -> int | None:
     """How many steps of the outermost reduction loop a part takes, if the op is to be split."""
     loop, *inner = generic.reductions
     parallel = [n for n in generic.loops if n not in generic.reductions]
     if any(generic.extents[n] is None for n in parallel) or generic.why_sequential():
         return None
-    results = generic.points(parallel, 0)
+    results = generic.points(parallel)
     # Rows can be shared out as they are. Columns would be cut into short runs.
     is_by_column = any(o.subscripts and o.subscripts[-1].loop in parallel for o in generic.inputs)
     selects = Selection.of(generic) is not None
@@ -39,9 +39,9 @@ def _terms_of_a_part(generic: Generic) -> int | None:
         return None
     each = results * generic.points(inner)
     iterations = tuning.SELECTION_ITERATIONS if selects else tuning.PART_ITERATIONS
-    terms = max(iterations // max(each, 1), 1 if inner else tuning.LEAST_PART_STEPS)
+    steps = max(iterations // max(each, 1), 1 if inner else tuning.LEAST_PART_STEPS)
     extent, body = generic.extents[loop], Body(generic)
-    if extent is not None and extent < tuning.LEAST_PARTS * terms:
+    if extent is not None and extent < tuning.LEAST_PARTS * steps:
         return None
     if any(loop in s.coefficients and s.loop is None for o in generic.inputs for s in o.subscripts):
         return None
@@ -50,11 +50,11 @@ def _terms_of_a_part(generic: Generic) -> int | None:
         for number, init in enumerate(generic.inits)
     ):
         return None
-    return terms if body.why_scalar() is None or body.reads else None
+    return steps if body.why_scalar() is None or body.reads else None
 
 
-def _split(generic: Generic, terms: int) -> list[ir.Value]:
-    """Index the loop as `part * terms + loop`, with `part` a new, first loop."""
+def _split(generic: Generic, steps: int) -> list[ir.Value]:
+    """Index the loop as `part * steps + loop`, with `part` a new, first loop."""
     loop, body = generic.reductions[0], Body(generic)
     extent = next(
         emit.sizes_of(operand.value)[dim]
@@ -64,12 +64,12 @@ def _split(generic: Generic, terms: int) -> list[ir.Value]:
         and (operand.shape[dim] is None) == (generic.extents[loop] is None)
     )
     if isinstance(extent, int):
-        parts, rest = divmod(extent, terms)
+        parts, rest = divmod(extent, steps)
     else:
-        parts, rest = (op(extent, emit.index(terms)) for op in (arith.divui, arith.remui))
+        parts, rest = (op(extent, emit.index(steps)) for op in (arith.divui, arith.remui))
 
     dims = [ir.AffineDimExpr.get(n + 1) for n in generic.loops]
-    dims[loop] += ir.AffineDimExpr.get(0) * terms
+    dims[loop] += ir.AffineDimExpr.get(0) * steps
     renumbering = ir.AffineMap.get(len(dims) + 1, 0, dims)
 
     def renumbered(operand: Operand) -> list[ir.AffineExpr]:
@@ -88,7 +88,7 @@ def _split(generic: Generic, terms: int) -> list[ir.Value]:
 
     selection = Selection.of(generic)
     numbers = [*range(len(generic.inits)), *([selection.best] if selection else [])]
-    sizer = emit.blank(generic.inits[0].value, [terms], emit.integer_type(8))
+    sizer = emit.blank(generic.inits[0].value, [steps], emit.integer_type(8))
     inputs = [(operand.value, renumbered(operand)) for operand in generic.inputs]
     partial = emit.bare_generic(
         [*inputs, (sizer, [loop + 1])], list(map(first_values, numbers)), [False, *generic.reduces]
@@ -139,7 +139,7 @@ def _copy_body(generic: Generic, into: ir.Operation, dims: list[ir.AffineExpr]) 
 def _finish(
     generic: Generic, totals: list[ir.Value], start: int | ir.Value, count: int | ir.Value
 ) -> list[ir.Value]:
-    """Add the terms that fill no part, with the original op on slices."""
+    """Add the steps that fill no part, with the original op on slices."""
     loop, operands = generic.reductions[0], []
     for operand in generic.inputs:
         value = operand.value

@@ -23,6 +23,7 @@ class Kernel:
     internal: frozenset[int]  # The arrays that exist only a tile at a time.
     # For each loop of the anchor that can be cut: its granule, and the window of each op.
     cuts: tuple[tuple[int, int, tuple[Window, ...]], ...]
+    given: tuple[int, ...] = ()  # A size for each loop of the anchor, if they are not for choosing.
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def _cases(kernel: Kernel) -> list[list[int]]:
 
 def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:
     """Tile sizes for one loop, each about half the one before."""
-    _, granule, windows = kernel.cuts[number]
+    loop, granule, windows = kernel.cuts[number]
     unit, vectors = 1, tuning.TILE_ROW_BYTES // target.vector_bytes
     for work, window in zip(kernel.works, windows, strict=True):
         has_reuse = any(use.is_reused for use in work.uses)
@@ -111,11 +112,10 @@ def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[i
             if window and (window[0], 1) in use.dims[-1][1]:
                 unit = max(unit, work.lanes * (vectors if has_reuse and use.is_written else 1))
     unit = -(-unit // granule) * granule
-    sizes = [
-        -(-extent // granule) * granule
-        if kernel.works[-1].extents[kernel.cuts[number][0]] is None
-        else extent
-    ]
+    is_dynamic = kernel.works[-1].extents[loop] is None
+    sizes = [-(-extent // granule) * granule if is_dynamic else extent]
+    if kernel.given:
+        return [min(kernel.given[loop] or sizes[0], sizes[0])]
     while sizes[-1] > unit:
         half = -(-sizes[-1] // (2 * unit)) * unit
         # A size that leaves no remainder needs less code.
@@ -140,8 +140,8 @@ def _price(
                 whole[loop] = scale * (extent - 1) + 1 + halo
                 part[loop] = scale * (extent / count - 1) + 1 + halo
         own = [_footprint(use, whole, part) for use in work.uses]
-        factors = _reuse_cycles(work, own, part, target)
-        computing.append(tuning.MICROKERNEL + prod(part) * work.cycles + factors)
+        reuse = _reuse_cycles(work, own, part, target)
+        computing.append(tuning.MICROKERNEL + prod(part) * work.cycles + reuse)
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
     waiting = _waiting(kernel, footprints, tiles, target)
     tile = sum(
@@ -155,7 +155,7 @@ def _price(
 def _reuse_cycles(
     work: Work, footprints: list[_Footprint], part: list[float], target: Target
 ) -> float:
-    """The factor that fills vectors is packed. The other passes by each panel of it in turn."""
+    """The operand that fills vectors is packed. The other passes by each panel of it in turn."""
     lanes = {loop for use in work.uses if use.is_written for loop, _ in use.dims[-1][1]}
     width = work.lanes * cost.panel_vectors(target)
     panels = prod(part[loop] for loop in lanes) / width

@@ -1,0 +1,82 @@
+"""Packs weights into panels, each as wide as a register block and contiguous in memory.
+
+    tensor<384x1536>, read as (n, k)  =>  tensor<6x1536x64>, read as (n floordiv 64, k, n mod 64)
+
+Constant weights are then packed once. Those of a convolution are small beside its work,
+so they are packed in each call if need be.
+"""
+
+from mlir import ir
+
+from linfuse._ir import marks
+from linfuse._ir.body import Body
+from linfuse._ir.contraction import Contraction, contractions
+from linfuse._ir.repack import repack
+from linfuse._stages.constants.analysis import Constants
+from linfuse._target import cost
+from linfuse._target.target import Target
+
+
+def pack_weights(module: ir.Module) -> None:
+    target, entry = Target.of(module), marks.entry_function(module)
+    if not (found := contractions(entry)):
+        return
+    constants = Constants(entry)
+    for contraction in found:
+        op = contraction.generic.op
+        for each in contraction.with_weights() if op not in constants.sources else []:
+            weights = each.rhs.stored.value
+            is_constant = constants.has(weights)
+            if (is_constant or each.lhs.slides) and (panels := _choose_panels(each, target)):
+                with _after(weights) if is_constant else ir.InsertionPoint(op), op.location:
+                    _pack(each, *panels)
+                break
+
+
+def _after(value: ir.Value) -> ir.InsertionPoint:
+    if isinstance(value.owner, ir.Block):
+        return ir.InsertionPoint.at_block_begin(value.owner)
+    return ir.InsertionPoint.after(value.owner)
+
+
+def _choose_panels(contraction: Contraction, target: Target) -> tuple[list[int], int] | None:
+    """The loops that a panel holds, outermost first, and how many steps of the first."""
+    extents, n = contraction.generic.extents, contraction.n
+    written = [loop or 0 for loop in contraction.init.dim_loops]
+    lanes = cost.lanes_of(Body(contraction.generic), target)
+    width = lanes * cost.panel_vectors(target)
+    if written[-1] not in n:
+        return None
+    loops, count = [written[-1]], extents[written[-1]] or 1
+    # A short last loop, such as that within a head, shares its panel with the loop around it.
+    if count < width and width % count == 0 and written[-2:-1] and written[-2] in n:
+        loops, width = written[-2:], width // count
+    elif count < lanes:
+        return None
+    return loops, min(width, extents[loops[0]] or 1)
+
+
+def _pack(contraction: Contraction, within: list[int], width: int) -> None:
+    weights, cut = contraction.rhs.stored, within[0]
+    read = [loop or 0 for loop in weights.dim_loops]
+    extents = dict(zip(read, weights.value.type.shape, strict=True))
+    # The loops of K come in the order in which the other operand has them in memory.
+    theirs = [n for subscript in contraction.lhs.stored.subscripts for n in subscript.coefficients]
+    k = [n for n in dict.fromkeys(theirs + contraction.k) if n in contraction.k and n in extents]
+    batches = [n for n in read if n not in k + within]
+    loops = [*batches, cut, *k, *within]
+    panel_dim, within_dim = len(batches), len(loops) - len(within)
+    shape = [extents[n] for n in loops]
+    shape[panel_dim], shape[within_dim] = -(-extents[cut] // width), width
+
+    dims = [ir.AffineDimExpr.get(n) for n in range(len(loops))]
+    source = [
+        dims[panel_dim] * width + dims[within_dim] if n == cut else dims[loops.index(n)]
+        for n in read
+    ]
+    ragged = read.index(cut) if extents[cut] % width else None
+    indices = [ir.AffineDimExpr.get(n) for n in loops]
+    indices[panel_dim] = ir.AffineExpr.get_floor_div(indices[panel_dim], width)
+    indices[within_dim] %= width
+    packed = repack(weights.value, shape, [source], ragged)
+    contraction.generic.set_operand(weights, packed, indices)
