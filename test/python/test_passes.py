@@ -10,6 +10,7 @@ import pytest
 from linfuse import Pipeline, passes
 from support.checks import data, equal, parse, raises
 from support.programs import add
+from test_upstream_passes import EFFECTS
 
 ON_TENSORS = """!m = tensor<8x8xf32>
 func.func @main(%a: !m, %b: !m) -> !m {{
@@ -157,16 +158,11 @@ def test_generated_files_are_up_to_date():
     assert subprocess.run([sys.executable, script, "--check"]).returncode == 0
 
 
-@pytest.mark.parametrize(
-    "name",
-    sorted(
-        set(passes.__all__) - {"Pass", "Remark", "register", "remarks", "transform_interpreter"}
-    ),
-)
-def test_each_pass_runs_with_its_defaults(name):
-    module = parse("func.func @main() { return }")
-    Pipeline([getattr(passes, name)()]).run(module)
-    assert "@main" in str(module)
+def test_every_pass_is_seen_to_change_a_program():
+    here = {step.name.replace("-", "_") for steps, *_ in RUNS for step in steps}
+    lit = "".join(path.read_text() for path in (Path(__file__).parents[1] / "lit").glob("*.mlir"))
+    in_lit = {name for name in passes.__all__ if name.replace("_", "-") in lit}
+    assert set(passes.__all__) - {*here, *in_lit, *EFFECTS} <= {"Pass", "Remark", "register"}
 
 
 def test_bad_options_are_errors():

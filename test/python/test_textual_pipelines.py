@@ -57,8 +57,13 @@ def test_text_gives_a_pass_its_typed_options():
     text = """builtin.module( record{times=3 scale=2 is-on label="a, {b}) c" sizes={4,-8}
         words=x,'y "z"' mode=slow} )"""
     assert options_of(Pipeline.parse(text)) == {
-        **{"times": 3, "scale": 2.0, "is_on": True, "label": "a, {b}) c", "sizes": (4, -8)},
-        **{"words": ["x", 'y "z"'], "mode": "slow"},
+        "times": 3,
+        "scale": 2.0,
+        "is_on": True,
+        "label": "a, {b}) c",
+        "sizes": (4, -8),
+        "words": ["x", 'y "z"'],
+        "mode": "slow",
     }
     assert options_of(Pipeline.parse("builtin.module(record{label=12})"))["label"] == "12"
 
