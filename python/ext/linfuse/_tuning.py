@@ -67,6 +67,13 @@ MICROKERNEL = 40.0  # Starting one op on one tile.
 KERNEL = 1000.0  # Starting a kernel, on data that another core may hold.
 FORK = 4000.0  # Handing tiles to other threads, and waiting for them.
 
+# --- Rewrites on tensors.
+
+MOST_FUSED_INSERTS = 4  # Each part of a concatenation costs every element a test.
+DEEPEST_INSERT = 8  # How many ops deep those parts are computed in place, rather than read.
+MOST_INLINE_ELEMENTS = 64  # A literal of up to this many elements stays in the code.
+MOST_CONSTANT_GROWTH = 4  # A constant may outgrow its operands so much, and still be stored.
+
 # --- Layouts. Below each of these, the copy costs more than it saves.
 
 LEAST_PAIRED_REUSE = 8  # Uses of each element, and steps of K.
@@ -89,6 +96,7 @@ LARGE_PROBLEM = 1 << 24
 LEAST_GROWTH = 8
 LEAST_THREADED_COPY_BYTES = 64 << 10  # One thread copies less before another would have started.
 SCALAR_GRAIN = 4096  # A tile of the program's own, with no loop in it, takes about a nanosecond.
+STACK_TEMPORARY_BYTES = 4 << 10  # A larger tile does not notice the arena's few nanoseconds.
 
 # --- Split reductions.
 
