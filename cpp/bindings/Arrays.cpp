@@ -1,21 +1,24 @@
 //===- Arrays.cpp - NumPy arrays for results ------------------------------===//
 //
 // Touching fresh pages can take longer than the kernel that fills them, so
-// large results get a NumPy allocator that keeps a few freed blocks. NumPy
-// calls it under the GIL.
+// large results get a NumPy allocator that keeps a few freed blocks.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Arrays.h"
 
-#include "Arena.h"
 #include "Bindings.h"
+#include "Pages.h"
+#include "Timer.h"
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
+#include <sys/mman.h>
 #include <vector>
 
 namespace nb = nanobind;
+namespace runtime = linfuse::runtime;
 
 static constexpr double kLargeBytes = 32 << 10;
 static constexpr size_t kMaxKeptBytes = 256 << 20, kMaxKeptBlocks = 16;
@@ -23,25 +26,74 @@ static constexpr size_t kMaxKeptBytes = 256 << 20, kMaxKeptBlocks = 16;
 /// not look to the processor like the address of the next load.
 static constexpr size_t kHeaderBytes = 2048;
 
-static std::vector<void *> kept; // Oldest first.
-static size_t keptBytes = 0;
-
 static size_t &sizeOf(void *data) { return static_cast<size_t *>(data)[-1]; }
-
-static void *takeKept(std::vector<void *>::iterator position) {
-  void *data = *position;
-  kept.erase(position);
-  keptBytes -= sizeOf(data);
-  return data;
+static void *pagesOf(void *data) {
+  return static_cast<char *>(data) - kHeaderBytes;
 }
 
+namespace {
+class FreedBlocks final : public runtime::Reserve {
+public:
+  FreedBlocks() { runtime::addReserve(*this); }
+
+  /// Returns a block of about this size, or null.
+  void *take(size_t bytes) {
+    std::lock_guard<std::mutex> lock(mutex);
+    auto fit = std::find_if(kept.rbegin(), kept.rend(), [&](Block &block) {
+      size_t size = sizeOf(block.data);
+      return bytes <= size && size - bytes <= bytes / 4;
+    });
+    return fit == kept.rend() ? nullptr : remove(std::next(fit).base());
+  }
+
+  void keep(void *data) {
+    size_t most = std::min(kMaxKeptBytes, runtime::getMemoryLimit() / 8);
+    std::unique_lock<std::mutex> lock(mutex);
+    kept.push_back({data, runtime::getTicks()});
+    keptBytes += sizeOf(data);
+    while (keptBytes > most || kept.size() > kMaxKeptBlocks)
+      std::free(pagesOf(remove(kept.begin())));
+    lock.unlock();
+    runtime::wakeTimer();
+  }
+
+  bool release(int64_t tick) override {
+    std::unique_lock<std::mutex> lock(mutex, std::try_to_lock);
+    while (lock && !kept.empty() && kept.front().freedAt < tick) {
+      void *data = remove(kept.begin());
+      // `std::free` alone may keep the pages.
+      size_t whole = sizeOf(data) / runtime::kPage * runtime::kPage;
+      madvise(pagesOf(data), whole, MADV_DONTNEED);
+      std::free(pagesOf(data));
+    }
+    return !lock || !kept.empty();
+  }
+
+private:
+  struct Block {
+    void *data;
+    int64_t freedAt;
+  };
+
+  void *remove(std::vector<Block>::iterator position) {
+    void *data = position->data;
+    kept.erase(position);
+    keptBytes -= sizeOf(data);
+    return data;
+  }
+
+  std::vector<Block> kept; // Oldest first.
+  size_t keptBytes = 0;
+  std::mutex mutex;
+};
+} // namespace
+
+static FreedBlocks *freed; // Never destroyed, since the timer outlives `main`.
+
 static void *allocate(void *, size_t bytes) {
-  auto fit = std::find_if(kept.rbegin(), kept.rend(), [&](void *data) {
-    return bytes <= sizeOf(data) && sizeOf(data) - bytes <= bytes / 4;
-  });
-  if (fit != kept.rend())
-    return takeKept(std::next(fit).base());
-  void *pages = linfuse::runtime::allocatePages(kHeaderBytes + bytes);
+  if (void *data = freed->take(bytes))
+    return data;
+  void *pages = runtime::allocatePages(kHeaderBytes + bytes);
   if (!pages)
     return nullptr;
   void *data = static_cast<char *>(pages) + kHeaderBytes;
@@ -50,12 +102,8 @@ static void *allocate(void *, size_t bytes) {
 }
 
 static void release(void *, void *data, size_t) {
-  if (!data)
-    return;
-  kept.push_back(data);
-  keptBytes += sizeOf(data);
-  while (keptBytes > kMaxKeptBytes || kept.size() > kMaxKeptBlocks)
-    std::free(static_cast<char *>(takeKept(kept.begin())) - kHeaderBytes);
+  if (data)
+    freed->keep(data);
 }
 
 static void *allocateZeros(void *, size_t count, size_t each) {
@@ -97,6 +145,7 @@ nb::object linfuse::python::makeArray(nb::handle dtype, int rank,
 void linfuse::python::bindArrays(nb::module_ &module) {
   if (PyArray_ImportNumPyAPI() < 0)
     throw nb::python_error();
+  freed = new FreedBlocks;
   handlerCapsule = PyCapsule_New(&handler, "mem_handler", nullptr);
   module.def(
       "empty_bytes",

@@ -10,6 +10,7 @@ namespace linfuse::python {
 void bindArrays(nanobind::module_ &module);
 void bindFunction(nanobind::module_ &module);
 void bindHost(nanobind::module_ &module);
+void bindObjects(nanobind::module_ &module);
 void bindQueries(nanobind::module_ &module);
 
 } // namespace linfuse::python

@@ -6,8 +6,10 @@ nanobind_add_module(_native NB_DOMAIN linfuse NB_SUPPRESS_WARNINGS
   Function.cpp
   Host.cpp
   Module.cpp
+  Objects.cpp
   Queries.cpp
 )
+set_source_files_properties(Objects.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
 target_link_libraries(_native PRIVATE
   LinfusePasses
   LinfuseRuntime

@@ -8,21 +8,43 @@
 #define NO_IMPORT_ARRAY
 #include "Arrays.h"
 
-#include "BFloat16.h"
 #include "Bindings.h"
+#include "NarrowFloats.h"
 #include "Pool.h"
 #include "Runtime.h"
+#include "Timer.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVector.h"
 
 #include <nanobind/stl/string.h>
 
+#include <pthread.h>
+#include <unistd.h>
 #include <vector>
 
 namespace nb = nanobind;
 using namespace linfuse;
 using namespace linfuse::python;
+
+/// The thread on which Python runs signal handlers.
+static pthread_t mainThread;
+
+static int noteMainThread(void * = nullptr) {
+  mainThread = pthread_self();
+  return 0;
+}
+
+/// Once Python is exiting, up to 3.13 it ends a thread that wants the GIL by
+/// unwinding its stack, which C++ does not survive. So wait, as 3.14 does.
+static void takeGil(PyThreadState *state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    while (true)
+      pause();
+  }
+}
 
 namespace {
 using Frame = llvm::SmallVector<int64_t, 64>;
@@ -124,11 +146,19 @@ public:
 
   void *provideResult(int64_t number, const int64_t *sizes) override {
     if (!values[number]) {
-      PyEval_RestoreThread(released);
+      takeGil(released);
       make(number, sizes);
       released = PyEval_SaveThread();
     }
     return values[number] ? PyArray_DATA(asArray(values[number])) : nullptr;
+  }
+
+  /// Runs Python's signal handlers. An exception of theirs is left set.
+  bool shouldStop() override {
+    takeGil(released);
+    bool hasRaised = PyErr_CheckSignals() != 0;
+    released = PyEval_SaveThread();
+    return hasRaised;
   }
 
   /// Returns what the call gives in Python. `words` has the scalar results.
@@ -179,7 +209,10 @@ public:
       results.emplace_back(slot);
     for (nb::handle array : this->constants)
       append(addresses, PyArray_DATA(asArray(array)));
+    runtime::wakeTimer(); // So that no call waits for it to start.
   }
+
+  ~Function() { runtime::releaseReserves(); }
 
   nb::object call(const nb::tuple &arguments, const nb::tuple &destinations,
                   bool isPrepared) const {
@@ -192,9 +225,12 @@ public:
 
     Results call(results, destinations);
     call.threads = threads;
+    call.isWatched = pthread_equal(pthread_self(), mainThread);
     call.released = PyEval_SaveThread();
     std::optional<std::string> fault = runtime::run(entry, frame.data(), call);
-    PyEval_RestoreThread(call.released);
+    takeGil(call.released);
+    if (call.isStopping)
+      throw nb::python_error();
     if (!fault)
       return call.finish(frame.data() + firstResult);
     nb::object error =
@@ -228,6 +264,10 @@ private:
 } // namespace
 
 void linfuse::python::bindFunction(nb::module_ &module) {
+  // Python makes pending calls on its main thread, which after a fork is new.
+  Py_AddPendingCall(noteMainThread, nullptr);
+  pthread_atfork(nullptr, nullptr, [] { noteMainThread(); });
+
   nb::class_<Function>(module, "Function")
       .def(nb::init<uintptr_t, const nb::iterable &, const nb::iterable &,
                     nb::tuple, int>())
@@ -235,14 +275,16 @@ void linfuse::python::bindFunction(nb::module_ &module) {
            "Run it, or return NotImplemented if the arguments need preparing.");
 
   nb::dict symbols;
-  symbols["__truncdfbf2"] = uintptr_t(&runtime::roundDoubleToBFloat16);
-  symbols["__truncsfbf2"] = uintptr_t(&runtime::roundFloatToBFloat16);
+  for (auto [name, address] : runtime::getNarrowFloatSymbols())
+    symbols[name] = address;
+  symbols["linfuse_adopt"] = uintptr_t(&runtime::adopt);
   symbols["linfuse_allocate"] = uintptr_t(&runtime::allocate);
   symbols["linfuse_check_stack"] = uintptr_t(&runtime::checkStack);
   symbols["linfuse_fault"] = uintptr_t(&runtime::fault);
   symbols["linfuse_free"] = uintptr_t(&runtime::free);
   symbols["linfuse_nanoseconds"] = uintptr_t(&runtime::nanoseconds);
   symbols["linfuse_parallel"] = uintptr_t(&runtime::parallel);
+  symbols["linfuse_poll"] = uintptr_t(&runtime::poll);
   symbols["linfuse_result"] = uintptr_t(&runtime::result);
   module.attr("RUNTIME_SYMBOLS") = symbols;
   module.attr("MAX_THREADS") = runtime::kMaxThreads;

@@ -1,79 +1,60 @@
-//===- Host.cpp - This machine, and loading object code onto it -----------===//
+//===- Host.cpp - This machine, and the CPUs that LLVM knows --------------===//
 
 #include "Bindings.h"
+#include "Pages.h"
+#include "Threads.h"
 
-#include "llvm-c/Core.h"
-#include "llvm-c/LLJIT.h"
 #include "llvm-c/Target.h"
 #include "llvm/ADT/StringMap.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
 #include "llvm/TargetParser/Host.h"
 
+#include <nanobind/stl/string.h>
+
 #include <memory>
-#include <stdexcept>
 
 namespace nb = nanobind;
 
-static void check(LLVMErrorRef error) {
-  if (!error)
-    return;
-  std::unique_ptr<char, void (*)(char *)> message(LLVMGetErrorMessage(error),
-                                                  LLVMDisposeErrorMessage);
-  throw std::runtime_error(message.get());
+static nb::tuple describeHost() {
+  nb::dict features;
+  for (const auto &feature : llvm::sys::getHostCPUFeatures())
+    features[feature.getKeyData()] = feature.getValue();
+  return nb::make_tuple(llvm::sys::getHostCPUName().str(), features);
 }
 
-namespace {
-/// Links an object file that an ExecutionEngine dumped, which cannot load one.
-class LoadedObject {
-public:
-  LoadedObject(const nb::bytes &code, const nb::dict &symbols) {
-    LLVMInitializeNativeTarget();
-    LLVMOrcLLJITRef created = nullptr;
-    check(LLVMOrcCreateLLJIT(&created, nullptr));
-    jit.reset(created);
-    LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(created);
-    for (auto [name, address] : symbols) {
-      LLVMOrcCSymbolMapPair symbol = {
-          LLVMOrcLLJITMangleAndIntern(created, nb::cast<const char *>(name)),
-          {nb::cast<uintptr_t>(address),
-           {LLVMJITSymbolGenericFlagsExported, 0}}};
-      check(LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(&symbol, 1)));
-    }
-    check(LLVMOrcLLJITAddObjectFile(created, library,
-                                    LLVMCreateMemoryBufferWithMemoryRangeCopy(
-                                        code.c_str(), code.size(), "linfuse")));
-  }
-
-  /// Like the ExecutionEngine, finds the wrapper that it made for `name`.
-  uintptr_t lookup(const char *name) {
-    LLVMOrcExecutorAddress address = 0;
-    check(LLVMOrcLLJITLookup(jit.get(), &address,
-                             (std::string("_mlir_") + name).c_str()));
-    return address;
-  }
-
-private:
-  struct Dispose {
-    void operator()(LLVMOrcLLJITRef jit) const {
-      if (LLVMErrorRef error = LLVMOrcDisposeLLJIT(jit))
-        LLVMConsumeError(error);
-    }
+static nb::object getCpuFeatures(const std::string &name) {
+  LLVMInitializeNativeTarget();
+  llvm::Triple triple(llvm::sys::getProcessTriple());
+  std::string error;
+  const llvm::Target *target =
+      llvm::TargetRegistry::lookupTarget(triple, error);
+  auto describe = [&](llvm::StringRef cpu) {
+    return std::unique_ptr<llvm::MCSubtargetInfo>(
+        target->createMCSubtargetInfo(triple, cpu, ""));
   };
-  std::unique_ptr<LLVMOrcOpaqueLLJIT, Dispose> jit;
-};
-} // namespace
+  if (!describe("")->isCPUStringValid(name)) // Or LLVM would print a warning.
+    return nb::none();
+  std::unique_ptr<llvm::MCSubtargetInfo> cpu = describe(name);
+  nb::dict features;
+  for (const auto &feature : cpu->getAllProcessorFeatures())
+    features[feature.Key] = cpu->hasFeature(feature.Value);
+  return features;
+}
+
+static int countAllowedCores() {
+  cpu_set_t cores = linfuse::runtime::getAllowedCores();
+  return CPU_COUNT(&cores);
+}
 
 void linfuse::python::bindHost(nb::module_ &module) {
   module.def(
-      "host_cpu",
-      [] {
-        nb::dict features;
-        for (const auto &feature : llvm::sys::getHostCPUFeatures())
-          features[feature.getKeyData()] = feature.getValue();
-        return nb::make_tuple(llvm::sys::getHostCPUName().str().c_str(),
-                              features);
-      },
+      "host_cpu", describeHost,
       "The CPU's name, and whether it has each feature that LLVM knows.");
-  nb::class_<LoadedObject>(module, "LoadedObject")
-      .def(nb::init<const nb::bytes &, const nb::dict &>())
-      .def("raw_lookup", &LoadedObject::lookup);
+  module.def("cpu_features", getCpuFeatures,
+             "Whether a CPU has each feature, or None for an unknown name.");
+  module.def("allowed_cores", countAllowedCores,
+             "How many cores the workers of this thread may run on.");
+  module.def("set_memory_limit", runtime::setMemoryLimit,
+             "Have calls refuse to allocate more than this many bytes.");
 }

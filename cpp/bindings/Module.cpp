@@ -11,5 +11,6 @@ NB_MODULE(_native, module) {
   linfuse::python::bindArrays(module);
   linfuse::python::bindFunction(module);
   linfuse::python::bindHost(module);
+  linfuse::python::bindObjects(module);
   linfuse::python::bindQueries(module);
 }

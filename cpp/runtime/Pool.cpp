@@ -2,13 +2,13 @@
 
 #include "Pool.h"
 
+#include "Threads.h"
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <mutex>
 #include <pthread.h>
-#include <system_error>
 #include <thread>
 
 using namespace linfuse::runtime;
@@ -49,7 +49,7 @@ public:
     // A worker that has not come by now finds the job closed.
     update([](State &next) { next.threads = 0; });
     while (!spinUntil([&] { return state.load().inside == 0; }))
-      ;
+      job.wait();
     isBusy.store(false, std::memory_order_release);
     return true;
   }
@@ -70,20 +70,13 @@ private:
   }
 
   void startWorkers(int count) {
-    try {
-      for (; workers < count; ++workers)
-        std::thread(&Pool::work, this, workers + 1).detach();
-    } catch (const std::system_error &) {
-      // The threads that the system did grant do all the work.
-    }
+    // If the system refuses a thread, those that it did grant do all the work.
+    while (workers < count &&
+           startThread([this, thread = workers + 1] { work(thread); }))
+      ++workers;
   }
 
   [[noreturn]] void work(int thread) {
-    sigset_t interrupt;
-    sigemptyset(&interrupt);
-    sigaddset(&interrupt, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &interrupt, nullptr);
-
     uint32_t done = 0;
     State seen;
     auto isInvited = [&] {

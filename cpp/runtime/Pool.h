@@ -12,6 +12,8 @@ class Job {
 public:
   /// Returns when nothing is left to start. The caller is thread 0.
   virtual void join(int thread) = 0;
+  /// Runs now and then on the caller, while it waits for workers to leave.
+  virtual void wait() = 0;
 
 protected:
   ~Job() = default;

@@ -4,11 +4,14 @@
 
 #include "Arena.h"
 #include "Pool.h"
+#include "Timer.h"
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <csetjmp>
+#include <memory>
 #include <pthread.h>
 #include <utility>
 
@@ -19,11 +22,12 @@ static constexpr size_t kSpareStackBytes = 128 << 10;
 
 namespace {
 struct Thread {
-  Arena arena;
-  Call *call = nullptr; // Null on a worker.
+  // On the heap, where it outlasts a thread that a fork leaves behind.
+  std::unique_ptr<Arena> arena = std::make_unique<Arena>();
+  Call *call = nullptr;    // Null on a worker.
+  Call *watched = nullptr; // The call that this thread works for, if watched.
   jmp_buf *escape = nullptr;
   std::string message; // Of this thread's last fault.
-  std::string report;  // Of a fault in the last kernel that it shared.
   char *stackEnd = nullptr;
 };
 } // namespace
@@ -53,23 +57,59 @@ static bool attempt(Body body) {
 void fault(const char *message) { faultAt(message, ""); }
 
 std::optional<std::string> run(Entry entry, int64_t *frame, Call &call) {
-  Call *outer = std::exchange(self.call, &call);
+  // A signal handler or a library may make a call within a call.
+  Thread &thread = self;
+  Call *outer = std::exchange(thread.call, &call);
+  Call *outerWatched =
+      std::exchange(thread.watched, call.isWatched ? &call : nullptr);
+  std::optional<Watch> watch;
+  if (call.isWatched)
+    watch.emplace();
   void *arguments[] = {static_cast<void *>(&frame)};
   bool succeeded = attempt([&] { entry(arguments); });
-  self.call = outer;
-  if (!outer)
-    self.arena.reset();
-  return succeeded ? std::nullopt : std::optional(self.message);
+  thread.call = outer;
+  thread.watched = outerWatched;
+  if (!thread.escape)
+    thread.arena->reset(!succeeded);
+  return succeeded ? std::nullopt : std::optional(thread.message);
+}
+
+/// Whether this thread's call has to end. Its caller asks, if that is due.
+static bool isStopping() {
+  if (!isPollDue.load(std::memory_order_relaxed) || !self.watched)
+    return false;
+  Call &call = *self.watched;
+  if (&call == self.call && !call.isStopping) {
+    isPollDue = false;
+    if (call.shouldStop())
+      isPollDue = call.isStopping = true;
+  }
+  return call.isStopping;
+}
+
+static void faultIfStopping() {
+  if (isStopping())
+    fault("the call was interrupted");
+}
+
+const std::atomic<bool> *poll() {
+  static const std::atomic<bool> never{false};
+  faultIfStopping();
+  return self.watched ? &isPollDue : &never;
 }
 
 void *allocate(int64_t bytes, const char *place) {
-  if (void *pointer = self.arena.allocate(bytes))
+  if (void *pointer = self.arena->allocate(bytes))
     return pointer;
   faultAt(place, ": cannot allocate a buffer: its size is negative, or more "
                  "than the memory at hand");
 }
 
-void free(void *pointer) { self.arena.free(pointer); }
+void adopt(void *allocated, void *pointer) {
+  self.arena->adopt(allocated, pointer);
+}
+
+void free(void *pointer) { self.arena->free(pointer); }
 
 void *result(int64_t number, const int64_t *sizes, const char *place) {
   if (void *pointer = self.call->provideResult(number, sizes))
@@ -86,6 +126,7 @@ public:
   Kernel(Task task, void *closure, int64_t tiles, int64_t grain, int threads)
       : task(task), closure(closure), grain(grain),
         count(std::min(threads, kMaxRuns)) {
+    fegetmode(&floatMode);
     int64_t start = 0;
     for (int i = 0; i < count; ++i) {
       runs[i].next.store(start, std::memory_order_relaxed);
@@ -94,6 +135,10 @@ public:
   }
 
   void join(int thread) override {
+    if (thread != 0) {
+      self.watched = watched;
+      fesetmode(&floatMode);
+    }
     bool succeeded = attempt([&] {
       for (int i = 0; i < count; ++i)
         finish(runs[(thread + i) % count]);
@@ -101,13 +146,17 @@ public:
     if (!succeeded && !hasFailed.exchange(true))
       report = self.message;
     if (thread != 0)
-      self.arena.reset();
+      self.arena->reset(!succeeded);
   }
 
-  /// Passes on the first fault of any thread.
-  void forwardFault() {
+  void wait() override { isStopping(); }
+
+  /// Returns false after a fault, and makes the first one this thread's own.
+  bool run(int threads) {
+    share(*this, threads);
     if (hasFailed)
-      fault(report.c_str());
+      self.message = report;
+    return !hasFailed;
   }
 
 private:
@@ -123,16 +172,19 @@ private:
       int64_t begin = run.next.fetch_add(grain, std::memory_order_relaxed);
       if (begin >= run.end)
         return;
+      faultIfStopping();
       task(closure, begin, std::min(begin + grain, run.end));
     }
   }
 
   std::atomic<bool> hasFailed{false};
-  std::string &report = self.report; // Of the thread that made the kernel.
+  Call *watched = self.watched;
+  femode_t floatMode;
   Task task;
   void *closure;
   int64_t grain;
   int count;
+  std::string report;
   Run runs[kMaxRuns];
 };
 } // namespace
@@ -140,11 +192,15 @@ private:
 void parallel(Task task, void *closure, int64_t tiles, int64_t grain) {
   int threads =
       std::min<int64_t>(self.call ? self.call->threads : 1, tiles / grain);
-  if (threads < 2)
-    return task(closure, 0, tiles);
-  Kernel kernel(task, closure, tiles, grain, threads);
-  share(kernel, threads);
-  kernel.forwardFault();
+  if (threads >= 2) {
+    if (!Kernel(task, closure, tiles, grain, threads).run(threads))
+      _longjmp(*self.escape, 1);
+    return;
+  }
+  for (int64_t begin = 0; begin < tiles; begin += grain) {
+    faultIfStopping();
+    task(closure, begin, std::min(begin + grain, tiles));
+  }
 }
 
 void checkStack(const char *place) {
@@ -160,6 +216,7 @@ void checkStack(const char *place) {
   }
   if (__builtin_frame_address(0) < self.stackEnd)
     faultAt(place, ": the recursion is too deep for the stack");
+  faultIfStopping();
 }
 
 int64_t nanoseconds() {

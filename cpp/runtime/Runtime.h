@@ -3,6 +3,7 @@
 #ifndef LINFUSE_RUNTIME_RUNTIME_H
 #define LINFUSE_RUNTIME_RUNTIME_H
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,8 +21,14 @@ class Call {
 public:
   /// Returns the memory of a result, or null. Runs on the calling thread.
   virtual void *provideResult(int64_t number, const int64_t *sizes) = 0;
+  /// Returns whether to end the call with a fault. Runs on the calling thread,
+  /// about ten times a second, once a watched call has taken that long.
+  virtual bool shouldStop() = 0;
 
   int threads = 1;
+  /// Only one thread's calls may be watched.
+  bool isWatched = false;
+  std::atomic<bool> isStopping{false};
 
 protected:
   ~Call() = default;
@@ -34,11 +41,16 @@ std::optional<std::string> run(Entry entry, int64_t *frame, Call &call);
 // A fault leaves the generated code at once, from whichever thread.
 
 void *allocate(int64_t bytes, const char *place);
+/// Has `free(pointer)` or a fault give `allocated`, unless null, to
+/// `std::free`.
+void adopt(void *allocated, void *pointer);
 void free(void *pointer);
 void *result(int64_t number, const int64_t *sizes, const char *place);
 void parallel(Task task, void *closure, int64_t tiles, int64_t grain);
 [[noreturn]] void fault(const char *message);
-/// Faults if the stack is nearly used up.
+/// Faults if the call should stop. Returns a flag that says when to ask again.
+const std::atomic<bool> *poll();
+/// Faults if the stack is nearly used up, and polls.
 void checkStack(const char *place);
 int64_t nanoseconds();
 

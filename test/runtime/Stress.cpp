@@ -23,6 +23,7 @@ struct Work {
 
 struct Call final : runtime::Call {
   void *provideResult(int64_t, const int64_t *) override { return nullptr; }
+  bool shouldStop() override { return false; }
 };
 } // namespace
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,11 +14,14 @@ from mlir.execution_engine import ExecutionEngine
 
 from linfuse import _native
 from linfuse._errors import ArgumentError, SourceError
+from linfuse._runtime.limits import usable_bytes
 from linfuse._runtime.signature import Signature
 
 # The functions of a lowered module. The second, if it is there, computes constants for the first.
 MAIN = "linfuse_main"
 INITIALIZER = "linfuse_initialize"
+
+_loaded: dict[str, dict[tuple[int, int], int]] = {}  # For each path, a number for each file.
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,7 @@ class Image:
         return cls(_native.LoadedObject(code, _resolve(imports, libraries)), tuple(imports))
 
     def object_code(self) -> bytes:
-        with tempfile.NamedTemporaryFile() as file:
-            self.engine.dump_to_object_file(file.name)
-            return Path(file.name).read_bytes()
+        return _native.object_code(self.engine)
 
     def bind(
         self, name: str, signature: Signature, constants: Sequence[np.ndarray], threads: int
@@ -58,6 +58,7 @@ class Image:
         address = self.engine.raw_lookup(name)
         if not address:
             raise SourceError(f"@{signature.name} could not be linked")
+        _native.set_memory_limit(usable_bytes())
         slots = signature.parameters, signature.results
         return _native.Function(address, *slots, tuple(constants), threads)
 
@@ -83,9 +84,18 @@ def _system_libraries() -> list[ctypes.CDLL]:
     return [ctypes.CDLL(name, ctypes.RTLD_GLOBAL) for name in ("libm.so.6", "libgcc_s.so.1")]
 
 
+def _load(path: Path) -> ctypes.CDLL:
+    """The library that is at `path` now, also if another was loaded from there before."""
+    status, name = path.stat(), os.path.abspath(path)
+    files = _loaded.setdefault(name, {})
+    # dlopen takes a name that it knows for the same library, so each file gets its own spelling.
+    spelling = files.setdefault((status.st_dev, status.st_ino), len(files) + 1)
+    return ctypes.CDLL("/." * spelling + name)
+
+
 def _resolve(names: Iterable[str], paths: Sequence[Path]) -> dict[str, int]:
     try:
-        libraries = [ctypes.CDLL(os.path.abspath(path)) for path in paths]
+        libraries = [_load(path) for path in paths]
     except OSError as error:
         raise ArgumentError(f"cannot load a library: {error}") from None
     libraries += _system_libraries()

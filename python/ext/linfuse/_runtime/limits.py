@@ -6,12 +6,21 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from linfuse import _native
+
 _PROCESS = Path("/proc/self")
 
 
 def usable_cores() -> int:
     """The cores that the process may run on, but no more than its CPU quota keeps busy."""
-    return math.ceil(min(len(os.sched_getaffinity(0)), cpu_quota(_PROCESS)))
+    return math.ceil(min(_native.allowed_cores(), cpu_quota(_PROCESS)))
+
+
+def usable_bytes() -> int:
+    """The memory and swap of the machine, but no more than the process's quota."""
+    swap = re.search(r"SwapTotal: *(\d+) kB", _text(_PROCESS.parent / "meminfo"))
+    ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return memory_quota(_PROCESS, ram_bytes, int(swap[1]) << 10 if swap else 0)
 
 
 def cpu_quota(process: Path) -> float:
