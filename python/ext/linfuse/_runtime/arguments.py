@@ -1,6 +1,7 @@
 """Makes arguments exactly what native code takes, or says why they cannot be."""
 
 import numbers
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import combinations
@@ -21,11 +22,12 @@ def prepared(signature: Signature, arguments: Sequence[Any]) -> Iterator[tuple[n
     """Give an array for each argument. A memref that had to be copied is updated afterwards."""
     slots = signature.parameters
     if len(arguments) != len(slots):
-        raise ArgumentError(f"{signature} takes {len(slots)} arguments, but got {len(arguments)}")
-    given = []
-    for number, (slot, argument) in enumerate(zip(slots, arguments, strict=True)):
-        convert = _as_scalar if slot.kind == "scalar" else as_array
-        given.append(convert(argument, slot, f"argument {number} of @{signature.name}"))
+        bound = f"; {len(signature.bound)} more of the source's are bound as constants"
+        raise ArgumentError(
+            f"{signature} takes {len(slots)} arguments, but got {len(arguments)}"
+            + (bound if signature.bound else "")
+        )
+    given = [convert(value, slots[n], signature.label(n)) for n, value in enumerate(arguments)]
     ready = [_with_layout(array, slot) for array, slot in zip(given, slots, strict=True)]
 
     for first, second in combinations(range(len(slots)), 2):
@@ -34,8 +36,8 @@ def prepared(signature: Signature, arguments: Sequence[Any]) -> Iterator[tuple[n
         ):
             if slots[first].kind == slots[second].kind:
                 raise ArgumentError(
-                    f"arguments {first} and {second} of @{signature.name} overlap in memory, and "
-                    "the program writes to one of them; pass a copy of the other"
+                    f"{signature.label(first)} and {signature.label(second)} overlap in memory, "
+                    "and the program writes to one of them; pass a copy of the other"
                 )
             value = second if slots[first].is_written else first
             ready[value] = ready[value].copy()
@@ -45,10 +47,22 @@ def prepared(signature: Signature, arguments: Sequence[Any]) -> Iterator[tuple[n
             original[...] = copy
 
 
+def convert(value: Any, slot: Slot, label: str) -> np.ndarray:
+    """`value` as an array of the slot's dtype and shape, in any layout."""
+    return _as_scalar(value, slot, label) if slot.kind == "scalar" else as_array(value, slot, label)
+
+
 def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> np.ndarray:
     """A view of `value`, if it is an array of the slot's dtype and shape."""
-    array = _view(value, slot, label)
+    is_written = slot.is_written or is_output
+    array = _view(_resolved(value, label, is_written), slot, label)
     if (array.dtype.kind, slot.dtype.kind, array.itemsize) == ("u", "i", slot.dtype.itemsize):
+        if slot.signed_use:
+            raise ArgumentError(
+                f"{label} has dtype {array.dtype}, but {slot.signed_use} reads it as signed, so "
+                f"that {np.iinfo(array.dtype).max} would be -1; have the program use unsigned ops, "
+                f"or pass .view('{slot.dtype}') if that is what you mean"
+            )
         array = array.view(slot.dtype.newbyteorder(array.dtype.byteorder))
     if array.dtype != slot.dtype and array.dtype != slot.dtype.newbyteorder():
         raise ArgumentError(
@@ -58,7 +72,7 @@ def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> 
     sizes = zip(slot.shape, array.shape, strict=False)
     if array.ndim != len(slot.shape) or any(wanted not in (None, size) for wanted, size in sizes):
         raise ArgumentError(f"{label} has shape {array.shape}, which does not fit {slot.type}")
-    if slot.is_written or is_output:
+    if is_written:
         if not array.flags.writeable:
             raise ArgumentError(f"{label} is read-only, but the program writes to it")
         if _may_repeat_elements(array):
@@ -70,6 +84,19 @@ def overlap(first: np.ndarray, second: np.ndarray) -> bool:
     with suppress(np.exceptions.TooHardError):
         return np.shares_memory(first, second, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
     return True
+
+
+def _resolved(value: Any, label: str, is_written: bool) -> Any:
+    """Apply a negation or a conjugation that PyTorch has put off, and that DLPack would drop."""
+    for bit in ("neg", "conj") if _is_torch(value) else ():
+        if getattr(value, f"is_{bit}")():
+            if is_written:
+                raise ArgumentError(
+                    f"{label} is written, but PyTorch's is_{bit}() says that it is a lazy view; "
+                    f"pass the result of .resolve_{bit}()"
+                )
+            value = getattr(value, f"resolve_{bit}")()
+    return value
 
 
 def _view(value: Any, slot: Slot, label: str) -> np.ndarray:
@@ -92,13 +119,17 @@ def _view(value: Any, slot: Slot, label: str) -> np.ndarray:
 
 def _from_dlpack(value: Any) -> np.ndarray:
     if not str(getattr(value, "dtype", "")).endswith("bfloat16"):
-        return np.from_dlpack(value)
+        array = np.from_dlpack(value)
+        # Before 2.3 NumPy takes most that come through DLPack for read-only.
+        return value.numpy() if _is_torch(value) and not array.flags.writeable else array
     # NumPy's DLPack has no bfloat16. PyTorch can show the bits instead, and JAX converts itself.
-    if hasattr(value, "__array_namespace__"):
+    if not _is_torch(value):
         return np.asarray(value)
-    import torch
+    return _from_dlpack(value.view(sys.modules["torch"].int16)).view(dtype_named("bfloat16"))
 
-    return np.from_dlpack(value.view(torch.int16)).view(dtype_named("bfloat16"))
+
+def _is_torch(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _as_scalar(value: Any, slot: Slot, label: str) -> np.ndarray:
@@ -115,6 +146,11 @@ def _as_scalar(value: Any, slot: Slot, label: str) -> np.ndarray:
         bits = 1 if kind == "b" else 8 * slot.dtype.itemsize
         if not (-(2 ** (bits - 1)) if kind == "i" else 0) <= int(value) < 2**bits:
             raise ArgumentError(f"{label} is {value}, which does not fit {slot.type}")
+        if kind == "i" and slot.signed_use and int(value) >= 2 ** (bits - 1):
+            raise ArgumentError(
+                f"{label} is {value}, but {slot.signed_use} reads {slot.type} as signed, so that "
+                f"it would be {int(value) - 2**bits}"
+            )
         return np.array(int(value) % 2**bits, f"u{slot.dtype.itemsize}").view(slot.dtype)
     try:
         with np.errstate(over="ignore"):
@@ -148,12 +184,12 @@ def _with_layout(array: np.ndarray, slot: Slot) -> np.ndarray:
             for wanted, found, count in dims
         ):
             return array
-        return _strided_copy(array, slot.dtype, slot.strides)
+        return strided_copy(array, slot.dtype, slot.strides)
     except MemoryError as error:
         raise ArgumentError(f"an argument needs a contiguous copy: {error}") from None
 
 
-def _strided_copy(
+def strided_copy(
     array: np.ndarray, dtype: np.dtype[Any], wanted: tuple[int | None, ...]
 ) -> np.ndarray:
     lasts = [max(size - 1, 0) for size in array.shape]

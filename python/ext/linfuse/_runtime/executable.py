@@ -99,7 +99,7 @@ class Executable:
         kind = inspect.Parameter
         given = [
             kind(f"arg{number}", kind.POSITIONAL_ONLY, annotation=slot.type)
-            for number, slot in enumerate(self.signature.parameters)
+            for number, slot in zip(self.signature.numbers, self.signature.parameters, strict=True)
         ]
         returned = tuple(slot.type for slot in self.signature.results)
         return inspect.Signature(

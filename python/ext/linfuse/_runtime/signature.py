@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from linfuse._lazy import cached_property
+
 
 def dtype_named(name: str) -> np.dtype[Any]:
     if name == "bfloat16":  # Only then, since the import can take seconds.
@@ -25,6 +27,7 @@ class Slot:
     # In elements, with None for a dynamic one. Only a memref with a layout has them.
     strides: tuple[int | None, ...] | None = None
     is_written: bool = False  # Whether it is a memref that the program may write to.
+    signed_use: str | None = None  # An op that reads these integers as signed.
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,18 @@ class Signature:
     name: str
     parameters: tuple[Slot, ...]
     results: tuple[Slot, ...]
+    # The source's numbers of the arguments that are bound, and so are not among `parameters`.
+    bound: tuple[int, ...] = ()
+
+    @cached_property
+    def numbers(self) -> list[int]:
+        """The source's number of each parameter."""
+        return sorted(set(range(len(self.parameters) + len(self.bound))) - set(self.bound))
+
+    def label(self, position: int) -> str:
+        number = self.numbers[position]
+        own = f"argument {number} of @{self.name}"
+        return own if number == position else f"{own} (at position {position} in the call)"
 
     def __str__(self) -> str:
         given, returned = (
