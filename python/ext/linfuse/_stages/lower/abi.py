@@ -8,15 +8,18 @@ from mlir.dialects import func, memref
 from linfuse._ir import emit, ops
 from linfuse._ir.types import element_bytes
 
-_RUNTIME_FUNCTIONS = {
+RUNTIME_FUNCTIONS = {
+    "linfuse_adopt": "(!llvm.ptr, !llvm.ptr) -> ()",
     "linfuse_allocate": "(i64, !llvm.ptr) -> !llvm.ptr",
     "linfuse_check_stack": "(!llvm.ptr) -> ()",
     "linfuse_fault": "(!llvm.ptr) -> ()",
     "linfuse_free": "(!llvm.ptr) -> ()",
     "linfuse_nanoseconds": "() -> i64",
     "linfuse_parallel": "((!llvm.ptr, i64, i64) -> (), !llvm.ptr, i64, i64) -> ()",
+    "linfuse_poll": "() -> !llvm.ptr",
     "linfuse_result": "(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr",
 }
+_DESCRIPTOR = "!llvm.struct<(ptr, ptr, i64)>"  # Of a buffer of rank zero.
 
 
 def fault_message(assertion: ir.OpView) -> bytes:
@@ -38,7 +41,7 @@ class Runtime:
         return str(self.symbols.insert(op).value)
 
     def call(self, name: str, *operands: ir.Value) -> list[ir.Value]:
-        signature = ir.Type.parse(_RUNTIME_FUNCTIONS[name])
+        signature = ir.Type.parse(RUNTIME_FUNCTIONS[name])
         if name not in self.symbols:
             self.add(func.FuncOp(name, signature, visibility="private", ip=False))
         return list(func.CallOp(signature.results, name, operands).results)
@@ -139,6 +142,18 @@ def base_address(buffer: ir.Value) -> ir.Value:
     return emit.op("llvm.inttoptr", emit.pointer_type(), as_word(address))
 
 
+def allocated_address(buffer: ir.Value) -> ir.Value:
+    """What `malloc` gave for `buffer`, which a library may have aligned afterwards."""
+    base = ir.MemRefType.get([], buffer.type.element_type, memory_space=buffer.type.memory_space)
+    if isinstance(buffer.type, ir.UnrankedMemRefType):  # Every rank starts with the same fields.
+        buffer = emit.op("memref.cast", base, buffer)
+    types = [base, *[emit.index_type()] * (1 + 2 * buffer.type.rank)]
+    scalar = ir.Operation.create("memref.extract_strided_metadata", types, [buffer]).results[0]
+    descriptor = emit.op("builtin.unrealized_conversion_cast", ir.Type.parse(_DESCRIPTOR), scalar)
+    first = ir.DenseI64ArrayAttr.get([0])
+    return emit.op("llvm.extractvalue", emit.pointer_type(), descriptor, position=first)
+
+
 def static_fields(of: ir.MemRefType) -> list[int | None]:
     """The offset, the sizes and the strides of a buffer, with None for the dynamic ones."""
     strides, offset = of.get_strides_and_offset()
@@ -179,7 +194,7 @@ def contiguous_buffer_at(pointer: ir.Value, of: ir.MemRefType, sizes: list[ir.Va
 
 def _scalar_at(pointer: ir.Value, element: ir.Type, space: ir.Attribute | None = None) -> ir.Value:
     """A buffer of rank zero, made from the descriptor that it will be lowered to."""
-    descriptor = emit.op("llvm.mlir.zero", ir.Type.parse("!llvm.struct<(ptr, ptr, i64)>"))
+    descriptor = emit.op("llvm.mlir.zero", ir.Type.parse(_DESCRIPTOR))
     for field in (0, 1):
         position = ir.DenseI64ArrayAttr.get([field])
         descriptor = emit.op(

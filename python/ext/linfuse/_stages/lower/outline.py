@@ -13,7 +13,7 @@ from mlir import ir
 from mlir.dialects import func
 
 from linfuse._ir import emit, marks, ops
-from linfuse._stages.lower import abi
+from linfuse._stages.lower import abi, polls
 
 Index: TypeAlias = int | ir.Value
 
@@ -66,7 +66,7 @@ class _Outliner:
 
         captured = _isolate(task)
         with ir.InsertionPoint.after(call_site):
-            name, messages = self._add(task)
+            name, messages = self._add(task, 2 * grain - 1)
             record = abi.Words(closure)
             for message in messages:
                 record.write(self.runtime.text(message))
@@ -81,7 +81,7 @@ class _Outliner:
                 self.runtime.call("linfuse_parallel", address, closure, tiles, call_site.result)
         return record.position
 
-    def _add(self, task: func.FuncOp) -> tuple[str, list[bytes]]:
+    def _add(self, task: func.FuncOp, most_tiles: int) -> tuple[str, list[bytes]]:
         """Add `task` to the module unless its equal is there. Return the name and the messages."""
         assertions = []
         for op in ops.nested(task):
@@ -99,6 +99,7 @@ class _Outliner:
         if text in self.tasks:
             task.erase()
         else:
+            polls.mark_if_short(task, most_tiles)
             _unpack_arguments(task, first_word=len(messages))
             task.attributes["sym_name"] = ir.StringAttr.get(f"linfuse.task.{len(self.tasks)}")
             self.tasks[text] = self.runtime.add(task)

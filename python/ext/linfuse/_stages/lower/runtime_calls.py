@@ -1,12 +1,12 @@
-"""Lowers allocations and assertions to calls of the runtime."""
+"""Lowers allocations, deallocations and assertions to calls of the runtime."""
 
 from collections import Counter
 from math import prod
 
 from mlir import ir
-from mlir.dialects import arith, cf
+from mlir.dialects import arith, cf, llvm
 
-from linfuse._ir import emit, marks, ops
+from linfuse._ir import emit, flow, marks, ops
 from linfuse._ir.types import element_bytes
 from linfuse._stages.lower import abi
 
@@ -17,14 +17,17 @@ _STACK_TOTAL_BYTES = 32 << 10
 # Vector code may read, but not use, this much beyond a temporary. The arena allows for it too.
 _SPARE_BYTES = 64
 _IMPOSSIBLE_SIZE = -1
+_CALLS = ("func.call", "func.call_indirect")
 
 
 def call_runtime(module: ir.Module) -> None:
     runtime = abi.Runtime(module)
-    found = ops.find(module.operation, ("memref.alloc", "memref.dealloc", "cf.assert"))
+    found = ops.find(module.operation, ("memref.alloc", "memref.dealloc", "cf.assert", *_CALLS))
+    for call in (op for op in found if op.name in _CALLS):
+        _adopt_results(call, runtime)
     stack_bytes: Counter[ir.Operation] = Counter()
     on_stack: set[ir.Value] = set()
-    for op in (op.opview for op in found):
+    for op in [op.opview for op in found if op.name not in _CALLS]:
         results: list[ir.Value] = []
         with ir.InsertionPoint(op), op.location:
             if op.operation.name == "cf.assert":
@@ -38,6 +41,40 @@ def call_runtime(module: ir.Module) -> None:
                 if pointer:
                     on_stack.update(results)
         ops.replace(op, *results)
+
+
+def _adopt_results(call: ir.Operation, runtime: abi.Runtime) -> None:
+    """Hand the runtime each buffer from a library that the program frees, as a fault must too."""
+    buffers = [result for result in call.results if _is_buffer(result)]
+    if not buffers or (call.name == "func.call" and flow.callee_of(call).regions[0].blocks):
+        return
+    for buffer in filter(_may_be_freed, buffers):
+        with ir.InsertionPoint.after(call), call.location:
+            allocated = abi.allocated_address(buffer)
+            null = emit.op("llvm.mlir.zero", allocated.type)
+            for operand in filter(_is_buffer, call.operands):  # It may only have been handed back.
+                is_same = llvm.icmp(
+                    llvm.ICmpPredicate.eq, allocated, abi.allocated_address(operand)
+                )
+                allocated = emit.apply("llvm.select", is_same, null, allocated)
+            runtime.call("linfuse_adopt", allocated, abi.base_address(buffer))
+
+
+def _is_buffer(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
+
+
+def _may_be_freed(buffer: ir.Value) -> bool:
+    seen, pending = {buffer}, [buffer]
+    while pending:
+        for op, number in flow.uses_of(pending.pop()):
+            if op.name == "memref.dealloc":
+                return True
+            views = op.results if op.name.startswith("memref.") else flow.forwarded(op, number)
+            found = set(filter(_is_buffer, views)) - seen
+            seen |= found
+            pending += found
+    return False
 
 
 def _lower_assertion(assertion: ir.OpView, runtime: abi.Runtime) -> None:
