@@ -19,6 +19,7 @@ RUNTIME_FUNCTIONS = {
     "linfuse_poll": "() -> !llvm.ptr",
     "linfuse_result": "(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr",
 }
+_CAST = "builtin.unrealized_conversion_cast"
 _DESCRIPTOR = "!llvm.struct<(ptr, ptr, i64)>"  # Of a buffer of rank zero.
 
 
@@ -80,6 +81,8 @@ class Words:
         return isinstance(of, ir.IndexType) or of == emit.pointer_type()
 
     def read(self, of: ir.Type) -> ir.Value:
+        if _has_sign(of):
+            return emit.op(_CAST, of, self.read(emit.integer_type(of.width)))
         address = self._next(of)
         if of == emit.integer_type(1):
             return emit.op("arith.trunci", of, emit.op("llvm.load", emit.integer_type(8), address))
@@ -90,6 +93,8 @@ class Words:
         return emit.op("llvm.load", of, address)
 
     def write(self, value: ir.Value) -> None:
+        if _has_sign(value.type):
+            value = emit.op(_CAST, emit.integer_type(value.type.width), value)
         address = self._next(value.type)
         if value.type == emit.integer_type(1):
             value = emit.op("arith.extui", _word_type(), value)
@@ -149,7 +154,7 @@ def allocated_address(buffer: ir.Value) -> ir.Value:
         buffer = emit.op("memref.cast", base, buffer)
     types = [base, *[emit.index_type()] * (1 + 2 * buffer.type.rank)]
     scalar = ir.Operation.create("memref.extract_strided_metadata", types, [buffer]).results[0]
-    descriptor = emit.op("builtin.unrealized_conversion_cast", ir.Type.parse(_DESCRIPTOR), scalar)
+    descriptor = emit.op(_CAST, ir.Type.parse(_DESCRIPTOR), scalar)
     first = ir.DenseI64ArrayAttr.get([0])
     return emit.op("llvm.extractvalue", emit.pointer_type(), descriptor, position=first)
 
@@ -201,7 +206,11 @@ def _scalar_at(pointer: ir.Value, element: ir.Type, space: ir.Attribute | None =
             "llvm.insertvalue", descriptor.type, descriptor, pointer, position=position
         )
     of = ir.MemRefType.get([], element, memory_space=space)
-    return emit.op("builtin.unrealized_conversion_cast", of, descriptor)
+    return emit.op(_CAST, of, descriptor)
+
+
+def _has_sign(of: ir.Type) -> bool:
+    return isinstance(of, ir.IntegerType) and not of.is_signless
 
 
 def _word_type() -> ir.Type:
