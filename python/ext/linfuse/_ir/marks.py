@@ -14,6 +14,10 @@ CONSTANT = "linfuse.constant"
 # On the module: for each function by name, what its CONSTANT arguments hold.
 CONSTANTS = "linfuse.constants"
 
+# On an argument: its typical shape, or the typical value of an integer.
+EXAMPLE = "linfuse.example"
+# On a tensor argument: the number of the result that is written into its memory.
+DONATED = "linfuse.donated"
 # On the module: the machine to compile for.
 TARGET = "linfuse.target"
 
