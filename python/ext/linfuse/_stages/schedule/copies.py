@@ -13,9 +13,12 @@ _OWNED = {"tensor.insert_slice": slice(2), "func.return": slice(None)}
 
 
 def expose_copies(module: ir.Module) -> None:
-    for op in list(ops.body_of(marks.entry_function(module)).operations):
+    entry = marks.entry_function(module)
+    arguments = zip(ops.body_of(entry).arguments, marks.of_arguments(entry), strict=True)
+    donated = {argument for argument, own in arguments if marks.DONATED in own}
+    for op in list(ops.body_of(entry).operations):
         for position, value in list(enumerate(op.operands))[_OWNED.get(op.name, slice(0))]:
-            if ops.is_plain_tensor(value) and _is_large(value) and _is_borrowed(value):
+            if ops.is_plain_tensor(value) and _is_large(value) and _is_borrowed(value, donated):
                 with ir.InsertionPoint(op), op.location:
                     op.operands[position] = transposed(value, list(range(value.type.rank)))
 
@@ -24,8 +27,9 @@ def _is_large(value: ir.Value) -> bool:
     return (size := bytes_of(value)) is None or size >= tuning.LEAST_THREADED_COPY_BYTES
 
 
-def _is_borrowed(value: ir.Value) -> bool:
-    """Whether `value` is a view of an argument, or of part of another tensor."""
+def _is_borrowed(value: ir.Value, donated: set[ir.Value]) -> bool:
+    """Whether `value` is a view of an argument that is not donated, or of part of another tensor."""
     while reshape := ops.producer(value, *RESHAPES):
         value = reshape.operands[0]
-    return isinstance(value.owner, ir.Block) or bool(ops.producer(value, "tensor.extract_slice"))
+    is_argument = isinstance(value.owner, ir.Block) and value not in donated
+    return is_argument or bool(ops.producer(value, "tensor.extract_slice"))
