@@ -1,23 +1,40 @@
-"""What is public has to keep working, so each release's surface is on file.
+"""Every program that follows a released manual still runs.
 
-A new name or option goes into test/stored/surface.txt. No line of that file is ever removed.
+A name that the manual never showed may change or go, and a new name needs no entry here. A release
+adds the names that its manual shows to test/stored/surface.txt, and that manual's code to
+test/stored/manual-VERSION. This file, when run, prints every public name as that list spells it.
 """
 
 import ast
 import dataclasses
 import inspect
+import runpy
 from pathlib import Path
 
 import linfuse
+import pytest
 from linfuse import _cli
 from linfuse._report import records
 from linfuse._runtime import signature
 
+STORED = Path(__file__).parents[1] / "stored"
 PACKAGE = Path(linfuse.__file__).parent
 # A part of the package may import those after it.
 LAYERS = [
     *("_cli", "_frontends", "_pickling", "_report", "_driver", "_stages", "_codegen", "_target"),
-    *("rewrite", "match", "passes", "_ir", "_runtime", "_plugin", "_errors", "_native"),
+    *(
+        "transform",
+        "rewrite",
+        "match",
+        "passes",
+        "_ir",
+        "_runtime",
+        "_plugin",
+        "_errors",
+        "_lazy",
+        "_tuning",
+        "_native",
+    ),
 ]
 
 
@@ -53,9 +70,17 @@ def surface():
         yield from (f"command {name} {flag}" for flag in parser._option_string_actions)
 
 
-def test_the_surface_is_on_file():
-    stored = (Path(__file__).parents[1] / "stored" / "surface.txt").read_text().splitlines()
-    assert sorted(surface()) == stored
+def test_what_a_manual_showed_is_still_there():
+    shown = set((STORED / "surface.txt").read_text().splitlines())
+    assert shown - set(surface()) == set()
+
+
+@pytest.mark.parametrize(
+    "page", sorted(STORED.glob("manual-*/*")), ids=lambda page: f"{page.parent.name}/{page.stem}"
+)
+def test_the_code_of_a_released_manual_runs(page, tmp_path):
+    (tmp_path / "examples").symlink_to(STORED.parents[1] / "examples")
+    runpy.run_path(str(page))
 
 
 def test_imports_go_one_way():
@@ -67,3 +92,7 @@ def test_imports_go_one_way():
             if isinstance(node, ast.ImportFrom) and node.module.startswith("linfuse"):
                 for part in node.module.split(".")[1:2] or [name.name for name in node.names]:
                     assert LAYERS.index(part) >= LAYERS.index(own), f"{path} imports {part}"
+
+
+if __name__ == "__main__":
+    print(*sorted(surface()), sep="\n")
