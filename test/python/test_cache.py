@@ -1,6 +1,9 @@
 """The disk cache."""
 
+import os
+import resource
 import stat
+import subprocess
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -91,6 +94,74 @@ def test_a_damaged_entry_is_compiled_again(builds):
         entry.write_bytes(damaged)
         adds(linfuse.compile(add()))
         assert len(builds) == count
+
+
+@pytest.mark.parametrize("dialect", ["func", "llvm"])
+def test_a_library_is_asked_in_each_call(dialect):
+    source = f"""{dialect}.func {"private" * (dialect == "func")} @next(f32) -> f32
+    func.func @main() -> tensor<2xf32> {{
+      %w = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>
+      %y = linalg.map ins(%w : tensor<2xf32>) outs(%w : tensor<2xf32>) (%a: f32, %init: f32) {{
+        %r = {dialect}.call @next(%a) : (f32) -> f32
+        linalg.yield %r : f32
+      }}
+      return %y : tensor<2xf32>
+    }}"""
+    for step in (10, 20):
+        c = f"float next(float x) {{ static int calls; return x + {step} * (calls++ / 2 + 1); }}"
+        Path(str(step)).mkdir()
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", f"{step}/next.so"]
+        subprocess.run(command, input=c, text=True, check=True)
+        exe = linfuse.compile(source, libraries=os.scandir(str(step)))
+        equal([exe(), exe()], [[step + 1, step + 2], [2 * step + 1, 2 * step + 2]])
+
+
+def test_constants_do_not_depend_on_the_floating_point_mode():
+    torch = pytest.importorskip("torch")
+    tiny = np.arange(1, 101, dtype=np.int32)
+    source = f"""!t = tensor<100xf32>
+    func.func @main(%bound: !t, %s: f32) -> (!t, !t, tensor<f32>) {{
+      %literal = arith.constant dense<"0x{tiny.tobytes().hex()}"> : !t
+      %first = arith.addf %literal, %literal : !t
+      %second = arith.addf %bound, %bound : !t
+      %third = tensor.from_elements %s : tensor<f32>
+      return %first, %second, %third : !t, !t, tensor<f32>
+    }}"""
+    constants = {0: tiny.view(np.float32), 1: 3 * 2.0**-149}
+    torch.set_flush_denormal(True)
+    try:
+        built_and_loaded = [linfuse.compile(source, constants=constants) for _ in range(2)]
+        assert np.float32(1e-38) / np.float32(16) == 0
+    finally:
+        torch.set_flush_denormal(False)
+    for exe in built_and_loaded:
+        for found, expected in zip(exe(), (2 * tiny, 2 * tiny, 3), strict=True):
+            equal(found.view(np.int32), expected)
+
+
+def test_builds_whose_files_have_equal_sizes_and_times_stay_apart(monkeypatch):
+    def build_with(text, is_imported_before=False):
+        module.write_text(text)
+        os.utime(module, (1, 1))
+        monkeypatch.setattr(cache, "_IMPORTED_NS", 0 if is_imported_before else 1 << 63)
+        return cache._build.__wrapped__()
+
+    module = Path("package/inner/module.py")
+    module.parent.mkdir(parents=True)
+    monkeypatch.setattr(cache, "_PACKAGE", Path("package"))
+    assert build_with("x = 1") == build_with("x = 1") != build_with("x = 2")
+    assert build_with("x = 1") != build_with("x = 1", is_imported_before=True)
+
+
+def test_a_full_disk_costs_the_entry():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (600, limits[1]))
+    try:
+        exe = linfuse.compile(add())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    adds(exe)
+    assert not entries()
 
 
 def test_it_can_be_turned_off(monkeypatch):

@@ -46,6 +46,39 @@ def test_complex_constants():
     equal(exe(np.ones(2, np.complex64)), [2 + 2j, 4 + 4j])
 
 
+@pytest.mark.parametrize(
+    ("element", "values"),
+    [("complex<f32>", np.array([1 + 2j, 3j, 5], np.complex64)), ("i1", np.array([1, 0, 1], bool))],
+    ids=["complex", "bool"],
+)
+def test_resources_of_any_type_in_any_place(element, values):
+    source = f"""!t = tensor<3x{element}>
+    !m = memref<3x{element}>
+    memref.global "private" @changing : !m = dense_resource<w>
+    func.func private @deep(%again: i1) -> !t {{
+      %false = arith.constant false
+      %w = arith.constant dense_resource<w> : !t
+      %result = scf.if %again -> !t {{
+        %inner = func.call @deep(%false) : (i1) -> !t
+        scf.yield %inner : !t
+      }} else {{
+        scf.yield %w : !t
+      }}
+      return %result : !t
+    }}
+    func.func @main(%again: i1) -> (!t, !t, !m) {{
+      %own = arith.constant dense_resource<w> : !t
+      %deep = func.call @deep(%again) : (i1) -> !t
+      %changing = memref.get_global @changing : !m
+      return %own, %deep, %changing : !t, !t, !m
+    }}
+{{-# dialect_resources: {{builtin: {{w: "0x08000000{values.tobytes().hex()}"}}}} #-}}"""
+    for _ in range(2):
+        equal(linfuse.compile(source)(True), [values] * 3)
+    with raises("with its weights"):
+        linfuse.compile(source.replace("!m = dense_resource<w>", "!m = dense_resource<__elided__>"))
+
+
 @pytest.mark.parametrize("source", MODELS, ids=lambda path: path.stem)
 def test_models_stay_on_the_fast_path(source):
     report = linfuse.explain(source)

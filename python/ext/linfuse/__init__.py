@@ -1,6 +1,6 @@
 """Fuse a Linalg program and run it on the CPU as a Python function."""
 
-from linfuse import _pickling, match, passes, rewrite
+from linfuse import _pickling, match, passes, rewrite, transform
 from linfuse._driver.compile import compile
 from linfuse._errors import ArgumentError, Error, ExecutionError, PipelineError, SourceError
 from linfuse._plugin import plugin_path
@@ -25,6 +25,7 @@ __all__ = [
     "passes",
     "plugin_path",
     "rewrite",
+    "transform",
 ]
 
 _pickling.register()

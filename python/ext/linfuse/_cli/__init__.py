@@ -72,6 +72,11 @@ def _add_program_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--entry", metavar="NAME", help="the function to call")
     parser.add_argument("--threads", type=int, metavar="N", help="by default, one for each core")
     parser.add_argument(
+        "--target",
+        metavar="CPU",
+        help="LLVM's name of a CPU, such as x86-64-v3; by default this one",
+    )
+    parser.add_argument(
         "--library",
         type=Path,
         action="append",

@@ -23,6 +23,7 @@ def execute(options: argparse.Namespace) -> int:
             options.file,
             options.entry,
             options.threads,
+            target=options.target,
             libraries=options.library,
             profile=options.profile,
             inputs=inputs,

@@ -1,46 +1,81 @@
 """Takes a module through a pipeline, and links the result."""
 
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from mlir import ir
 
+from linfuse._driver.options import Options
 from linfuse._errors import PipelineError
-from linfuse._runtime.image import INITIALIZER, MAIN, Image, Program
+from linfuse._runtime.constants import Bound, Initializer
+from linfuse._runtime.image import MAIN, Image, Program
 from linfuse._runtime.signature import Signature
-from linfuse._stages.constants.hoist import Weights
+from linfuse._stages.constants.bind import bind_arguments
+from linfuse._stages.constants.hidden import initializer_of
+from linfuse._stages.needs import blaming
+from linfuse._stages.pipeline import default_pipeline
 from linfuse._target.target import Target
-from linfuse.passes._pipeline import Pipeline
 
 _logger = logging.getLogger("linfuse")
 
 
-def build(
-    module: ir.Module,
-    signature: Signature,
-    pipeline: Pipeline,
-    target: Target,
-    libraries: Sequence[Path] = (),
-    verify: bool = False,
-) -> Program:
-    target.attach(module)
-    pipeline.run(module, verify=verify)
-    with module.context, ir.Location.unknown():
-        symbols = ir.SymbolTable(module.operation)
-        if MAIN not in symbols or symbols[MAIN].operation.name != "llvm.func":
-            raise PipelineError(
-                "the pipeline did not lower the program: it needs the stage 'lower'"
-            )
-        weights = Weights(module)
-        _logger.debug("generating machine code")
-        image = Image.of_module(module, libraries)
-        computed: tuple[np.ndarray, ...] = ()
-        if weights.computed:
-            _logger.debug("computing constants")
-            once = Signature(signature.name, (), weights.computed)
-            literals = weights.arrays_for(INITIALIZER)
-            results = image.bind(INITIALIZER, once, literals, target.threads).call((), (), True)
-            computed = results if len(weights.computed) > 1 else (results,)
-        return Program(signature, image, tuple(weights.arrays_for(MAIN, computed)))
+@dataclass(frozen=True)
+class Code:
+    """What compiling gives, and the cache keeps. It fits all bound arrays of the same shapes."""
+
+    signature: Signature  # Without the bound arguments.
+    image: Image
+    initializer: Initializer
+
+    def initialize(
+        self, bound: Mapping[int, Bound], threads: int
+    ) -> tuple[Program, dict[int, np.ndarray]]:
+        """A program that can be called, and its copies of the bound arrays that it reads."""
+        arrays = self.initializer.run(self.image, self.signature.name, bound, threads)
+        constants = tuple(arrays[origin] for origin in self.initializer.outputs)
+        copies = {o.number: array for o, array in arrays.items() if o.kind == "bound"}
+        return Program(self.signature, self.image, constants), copies
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A module that is ready for a pipeline."""
+
+    module: ir.Module
+    signature: Signature  # Without the bound arguments.
+    resources: Mapping[int, ir.Attribute]  # What stands for each bound array.
+
+    @classmethod
+    def of(
+        cls, module: ir.Module, signature: Signature, bound: Mapping[int, Bound], target: Target
+    ) -> "Unit":
+        target.attach(module)
+        with module.context, ir.Location.unknown():
+            resources = bind_arguments(module, bound) if bound else {}
+        free = tuple(slot for n, slot in enumerate(signature.parameters) if n not in bound)
+        return cls(module, replace(signature, parameters=free, bound=tuple(bound)), resources)
+
+    def link(self, libraries: Sequence[Path]) -> Code:
+        """Generate machine code, once a pipeline has lowered the module."""
+        with self.module.context, ir.Location.unknown():
+            symbols = ir.SymbolTable(self.module.operation)
+            if MAIN not in symbols or symbols[MAIN].operation.name != "llvm.func":
+                raise PipelineError(
+                    "the pipeline did not lower the program: it needs the stage 'lower'"
+                )
+            initializer = initializer_of(self.module, self.resources)
+            _logger.debug("generating machine code")
+            return Code(self.signature, Image.of_module(self.module, libraries), initializer)
+
+
+def build(unit: Unit, options: Options, dump_dir: str | os.PathLike[str] | None = None) -> Code:
+    if options.pipeline is None:
+        default_pipeline().run(unit.module, dump_dir=dump_dir, verify="stages")
+    else:
+        with blaming(options.pipeline):
+            options.pipeline.run(unit.module, dump_dir=dump_dir)
+    return unit.link(options.libraries)

@@ -1,23 +1,27 @@
 """`linfuse.compile`."""
 
+import functools
 import os
-from collections.abc import Iterable
-from numbers import Integral
-from pathlib import Path
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
-from linfuse import _native
-from linfuse._driver.build import build
+from mlir import ir
+
+from linfuse._driver.build import Code, Unit, build
 from linfuse._driver.entry import select_entry
+from linfuse._driver.options import Libraries, Options
 from linfuse._driver.recipe import Recipe
 from linfuse._driver.source import Content, Source, parse
 from linfuse._errors import ArgumentError, naming
 from linfuse._runtime import cache as disk
+from linfuse._runtime.constants import Bound, bound_values
 from linfuse._runtime.executable import Executable
-from linfuse._stages.pipeline import default_pipeline
+from linfuse._runtime.float_mode import default_float_mode
+from linfuse._runtime.image import Image
+from linfuse._runtime.signature import Signature
 from linfuse._target.target import Target
 from linfuse.passes._pipeline import Pipeline
-
-Libraries = Iterable[str | os.PathLike[str]]
 
 
 def compile(
@@ -25,57 +29,86 @@ def compile(
     entry: str | None = None,
     threads: int | None = None,
     *,
+    constants: Mapping[int, Any] | None = None,
+    target: str | None = None,
     pipeline: Pipeline | None = None,
     libraries: Libraries = (),
     cache: bool = True,
+    dump_dir: str | os.PathLike[str] | None = None,
 ) -> Executable:
-    """Compile a Linalg program for this machine.
+    """Compile a Linalg program to run on this machine.
 
     Args:
         source: IR text in a `str`, text or bytecode in `bytes`, the `Path` of a file of either,
             or an `mlir.ir.Module`, which is left as it is.
         entry: The function to call. By default the only public one, or else `main`.
         threads: The most threads that a call uses. By default, one for each usable core.
+        constants: Values for arguments, by their numbers from 0. The executable takes the other
+            arguments. Later changes to these arrays do not reach it.
+        target: LLVM's name of the CPU to compile for, such as "x86-64-v3". By default, the host.
         pipeline: What to run in place of `default_pipeline()`. Its result is never cached.
         libraries: Shared libraries that define the program's external functions.
         cache: Whether to look for the result on disk, and to keep it there.
+        dump_dir: Where to write the IR at first and after each step. The cache is not used.
 
     Raises:
         SourceError: The program cannot be read or run.
         ArgumentError: An option is invalid.
         PipelineError: A step of the pipeline failed.
+        ExecutionError: The program's work on its constants faulted.
     """
-    target, paths = check_options(entry, threads, libraries)
-    if not isinstance(pipeline, Pipeline | None):
-        raise ArgumentError(f"pipeline has to be a linfuse.Pipeline, not {pipeline!r}")
-    content = Content.of(source)
-    with naming(content.path):
-        is_cached = cache and pipeline is None and disk.is_enabled()
-        key = disk.key_of(content.digest, entry, target) if is_cached else None
-        program = disk.load(key, paths) if key else None
-        if program is None:
-            module = parse(content)
-            signature = select_entry(module, entry)
-            steps = default_pipeline() if pipeline is None else pipeline
-            program = build(module, signature, steps, target, paths, verify=pipeline is not None)
-            if key:
-                disk.store(key, program)
-    recipe = Recipe(content, entry, threads, paths).arguments if pipeline is None else None
-    return Executable(program, target.threads, content.path, recipe)
+    options = Options.checked(entry, threads, constants, target, pipeline, libraries)
+    if not isinstance(dump_dir, str | os.PathLike | None):
+        raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")
+    machine = options.runnable_machine()
+    return compile_for(machine, Content.of(source), options, cache, dump_dir)
 
 
-def check_options(
-    entry: str | None, threads: int | None, libraries: Libraries
-) -> tuple[Target, list[Path]]:
-    if not isinstance(entry, str | None):
-        raise ArgumentError(f"entry has to be the name of a function, not {entry!r}")
-    is_count = isinstance(threads, Integral) and not isinstance(threads, bool)
-    if threads is not None and not (is_count and 1 <= threads <= _native.MAX_THREADS):
-        raise ArgumentError(
-            f"threads has to be None or from 1 to {_native.MAX_THREADS}, not {threads!r}"
-        )
-    is_list = isinstance(libraries, Iterable) and not isinstance(libraries, str | bytes)
-    given = list(libraries) if is_list else [None]
-    if not all(isinstance(path, str | os.PathLike) for path in given):
-        raise ArgumentError(f"libraries has to be a list of paths, not {libraries!r}")
-    return Target.host(threads and int(threads)), [Path(str(path)).absolute() for path in given]
+def compile_for(
+    target: Target,
+    content: Content,
+    options: Options,
+    cache: bool = True,
+    dump_dir: str | os.PathLike[str] | None = None,
+) -> Executable:
+    with naming(content.path), default_float_mode():
+        is_cached = cache and options.pipeline is None and dump_dir is None and disk.is_enabled()
+        code, bound = _code_of(content, options, target, is_cached, dump_dir)
+        program, copies = code.initialize(bound, target.threads)
+        del code  # And with it the literals that only the initializer reads.
+        recipe = Recipe(content, options, bound, copies)
+    return Executable(program, target.threads, content.path, recipe.ingredients)
+
+
+def _code_of(
+    content: Content,
+    options: Options,
+    target: Target,
+    is_cached: bool,
+    dump_dir: str | os.PathLike[str] | None,
+) -> tuple[Code, dict[int, Bound]]:
+    @functools.cache
+    def read() -> tuple[ir.Module, Signature]:
+        module = parse(content, scripted=options.pipeline is not None)
+        return module, select_entry(module, options.entry)
+
+    if not is_cached:
+        bound = bound_values(read()[1], options.constants)
+        return build(Unit.of(*read(), bound, target), options, dump_dir), bound
+
+    bound = {}
+    if options.constants:  # Their part of the key depends on their types, so those are kept too.
+        key = disk.key_of(content.digest, options.entry)
+        if (signature := disk.load(key)) is None:
+            disk.store(key, signature := read()[1])
+        bound = bound_values(signature, options.constants)
+    key = disk.key_of(content.digest, options.entry, target, {n: b.key for n, b in bound.items()})
+    if stored := disk.load(key):
+        signature, object_code, imports, initializer = stored
+        image = Image.of_object(object_code, imports, options.libraries)
+        return Code(signature, image, initializer), bound
+    code = build(Unit.of(*read(), bound, target), options)
+    with suppress(OSError, RuntimeError):
+        image = code.image
+        disk.store(key, (code.signature, image.object_code(), image.imports, code.initializer))
+    return code, bound

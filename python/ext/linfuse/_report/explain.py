@@ -1,15 +1,16 @@
 """`linfuse.explain`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from mlir import ir
 
-from linfuse._driver.build import build
-from linfuse._driver.compile import Libraries, check_options
+from linfuse import passes
+from linfuse._driver.build import Unit
 from linfuse._driver.entry import select_entry
+from linfuse._driver.options import Libraries, Options
 from linfuse._driver.source import Content, Source, parse
 from linfuse._errors import ArgumentError, naming
 from linfuse._report import origins, page, text
@@ -17,9 +18,12 @@ from linfuse._report.kernels import Survey
 from linfuse._report.profile import Stopwatch, measure_limits
 from linfuse._report.reasons import find_unfused
 from linfuse._report.records import Facts, Kernel, Unfused, Unvectorized
+from linfuse._runtime.constants import bound_values
 from linfuse._runtime.executable import Executable
+from linfuse._runtime.float_mode import default_float_mode
 from linfuse._runtime.samples import sample_arguments
 from linfuse._stages import decisions
+from linfuse._stages.needs import blaming, cut, require_buffers
 from linfuse._stages.pipeline import default_pipeline
 from linfuse.passes._pipeline import Pipeline
 
@@ -66,6 +70,9 @@ def explain(
     entry: str | None = None,
     threads: int | None = None,
     *,
+    constants: Mapping[int, Any] | None = None,
+    target: str | None = None,
+    pipeline: Pipeline | None = None,
     libraries: Libraries = (),
     profile: bool = False,
     inputs: Sequence[Any] | None = None,
@@ -73,45 +80,65 @@ def explain(
     """Say what `compile` fuses, what it does not, and why.
 
     Args:
-        source, entry, threads, libraries: As for `compile`.
+        source, entry, threads, constants, target, pipeline, libraries: As for `compile`. Without
+            `profile`, the target may be one that this machine cannot run.
         profile: Whether to run the program, to time each kernel beside this machine's limits.
-        inputs: The arguments to profile it on. By default, seeded random ones.
+        inputs: The arguments to profile it on, without the bound ones. By default, seeded random
+            ones.
     """
-    target, paths = check_options(entry, threads, libraries)
+    options = Options.checked(entry, threads, constants, target, pipeline, libraries)
     if inputs is not None and not profile:
         raise ArgumentError("explain takes inputs only with profile=True, or --profile")
+    machine = options.runnable_machine() if profile else options.machine()
     content = Content.of(source)
-    with naming(content.path):
-        module = parse(content)
+    with naming(content.path), default_float_mode(), passes.remarks() as remarks:
+        module = parse(content, scripted=options.pipeline is not None)
         signature = select_entry(module, entry)
         with module.context, ir.Location.unknown():
             labelled = origins.label(module, content.cleaned)
-        decisions.start_recording(module)
-        survey, stopwatch, apart = Survey(labelled), Stopwatch(), []
-        pipeline = default_pipeline().insert_before("tile_and_fuse", survey.read_schedule)
-        readers = [survey.read_kernels, lambda done: apart.extend(decisions.recorded(done))]
-        limits = None
+        bound = bound_values(signature, options.constants)
+        unit = Unit.of(module, signature, bound, machine)
+        survey, stopwatch = Survey(labelled), Stopwatch()
+        steps = default_pipeline() if pipeline is None else pipeline
+        watched = _watched(steps, survey, stopwatch if profile else None)
+        with blaming(pipeline):
+            watched.run(module, verify="stages" if pipeline is None else True)
+        apart = decisions.among(remarks)
         if profile:
-            pipeline = pipeline.insert_after("bufferize", *readers, stopwatch.time_kernels)
-            program = build(module, signature, pipeline, target, paths)
-            executable = Executable(program, target.threads)
-            arguments = sample_arguments(signature) if inputs is None else inputs
-            times = stopwatch.measure(lambda: executable(*arguments))
-            timed = zip(survey.kernels, times, strict=True)
-            survey.kernels = [replace(kernel, seconds=seconds) for kernel, seconds in timed]
-            limits = measure_limits(target)
-        else:
-            target.attach(module)
-            stages = list(pipeline)[: pipeline.names.index("bufferize") + 1]
-            Pipeline([*stages, *readers]).run(module, verify=False)
+            program, _ = unit.link(options.libraries).initialize(bound, machine.threads)
+    if not len(cut(steps, ["emit_microkernels"])[1]):
+        survey.kernels = [replace(kernel, vectorized=False) for kernel in survey.kernels]
+    limits = None
+    if profile:
+        executable = Executable(program, machine.threads, content.path)
+        arguments = sample_arguments(unit.signature) if inputs is None else inputs
+        times = zip(survey.kernels, stopwatch.measure(lambda: executable(*arguments)), strict=True)
+        survey.kernels = [replace(kernel, seconds=seconds) for kernel, seconds in times]
+        limits = measure_limits(machine)
     return Report(
         Facts(
-            str(signature),
-            target.threads,
+            str(unit.signature),
+            machine.threads,
             tuple(survey.kernels),
             tuple(find_unfused(apart, labelled, survey.kernels)),
             tuple(survey.unvectorized),
             tuple(survey.precomputed),
             limits,
         )
+    )
+
+
+def _watched(pipeline: Pipeline, survey: Survey, stopwatch: Stopwatch | None) -> Pipeline:
+    """`pipeline` with steps that read its decisions. Without a stopwatch it ends at the last."""
+    fusing, lowering = cut(pipeline, ("outline", "generate_leaves", "lower"))
+    scheduling, tiling = cut(fusing, ("tile_and_fuse", "bufferize"))
+    planning, emitting = cut(lowering, ("emit_microkernels", "lower"))
+
+    return Pipeline(
+        [
+            *(*scheduling, survey.read_schedule, *tiling, require_buffers, survey.read_kernels),
+            *([stopwatch.time_kernels] if stopwatch else []),
+            *(*planning, survey.read_plans),
+            *(emitting if stopwatch else []),
+        ]
     )

@@ -1,33 +1,32 @@
 """Compiled programs on disk.
 
-An entry is a zip archive, whose checksums tell a damaged one. It is only a cache: an entry that
-cannot be read or written is passed over, and one from another build is never looked for.
+It is only a cache: an entry that cannot be read or written is passed over, and one from another
+build is never looked for. An entry is a line with the sizes of its parts, the parts, and a checksum
+of these and its key. The first part is a pickle, and the others are the arrays in it.
 """
 
 import hashlib
-import json
 import os
+import pickle
 import tempfile
 import time
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import xxhash
+from mlir import ir
 
 from linfuse import _native
-from linfuse._runtime.image import Image, Program
-from linfuse._runtime.signature import Signature, Slot, dtype_named
+from linfuse._runtime.constants import aligned_bytes
 
 _MOST_BYTES = 4 << 30
 _MOST_ENTRIES = 2000
 _ABANDONED_SECONDS = 3600  # A partial file this old belongs to a writer that died.
-_CHUNK_BYTES = 1 << 20
+_PACKAGE = Path(__file__).parents[1]
+_IMPORTED_NS = time.time_ns()
 
 
 def key_of(*parts: object) -> str:
@@ -35,44 +34,39 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(repr((_build(), *parts)).encode()).hexdigest()
 
 
-def load(key: str, libraries: Sequence[Path]) -> Program | None:
-    # A damaged archive can raise nearly anything, depending on the field that is hit.
-    try:
-        path = _private_folder() / f"{key}.zip"
-        with zipfile.ZipFile(path) as archive:
-            header = json.loads(archive.read("header.json"))
-            code = archive.read("code.o")
-            constants = tuple(_read_bytes(archive, str(n)) for n in range(header["constants"]))
-        os.utime(path)
-    except Exception:
-        return None
-    if header["key"] != key:
-        return None
-    name, *slots = header["signature"].values()
-    signature = Signature(name, *(tuple(map(_decode_slot, part)) for part in slots))
-    return Program(signature, Image.of_object(code, header["imports"], libraries), constants)
+def load(key: str) -> Any:
+    """What was stored under `key`, or None."""
+    with suppress(OSError, RuntimeError, ValueError):
+        path = _private_folder() / f"{key}.entry"
+        with path.open("rb") as file:
+            sizes = [int(size) for size in file.readline().split()]
+            if sum(map(abs, sizes)) > os.fstat(file.fileno()).st_size:
+                return None
+            parts = [aligned_bytes(size).data for size in sizes]
+            for part in parts:
+                file.readinto(part)
+            if file.read() != _checksum(key, parts):
+                return None
+        with suppress(OSError):  # The folder may be mounted read-only.
+            os.utime(path)
+        return pickle.loads(parts[0], buffers=parts[1:])
+    return None
 
 
-def store(key: str, program: Program) -> None:
-    if sum(array.nbytes for array in program.constants) > _MOST_BYTES // 2:
+def store(key: str, value: object) -> None:
+    arrays: list[pickle.PickleBuffer] = []
+    parts = [memoryview(pickle.dumps(value, 5, buffer_callback=arrays.append))]
+    parts += [array.raw() for array in arrays]
+    if sum(map(len, parts)) > _MOST_BYTES // 2:
         return
-    header = {
-        "key": key,
-        "signature": asdict(program.signature),
-        "imports": program.image.imports,
-        "constants": len(program.constants),
-    }
     with suppress(OSError, RuntimeError):
         folder = _private_folder()
         with tempfile.NamedTemporaryFile(dir=folder, suffix=".partial") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr("header.json", json.dumps(header, default=str))
-                archive.writestr("code.o", program.image.object_code())
-                for number, array in enumerate(program.constants):
-                    archive.writestr(str(number), array.reshape(-1).view(np.uint8).data)
+            sizes = " ".join(str(len(part)) for part in parts)
+            file.writelines([f"{sizes}\n".encode(), *parts, _checksum(key, parts)])
             file.flush()
             os.link(file.name, whole := Path(f"{file.name}.whole"))
-            whole.replace(folder / f"{key}.zip")
+            whole.replace(folder / f"{key}.entry")
         _evict(folder)
 
 
@@ -93,7 +87,9 @@ def _private_folder() -> Path:
 
 def _evict(folder: Path) -> None:
     """Remove the entries that were used longest ago."""
-    entries = [(path.stat(), path) for path in folder.glob("[0-9a-f]" * 64 + ".zip")]
+    named = folder.glob("[0-9a-f]" * 64 + ".*")
+    # Other releases share the folder, and the first wrote zip archives.
+    entries = [(path.stat(), path) for path in named if path.suffix in (".entry", ".zip")]
     entries.sort(key=lambda entry: -entry[0].st_mtime)
     total = 0
     for count, (status, path) in enumerate(entries):
@@ -105,25 +101,30 @@ def _evict(folder: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def _read_bytes(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    array = _native.empty_bytes(archive.getinfo(name).file_size)
-    with archive.open(name) as member:
-        for start in range(0, array.size, _CHUNK_BYTES):
-            part = array[start : start + _CHUNK_BYTES]
-            part[:] = np.frombuffer(member.read(part.size), np.uint8)
-        if member.read(1):
-            raise EOFError(name)
-    return array
-
-
-def _decode_slot(fields: dict[str, Any]) -> Slot:
-    frozen = {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
-    return Slot(**frozen | {"dtype": dtype_named(fields["dtype"])})  # type: ignore[arg-type]
+def _checksum(key: str, parts: Iterable[memoryview | bytes]) -> bytes:
+    state = xxhash.xxh3_128(key.encode())
+    for part in parts:
+        state.update(b"%d " % len(part))
+        state.update(part)
+    return state.digest()
 
 
 @cache
-def _build() -> str:
-    """What changes whenever linfuse does. Its native module fits only one MLIR."""
-    package = Path(str(files("linfuse") / "__init__.py")).parent
-    paths = [*sorted(package.rglob("*.py")), Path(_native.__file__)]
-    return repr([(s.st_size, s.st_mtime_ns) for s in map(os.stat, paths)])
+def _build() -> object:
+    """What changes whenever linfuse does: its contents, as Nix and Bazel give all files one time.
+
+    MLIR and LLVM are too large to read. They are pinned, and go by their place, size and time.
+    """
+    paths = [*sorted(_modules(_PACKAGE)), _native.__file__]
+    contents = _checksum("", (Path(path).read_bytes() for path in paths))
+    if any(os.stat(path).st_ctime_ns > _IMPORTED_NS for path in paths):
+        return os.urandom(16)  # These may not be the files that this process runs.
+    mlir = Path(ir.__file__).parent
+    shared = [*mlir.glob("_mlir_libs/libMLIRPythonCAPI*"), *mlir.parent.glob("llvm/lib/libLLVM.*")]
+    return contents, [(p.resolve(), p.stat().st_size, p.stat().st_mtime_ns) for p in shared]
+
+
+def _modules(package: Path) -> Iterable[str]:
+    for folder, inner, names in os.walk(package):
+        inner[:] = set(inner) - {"__pycache__"}
+        yield from (os.path.join(folder, name) for name in names if name.endswith((".py", ".pyc")))

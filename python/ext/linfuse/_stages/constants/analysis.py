@@ -1,16 +1,18 @@
 """Finds the work that depends on constants alone."""
 
+import re
+
 from mlir import ir
 
+from linfuse import _native
+from linfuse import _tuning as tuning
 from linfuse._errors import SourceError
 from linfuse._ir import ops
 from linfuse._ir.slots import slot_of
 from linfuse._ir.types import bytes_of
 
-# A result may be this much larger than its operands, as a padded one is, and still be kept.
-_MOST_GROWTH = 4
-_VIEWS = {"tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice"}
-_CONSTANT_OPS = {"arith.constant", "linalg.generic", "tensor.empty", "tensor.insert_slice", *_VIEWS}
+_UNGUARDED = {"tensor.collapse_shape", "tensor.empty", "tensor.expand_shape"}
+_INTEGER_DIVISION = re.compile(r"(div|rem)[su]i?$")
 
 
 class Constants:
@@ -21,21 +23,15 @@ class Constants:
         self._weight: dict[ir.Operation, int] = {}  # The bytes of literals behind each op.
         for view in ops.body_of(function).operations:
             op = view.operation
-            if (
-                op.name not in _CONSTANT_OPS
-                or not op.results
-                or not all(map(_is_static, op.results))
-            ):
+            if op.name == "cf.assert" and ops.integer(op.operands[0]) == 0:
+                break  # What follows never runs, and may not be safe to.
+            if not (all(map(self.has, op.operands)) and _can_run_early(op)):
                 continue
-            if op.name.endswith("_slice") and len(op.operands) > 1 + (op.name not in _VIEWS):
-                continue  # The guard of its offsets would stay behind.
-            if not all(map(self.has, op.operands)):
-                continue
-            values = list(ops.outside_uses(op))
-            if all(map(self.has, values)) and not ops.find(op, ("func.call", "memref.get_global")):
+            values = list(ops.outside_uses(op)) if op.regions else list(op.operands)
+            if all(map(self.has, values)):
                 self.sources[op] = values
                 own = (bytes_of(op.result) or 0) if op.name == "arith.constant" else 0
-                self._weight[op] = own + sum(self._weight[v.owner.operation] for v in values)
+                self._weight[op] = own + sum(self._weight[v.owner.operation] for v in set(values))
 
     def has(self, value: ir.Value) -> bool:
         return not isinstance(value.owner, ir.Block) and value.owner.operation in self.sources
@@ -48,11 +44,28 @@ class Constants:
             if any(user not in self.sources or user in remaining for user in users):
                 size = sum(bytes_of(result) or 0 for result in op.results)
                 computes = op.name in ("linalg.generic", "tensor.insert_slice")
-                if computes and 0 < size <= _MOST_GROWTH * self._weight[op] and has_dtypes(op):
+                is_small = 0 < size <= tuning.MOST_CONSTANT_GROWTH * self._weight[op]
+                if computes and is_small and has_dtypes(op):
                     kept.append(op)
                 else:
                     remaining.add(op)
         return kept[::-1]
+
+
+def _can_run_early(op: ir.Operation) -> bool:
+    """Whether `op` has no effect, calls no library, and would leave no guard behind."""
+    if not op.results or not all(map(_is_static, op.results)):
+        return False
+    match op.name:
+        case "linalg.generic":
+            return _native.why_not_pure(op) is None
+        case "tensor.extract_slice" | "tensor.insert_slice":
+            return all(isinstance(value.type, ir.ShapedType) for value in op.operands)
+        case "tensor.extract":
+            array, *indices = op.operands
+            pairs = zip(map(ops.integer, indices), array.type.shape, strict=True)
+            return all(index is not None and 0 <= index < size for index, size in pairs)
+    return op.name in _UNGUARDED or (ops.is_pure(op) and not _INTEGER_DIVISION.search(op.name))
 
 
 def _top(op: ir.Operation) -> ir.Operation:

@@ -2,19 +2,15 @@
 
 from math import prod
 
-import numpy as np
 from mlir import ir
 
-from linfuse import _native
-from linfuse._errors import SourceError
+from linfuse import _tuning as tuning
+from linfuse import passes
 from linfuse._ir import emit, marks, ops
-from linfuse._ir.slots import slot_of
-from linfuse._ir.types import element_bytes
-from linfuse._runtime.image import INITIALIZER, MAIN
+from linfuse._runtime.image import INITIALIZER
 from linfuse._stages.constants.analysis import Constants, has_dtypes
-
-# A literal of up to this many elements stays in the code.
-_MOST_INLINE_ELEMENTS = 64
+from linfuse._stages.constants.hidden import pass_in, resource_in
+from linfuse.passes._pipeline import Pipeline
 
 
 def hoist_constants(module: ir.Module) -> None:
@@ -26,6 +22,7 @@ def hoist_constants(module: ir.Module) -> None:
     for op in reversed(constants.sources):
         if op in needed:
             needed.update(value.owner.operation for value in constants.sources[op])
+    moved = [op for op in constants.sources if op in needed]
     results = [result for op in kept for result in op.results]
     attributes = {
         "sym_name": ir.StringAttr.get(INITIALIZER),
@@ -35,7 +32,7 @@ def hoist_constants(module: ir.Module) -> None:
         initializer = ir.Operation.create("func.func", attributes=attributes, regions=1)
     copies: dict[ir.Value, ir.Value] = {}
     with ir.InsertionPoint(initializer.regions[0].blocks.append()), entry.location:
-        for op in filter(needed.__contains__, constants.sources):
+        for op in moved:
             copy = op.clone()
             for value, users in ops.outside_uses(copy).items():
                 for user, position in users:
@@ -44,111 +41,57 @@ def hoist_constants(module: ir.Module) -> None:
         emit.effect("func.return", *(copies[result] for result in results))
 
     numbers = (ir.IntegerAttr.get(emit.integer_type(64), n) for n in range(len(results)))
-    _pass_in(entry, dict(zip(results, numbers, strict=True)))
-    types = [ir.TypeAttr.get(result.type) for result in results]
-    _record(module, "computed", types)
-    for op in reversed(constants.sources):
-        if op in needed and not any(map(ops.is_used, op.results)):
+    _hide(entry, dict(zip(results, numbers, strict=True)))
+    for op in reversed(moved):
+        if not any(map(ops.is_used, op.results)):
             op.erase()
 
 
 def lift_constants(module: ir.Module) -> None:
-    """Make a hidden argument of each large literal. `arrays_for` gives what to pass."""
+    """Make a hidden argument of each resource and each large literal."""
     symbols = ir.SymbolTable(module.operation)
-    functions = {MAIN: marks.entry_function(module)}
-    if INITIALIZER in symbols:
-        functions[INITIALIZER] = symbols[INITIALIZER]
-    for name, function in functions.items():
+    initializers = [symbols[INITIALIZER]] if INITIALIZER in symbols else []
+    for function in (marks.entry_function(module), *initializers):
         found = ops.find(function, ("arith.constant", "memref.get_global"))
         literals = {op.result: _literal(op, symbols) for op in found}
         lifted = {value: held for value, held in literals.items() if held is not None}
-        _pass_in(function, lifted)
+        _hide(function, lifted)
         ops.erase(value.owner for value in lifted)
-        held = [
-            own[marks.CONSTANT] for own in marks.of_arguments(function) if marks.CONSTANT in own
-        ]
-        _record(module, name, held)
+    _drop_unused_globals(module)
 
 
-class Weights:
-    """The arrays for the hidden arguments of a lowered module."""
-
-    def __init__(self, module: ir.Module) -> None:
-        self._record = {name: list(entries) for name, entries in _records(module).items()}
-        self._arrays: dict[str | ir.Attribute, np.ndarray | None] = {}
-        computed = self._record.get("computed", [])
-        self.computed = tuple(slot_of(of.value, "a constant") for of in computed)
-
-    def arrays_for(self, function: str, computed: tuple[np.ndarray, ...] = ()) -> list[np.ndarray]:
-        return [
-            computed[held.value] if isinstance(held, ir.IntegerAttr) else self._take(held)
-            for held in self._record.get(function, [])
-        ]
-
-    def _take(self, elements: ir.Attribute) -> np.ndarray:
-        # Reshaping a resource gives another attribute on the same bytes.
-        key = str(elements).rpartition(" : ")[0] if _is_resource(elements) else elements
-        if key not in self._arrays:
-            self._arrays[key] = _native.take_bytes(elements)
-        array = self._arrays[key]
-        needed = prod(elements.type.shape) * element_bytes(elements.type.element_type)
-        if array is None or array.size != needed:
-            found = "no data" if array is None else f"{array.size} bytes"
-            raise SourceError(
-                f"{elements} needs {needed} bytes, but the source has {found} for it; export the "
-                "program with its weights, not elided"
-            )
-        return array
+def _drop_unused_globals(module: ir.Module) -> None:
+    """Once lowered, they would all count as public, and go into the code."""
+    definitions = [op for op in module.body.operations if op.operation.name == "memref.global"]
+    for definition in definitions:
+        if "initial_value" in definition.attributes:
+            definition.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    if definitions:
+        Pipeline([passes.symbol_dce()]).run(module, verify=False)
 
 
 def _literal(op: ir.Operation, symbols: ir.SymbolTable) -> ir.Attribute | None:
     """The elements of `op`, if they are better kept out of the code."""
-    if ops.has_complex_elements(op.result):
-        return None
-    if op.name == "arith.constant":
-        elements = op.attributes["value"]
-    else:
-        definition = symbols[op.attributes["name"].value].attributes
-        if "constant" not in definition or "initial_value" not in definition:
-            return None
-        elements = definition["initial_value"]
     of = op.result.type
     if not isinstance(of, ir.RankedTensorType | ir.MemRefType):
         return None
-    if _is_resource(elements):
-        return elements
+    holder, name = op, "value"
+    if op.name == "memref.get_global":
+        holder, name = symbols[op.attributes["name"].value], "initial_value"
+        if "constant" not in holder.attributes or name not in holder.attributes:
+            return None
+    if (resource := resource_in(holder, name)) or ops.has_complex_elements(op.result):
+        return resource
+    elements = holder.attributes[name]
     if not isinstance(elements, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
         return None
     # MLIR packs booleans into bits, and stores a splat once.
     is_plain = has_dtypes(op) and str(of.element_type) != "i1" and not elements.is_splat
-    return elements if is_plain and prod(of.shape) > _MOST_INLINE_ELEMENTS else None
+    return elements if is_plain and prod(of.shape) > tuning.MOST_INLINE_ELEMENTS else None
 
 
-def _is_resource(elements: ir.Attribute) -> bool:
-    """The bindings leave such an attribute in the base class, so `isinstance` cannot tell."""
-    try:
-        ir.DenseResourceElementsAttr(elements)
-    except ValueError:
-        return False
-    return True
-
-
-def _pass_in(function: ir.OpView, held: dict[ir.Value, ir.Attribute]) -> None:
-    block, attributes = ops.body_of(function), marks.of_arguments(function)
-    for value, content in held.items():
-        value.replace_all_uses_with(block.add_argument(value.type, value.location))
-        attributes.append({marks.CONSTANT: content})
-    signature = ir.FunctionType.get(block.arguments.types, function.type.results)
-    function.attributes["function_type"] = ir.TypeAttr.get(signature)
-    marks.set_on_arguments(function, attributes)
-
-
-def _record(module: ir.Module, name: str, entries: list[ir.Attribute]) -> None:
-    records = _records(module) | {name: ir.ArrayAttr.get(entries)}
-    module.operation.attributes[marks.CONSTANTS] = ir.DictAttr.get(records)
-
-
-def _records(module: ir.Module) -> dict[str, ir.Attribute]:
-    if marks.CONSTANTS not in module.operation.attributes:
-        return {}
-    return {named.name: named.attr for named in module.operation.attributes[marks.CONSTANTS]}
+def _hide(function: ir.OpView, held: dict[ir.Value, ir.Attribute]) -> None:
+    arguments = pass_in(function, [(value.type, content) for value, content in held.items()])
+    for value, argument in zip(held, arguments, strict=True):
+        argument.set_location(value.location)
+        value.replace_all_uses_with(argument)

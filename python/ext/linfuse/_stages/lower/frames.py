@@ -5,6 +5,7 @@ from mlir import ir
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.types import element_bytes
 from linfuse._runtime.image import INITIALIZER, MAIN
+from linfuse._stages.constants.hidden import record_hidden_arguments
 from linfuse._stages.lower import abi
 
 
@@ -14,11 +15,11 @@ def take_frames(module: ir.Module) -> None:
     entry.attributes["sym_name"] = ir.StringAttr.get(MAIN)
     _set_aside_names(module)
     runtime = abi.Runtime(module)
-    for name in (MAIN, INITIALIZER):
-        if name in runtime.symbols:
-            function = runtime.symbols[name]
-            with function.location:
-                _take_frame(function, runtime)
+    functions = {n: runtime.symbols[n] for n in (MAIN, INITIALIZER) if n in runtime.symbols}
+    record_hidden_arguments(module, functions)
+    for function in functions.values():
+        with function.location:
+            _take_frame(function, runtime)
 
 
 def _set_aside_names(module: ir.Module) -> None:
@@ -76,15 +77,13 @@ def _read_argument(record: abi.Words, of: ir.Type, own: dict[str, ir.Attribute])
         return values
 
     pointer = record.read(emit.pointer_type())
-    if marks.CONSTANT in own:
-        return abi.buffer_at(pointer, of, [])
     offset, *fields = abi.static_fields(of)
     if marks.TENSOR in own:
         return abi.contiguous_buffer_at(pointer, of, read_dynamic(fields[: of.rank]))
     if offset is None:
         return abi.buffer_at(pointer, of, [emit.index(0), *read_dynamic(fields)])
     base = abi.advance(pointer, -offset * element_bytes(of.element_type), emit.integer_type(8))
-    return abi.buffer_at(base, of, read_dynamic(fields))
+    return abi.buffer_at(base, of, [] if marks.CONSTANT in own else read_dynamic(fields))
 
 
 def _allocate_as_result(

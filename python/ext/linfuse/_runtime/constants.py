@@ -1,0 +1,107 @@
+"""Gives loaded code its constants: literals, bound arguments, and what it computes from both."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from linfuse._errors import ArgumentError
+from linfuse._runtime.arguments import convert, strided_copy
+from linfuse._runtime.image import INITIALIZER, Image
+from linfuse._runtime.signature import Signature, Slot
+
+_LINE_BYTES = 64
+
+_logger = logging.getLogger("linfuse")
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A value for an argument of the source. The array may still be the user's."""
+
+    slot: Slot
+    array: np.ndarray
+
+    @property
+    def key(self) -> object:
+        """All that the code depends on: the value of a scalar, and the shape of an array."""
+        return self.array.tobytes() if self.slot.kind == "scalar" else self.array.shape
+
+    def copy(self) -> np.ndarray:
+        """The elements in memory of their own, laid out as the code expects."""
+        if (strides := self.odd_strides) is not None:
+            return strided_copy(self.array, self.slot.dtype, strides)
+        own = aligned_bytes(self.array.nbytes).view(self.slot.dtype).reshape(self.array.shape)
+        own[...] = self.array
+        return own
+
+    def row_major(self) -> np.ndarray:
+        return np.require(self.array, self.slot.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+    @property
+    def odd_strides(self) -> tuple[int | None, ...] | None:
+        """The strides of a memref whose layout rules out row-major order."""
+        step = 1
+        for wanted, size in zip(
+            (self.slot.strides or ())[::-1], self.array.shape[::-1], strict=False
+        ):
+            if wanted not in (None, step):
+                return self.slot.strides
+            step *= size
+        return None
+
+
+def bound_values(signature: Signature, constants: Mapping[int, Any]) -> dict[int, Bound]:
+    """Check each value as a call would. `signature` is that of the source."""
+    bound = {}
+    for number, value in constants.items():
+        if number >= len(signature.parameters):
+            raise ArgumentError(
+                f"constants has the key {number}, but {signature} has no argument {number}; "
+                "they are counted from 0"
+            )
+        slot, label = signature.parameters[number], f"argument {number} of @{signature.name}"
+        if slot.is_written:
+            raise ArgumentError(f"{label} cannot be a constant, since the program may write to it")
+        bound[number] = Bound(slot, convert(value, slot, f"the constant for {label}"))
+    return bound
+
+
+class Origin(NamedTuple):
+    """What a hidden argument is: the literal, source's argument or computed result `number`."""
+
+    kind: Literal["literal", "bound", "computed"]
+    number: int
+
+
+@dataclass(frozen=True, eq=False)
+class Initializer:
+    """How to get the hidden arguments of the entry function. It holds no bound array."""
+
+    literals: Sequence[np.ndarray]  # As bytes.
+    inputs: Sequence[Origin]  # Of the function that runs once.
+    computed: tuple[Slot, ...]  # Its results.
+    outputs: Sequence[Origin]
+
+    def run(
+        self, image: Image, name: str, bound: Mapping[int, Bound], threads: int
+    ) -> dict[Origin, np.ndarray]:
+        """The array for each of `outputs`. What only `inputs` has is read where it lies."""
+        arrays = {Origin("literal", n): literal for n, literal in enumerate(self.literals)}
+        arrays |= {o: bound[o.number].copy() for o in set(self.outputs) if o.kind == "bound"}
+        if self.computed:
+            _logger.debug("computing constants")
+            given = [arrays[o] if o in arrays else bound[o.number].row_major() for o in self.inputs]
+            once = image.bind(INITIALIZER, Signature(name, (), self.computed), given, threads)
+            results = once.call((), (), True)
+            results = results if len(self.computed) > 1 else (results,)
+            arrays |= {Origin("computed", n): result for n, result in enumerate(results)}
+        return {origin: arrays[origin] for origin in self.outputs}
+
+
+def aligned_bytes(count: int) -> np.ndarray:
+    """Memory that starts a cache line."""
+    spare = np.empty(count + _LINE_BYTES, np.uint8)
+    return spare[-spare.ctypes.data % _LINE_BYTES :][:count]

@@ -1,0 +1,59 @@
+"""What a stage needs of those before it, for pipelines that a user has changed."""
+
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+
+from mlir import ir
+
+from linfuse._errors import PipelineError, SourceError
+from linfuse._ir import ops
+from linfuse.passes._pipeline import Pipeline
+
+# On a module that is known to hold no tensor, which spares looking.
+_BUFFERIZED = "linfuse.bufferized"
+
+
+def note_buffers(module: ir.Module) -> None:
+    module.operation.attributes[_BUFFERIZED] = ir.UnitAttr.get()
+
+
+def require_buffers(module: ir.Module) -> None:
+    if _BUFFERIZED in module.operation.attributes:
+        return
+    for op in ops.nested(module.operation):
+        types = [value.type for value in (*op.operands, *op.results)]
+        if op.name == "func.func":
+            types = op.attributes["function_type"].value.inputs
+        if any(isinstance(of, ir.RankedTensorType | ir.UnrankedTensorType) for of in types):
+            raise PipelineError(
+                f"{ops.place_of(op.location)}: {op.name} is still on tensors; the pipeline needs "
+                "the stage 'bufferize' before 'outline', 'generate_leaves' and 'lower'"
+            )
+
+
+@contextmanager
+def blaming(pipeline: Pipeline | None) -> Iterator[None]:
+    """Without `prepare`, later stages meet ops that they do not know, and fail in many ways."""
+    try:
+        yield
+    except (PipelineError, SourceError) as error:
+        if pipeline is None or len(cut(pipeline, ["prepare"])[1]):
+            raise
+        raise PipelineError(
+            f"{error}\nThe pipeline has no stage 'prepare', which brings ops into the forms that "
+            "the other stages take"
+        ) from error
+
+
+def cut(pipeline: Pipeline, stages: Container[str]) -> tuple[Pipeline, Pipeline]:
+    """What comes before the first stage or step in `stages`, at any depth, and the rest."""
+    steps = list(pipeline)
+    for number, (name, step) in enumerate(zip(pipeline.names, steps, strict=True)):
+        is_ours = str(getattr(step, "__module__", "")).startswith("linfuse.")
+        if is_ours and name in stages:  # A user's function may well be called `lower`.
+            return Pipeline(steps[:number]), Pipeline(steps[number:])
+        if isinstance(step, Pipeline):
+            before, rest = cut(step, stages)
+            if len(rest):
+                return Pipeline([*steps[:number], *before]), Pipeline([*rest, *steps[number + 1 :]])
+    return pipeline, Pipeline()
