@@ -10,10 +10,12 @@ from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import marks, ops
 from linfuse._ir.slots import slot_of
 from linfuse._runtime.signature import Signature, Slot
+from linfuse._stages.prepare.unreachable import drop_unreachable_blocks
 from linfuse.passes._pipeline import Pipeline, Step
 
 # Calls stay calls if inlining them all would give more ops than this.
 _MOST_INLINED_OPS = 200_000
+_BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "ub.unreachable", "llvm.unreachable")
 
 
 def select_entry(module: ir.Module, name: str | None) -> Signature:
@@ -32,8 +34,8 @@ def select_entry(module: ir.Module, name: str | None) -> Signature:
         module.operation.attributes[marks.ENTRY] = entry.attributes["sym_name"]
 
         steps: list[Step] = [passes.symbol_dce()]
-        if any(len(function.regions[0].blocks) > 1 for function in functions.values()):
-            steps += [_drop_unreachable_blocks, passes.lift_cf_to_scf()]
+        if ops.find(module.operation, _BRANCHES):
+            steps += [drop_unreachable_blocks, passes.lift_cf_to_scf()]
         has_calls = len(functions) > 1 or entry != callee
         if has_calls and _inlined_size(functions, name) <= _MOST_INLINED_OPS:
             steps += [passes.Pass("inline", {"default-pipeline": ""}), passes.symbol_dce()]
@@ -61,21 +63,6 @@ def _choose(functions: dict[str, ir.Operation], name: str | None) -> str:
 
 def _exits(function: ir.Operation) -> list[ir.Operation]:
     return [ops.terminator_of(block).operation for block in function.regions[0].blocks]
-
-
-def _drop_unreachable_blocks(module: ir.Module) -> None:
-    """They are valid, but `lift-cf-to-scf` refuses them."""
-    regions = (region for op in ops.nested(module.operation) for region in op.regions)
-    discarded = ir.Operation.create("scf.execute_region", regions=1, ip=False)
-    for region in [region for region in regions if len(region.blocks) > 1]:
-        reached, pending = set(), [region.blocks[0]]
-        while pending:
-            if (block := pending.pop()) not in reached:
-                reached.add(block)
-                pending += block.successors
-        for block in [block for block in region.blocks if block not in reached]:
-            block.append_to(discarded.regions[0])
-    discarded.erase()
 
 
 def _calls(root: ir.Operation) -> list[ir.Operation]:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from mlir import ir
 
 from linfuse import passes
-from linfuse._stages.prepare import workarounds
-from linfuse._stages.prepare.slices import fold_constant_ranges
+from linfuse._ir import ops
+from linfuse._stages.prepare import slices, workarounds
+from linfuse._stages.prepare.unreachable import drop_after_failure
 from linfuse.passes._pipeline import Pipeline, Step
 
 
@@ -21,7 +22,7 @@ class Fault(NamedTuple):
     number: int  # In llvm/llvm-project.
     effect: str
     names: tuple[str, ...]
-    rewrite: Callable[[ir.Operation], None] | None = None
+    rewrite: Callable[[ir.Operation], object] | None = None
 
 
 FAULTS = (
@@ -33,9 +34,17 @@ FAULTS = (
     Fault(173271, "the outputs of a forall swap", ("FoldTensorCastOfOutputIntoForallOp",)),
     Fault(222143, "so do those of one iteration", ("ForallOpSingleOrZeroIterationDimsFolder",)),
     Fault(219456, "a value that a while forwards twice is lost", ("WhileMoveIfDown",)),
-    # `fold_constant_ranges` does the work of these two.
+    # `slices.settle` does the work of these two.
     Fault(178118, "a slice drops the wrong unit dimension", ("SliceReturnTypeCanonicalizer",)),
     Fault(217361, "so does an insertion", ("InsertSliceOpConstantArgumentFolder",)),
+    Fault(184334, "and so does a view with dynamic strides", slices.SLICES, slices.settle),
+    Fault(179985, "a long loop over i8 never runs", ("scf.for",), workarounds.widen_counter),
+    Fault(111589, "a switch sees 32 bits", ("scf.index_switch",), workarounds.number_cases),
+    Fault(216042, "x - y < 0 becomes x < y", ("index.cmp",), workarounds.compare_in_arith),
+    Fault(
+        212072, "x ^ x aborts on a dynamic shape", ("arith.xori",), workarounds.generalize_dynamic
+    ),
+    Fault(178428, "and so does x == x", ("arith.cmpi",), workarounds.generalize_dynamic),
     Fault(
         181613,
         "composition makes a mod of i + ((i floordiv s) * s - 1)",
@@ -136,8 +145,21 @@ def avoid_folders(found: Iterable[ir.Operation]) -> None:
 def simplify(module: ir.Module) -> None:
     canonicalize = Pipeline([passes.canonicalize(enable_patterns=PATTERNS)])
     canonicalize.run(module, verify=False)
-    while fold_constant_ranges(module):
+    while _settle(module):
         canonicalize.run(module, verify=False)
+
+
+def _settle(module: ir.Module) -> bool:
+    """Deal with the constants that canonicalization has found. Return whether to run it again."""
+    has_changed = False
+    # Last first, so that nothing is visited once it is erased.
+    for op in reversed(ops.find(module.operation, {*slices.SLICES, "cf.assert"})):
+        if op.name != "cf.assert":
+            with ir.InsertionPoint(op), op.location:
+                has_changed |= slices.settle(op)
+        elif ops.integer(op.operands[0]) == 0:
+            drop_after_failure(op)
+    return has_changed
 
 
 def clean_up() -> list[Step]:

@@ -2,28 +2,18 @@
 
 from mlir import ir
 
-from linfuse._codegen import memory
-from linfuse._codegen.builder import Builder
 from linfuse._errors import SourceError
 from linfuse._ir import emit, marks, ops
-from linfuse._stages.lower import abi
+from linfuse._stages.lower import abi, narrow, views
 from linfuse._target.target import Target
 
 
-def booleans_as_bytes(module: ir.Module) -> None:
-    """Load and store each `i1` as a byte, as NumPy holds it. MLIR's own lowering aborts."""
-    for op in ops.find(module.operation, ("memref.load", "memref.store")):
-        *stored, buffer = list(op.operands)[: 1 + (op.name == "memref.store")]
-        if buffer.type.element_type != emit.integer_type(1):
-            continue
+def legalize(module: ir.Module) -> None:
+    """Rewrite the ops that the passes after this would get wrong, or abort on."""
+    rules = narrow.RULES | views.RULES
+    for op in ops.find(module.operation, rules):
         with ir.InsertionPoint(op), op.location:
-            b = Builder()
-            at, _ = memory.describe(b, buffer)
-            for dim, index in enumerate(list(op.operands)[len(stored) + 1 :]):
-                at = at.along(b, dim, b.from_index_type(index))
-            if stored:
-                memory.store_scalar(b, stored[0], at)
-            ops.replace(op, *([] if stored else [memory.load_scalar(b, at)]))
+            rules[op.name](op)
 
 
 def guard_recursion(module: ir.Module) -> None:

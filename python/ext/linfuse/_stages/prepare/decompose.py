@@ -6,21 +6,23 @@ from collections.abc import Callable
 from mlir import ir
 from mlir.dialects import arith, tensor
 
-from linfuse import match, rewrite
 from linfuse._errors import SourceError
 from linfuse._ir import emit, ops
 from linfuse._ir.emit import Values
+from linfuse._stages.prepare import scalars, vectors
 
 # A smaller splat may be an operand that has to stay a literal, such as a shape.
 _LEAST_FILLED_SPLAT = 65
 
 
 def decompose(module: ir.Module) -> None:
-    def apply(found: match.Match, _: rewrite.Rewriter) -> list[ir.Value] | None:
-        result = _RULES[found.op.name](found.op)
-        return None if result is None else [cast(result, old.type) for old in found.op.results]
-
-    rewrite.sweep(module, [rewrite.Rule(match.op_named(*_RULES), apply)])
+    for op in ops.find(module.operation, _RULES):
+        with ir.InsertionPoint(op), op.location:
+            new = _RULES[op.name](op)
+            if isinstance(new, ir.Value):
+                new = [cast(new, old.type) for old in op.results]
+        if new is not None:
+            ops.replace(op, *new)
 
 
 def cast(value: ir.Value, to: ir.Type) -> ir.Value:
@@ -195,24 +197,16 @@ def _bitcast(op: ir.Operation) -> ir.Value:
     source, to = op.operands[0], op.result.type.element_type
     blank, loops = emit.blank(source, emit.sizes_of(source), to), range(source.type.rank)
     parallel = [False] * len(loops)
-    return emit.generic(
-        [(source, loops)], (blank, loops), parallel, lambda x, _: arith.bitcast(to, x)
-    )
+    bits = emit.integer_type(to.width)
 
+    def convert(value: ir.Value, _: ir.Value) -> ir.Value:
+        for of in (bits, to):  # `arith` knows no integer with a sign.
+            has_sign = any(str(each).startswith(("ui", "si")) for each in (value.type, of))
+            name = "builtin.unrealized_conversion_cast" if has_sign else "arith.bitcast"
+            value = emit.op(name, of, value)
+        return value
 
-def _clamp(op: ir.Operation) -> ir.Value:
-    value, least, most = op.operands
-    return arith.maximumf(arith.minimumf(value, most), least)
-
-
-def _is_normal(op: ir.Operation) -> ir.Value:
-    """The exponent is neither all zeros nor all ones."""
-    value = op.operands[0]
-    integers = emit.with_element(value.type, emit.integer_type(emit.element_type(value.type).width))
-    ones = arith.bitcast(integers, emit.constant(value.type, math.inf))
-    exponent = arith.andi(arith.bitcast(integers, value), ones)
-    ends = emit.constant(integers, 0), ones
-    return arith.andi(*(arith.cmpi(arith.CmpIPredicate.ne, exponent, end) for end in ends))
+    return emit.generic([(source, loops)], (blank, loops), parallel, convert)
 
 
 def _winograd(op: ir.Operation) -> None:
@@ -242,14 +236,14 @@ def _splat_constant(op: ir.Operation) -> ir.Value | None:
     return emit.fill(_empty_like(op.result, []), scalar)
 
 
-_RULES: dict[str, Callable[[ir.Operation], ir.Value | None]] = {
+_RULES: dict[str, Callable[[ir.Operation], ir.Value | list[ir.Value] | None]] = {
+    **scalars.RULES,
+    **vectors.RULES,
     "arith.constant": _splat_constant,
     "linalg.pack": _pack,
     "linalg.softmax": _softmax,
     "linalg.unpack": _unpack,
     **{f"linalg.winograd_{part}_transform": _winograd for part in ("filter", "input", "output")},
-    "math.clampf": _clamp,
-    "math.isnormal": _is_normal,
     "tensor.bitcast": _bitcast,
     "tensor.concat": _concat,
     "tensor.gather": _gather,

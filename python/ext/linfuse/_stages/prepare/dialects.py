@@ -21,10 +21,12 @@ ADVICE = {
 
 
 def drop_schedules(module: ir.Module) -> None:
-    """A Transform schedule stays in the file after it has been applied, but is no part of it."""
+    """A Transform schedule stays in the file after it has been applied, but is no part of it.
+
+    Nor is any nested module, since no call can reach into one.
+    """
     for op in list(module.body.operations):
-        holds_schedules = "transform.with_named_sequence" in op.attributes
-        if op.operation.name.startswith("transform.") or holds_schedules:
+        if op.operation.name.startswith(("transform.", "builtin.module")):
             op.erase()
 
 
@@ -33,3 +35,12 @@ def refuse_foreign_ops(found: Iterable[ir.Operation]) -> None:
         if (dialect := op.name.partition(".")[0]) not in DIALECTS:
             advice = ADVICE.get(dialect, "lower it to Linalg first")
             raise SourceError(f"{ops.place_of(op.location)}: cannot run {op.name}; {advice}")
+        if dialect == "vector" and (op.name == "vector.vscale" or _is_scalable(op)):
+            raise SourceError(
+                f"{ops.place_of(op.location)}: cannot run {op.name} on scalable vectors; "
+                "give them fixed sizes"
+            )
+
+
+def _is_scalable(op: ir.Operation) -> bool:
+    return any(getattr(value.type, "scalable", False) for value in (*op.operands, *op.results))

@@ -10,6 +10,7 @@ from linfuse._ir import marks, ops
 from linfuse._stages import upstream
 from linfuse._stages.prepare.decompose import decompose
 from linfuse._stages.prepare.dialects import drop_schedules, refuse_foreign_ops
+from linfuse._stages.prepare.literals import convert_literals
 from linfuse.passes._pipeline import Pipeline, Step
 
 # Lowering these would hide the sizes of tiles.
@@ -17,7 +18,15 @@ _KEPT_AFFINE_OPS = {"affine.apply", "affine.min", "affine.max"}
 
 
 def to_generics() -> list[Step]:
-    return [drop_schedules, generalize, passes.expand_realloc()]
+    return [drop_schedules, name_entry, generalize, passes.expand_realloc()]
+
+
+def name_entry(module: ir.Module) -> None:
+    """For a module that has not come through `compile`."""
+    if marks.ENTRY not in module.operation.attributes and "main" in ir.SymbolTable(
+        module.operation
+    ):
+        module.operation.attributes[marks.ENTRY] = ir.StringAttr.get("main")
 
 
 def generalize(module: ir.Module) -> None:
@@ -31,6 +40,7 @@ def generalize(module: ir.Module) -> None:
     if any(name.startswith("complex.") for name in names):
         lowerings.append(passes.convert_complex_to_standard())
     with _carrying_attributes(module, found):
+        convert_literals(found)
         upstream.avoid_folders(found)
         Pipeline([*lowerings, passes.convert_elementwise_to_linalg()]).run(module, verify=False)
         decompose(module)

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import TypeAlias
 
 from mlir import ir
-from mlir.dialects import arith
+from mlir.dialects import arith, vector
 
 from linfuse._ir import emit, ops
 from linfuse._ir.generic import Generic
@@ -32,6 +32,14 @@ _ARRAY_OPERAND = {
     "vector.transfer_read": 0,
     "vector.transfer_write": 1,
 }
+_HOISTED = {
+    *("affine.apply", "affine.max", "affine.min", "tensor.dim", "tensor.empty"),
+    *(
+        f"arith.{name}"
+        for name in ("addi", "constant", "index_cast", "maxsi", "minsi", "muli", "subi")
+    ),
+}
+_MASKED = ("maskedload", "maskedstore", "expandload", "compressstore", "gather", "scatter")
 
 
 def insert_guards(module: ir.Module) -> None:
@@ -124,11 +132,76 @@ def _access(op: ir.Operation) -> None:
     _require_all(conditions, f"the index of {op.name} is out of range for {array.type}")
 
 
-def _slice(op: ir.Operation) -> None:
-    view = op.opview
-    whole = op.operands[int("insert" in op.name)]
-    if whole.type.has_static_shape and not (view.offsets or view.sizes or view.strides):
+def _masked_access(op: ir.Operation) -> None:
+    """Only the lanes that are on have to be in range."""
+    array, *indices = list(op.operands)[: 1 + op.operands[0].type.rank]
+    mask, sizes = op.opview.mask, emit.sizes_of(array)
+    lanes = emit.with_element(mask.type, emit.index_type())
+    if not indices or (mask.type.rank > 1 and op.name.startswith("vector.masked")):
         return
+    if op.name in ("vector.gather", "vector.scatter"):
+        steps = op.operands[len(indices) + 1]
+        steps = steps if steps.type == lanes else arith.index_cast(lanes, steps)
+        # These count elements from the start, and may run on into other rows.
+        start = emit.index(0)
+        for index, size in zip(indices, sizes, strict=True):
+            start = arith.addi(arith.muli(start, emit.index(size)), index)
+        indices, sizes = [start], [_count(sizes)]
+    else:
+        steps = vector.step(lanes)
+    if op.name in ("vector.expandload", "vector.compressstore"):
+        ones = arith.index_castui(lanes, mask)
+        count = vector.reduction(emit.index_type(), vector.CombiningKind.ADD, ones)
+        mask = vector.create_mask(mask.type, [count])
+    positions = [vector.broadcast(lanes, index) for index in indices]
+    positions[-1] = arith.addi(positions[-1], steps)
+    limits = (vector.broadcast(lanes, emit.index(size)) for size in sizes)
+    inside = [arith.cmpi(_Predicate.ult, *pair) for pair in zip(positions, limits, strict=True)]
+    is_safe = arith.select(mask, reduce(arith.andi, inside), emit.constant(mask.type, 1))
+    emit.check(_in_every_lane(is_safe), f"the index of {op.name} is out of range for {array.type}")
+
+
+def _slice(op: ir.Operation) -> None:
+    view, is_insertion = op.opview, "insert" in op.name
+    whole, ranges = op.operands[int(is_insertion)], [*view.offsets, *view.sizes, *view.strides]
+    if whole.type.has_static_shape and not ranges:
+        return
+    message = f"the slice of {op.name} does not fit {whole.type}"
+    place = ir.InsertionPoint.current
+    if is_insertion:  # Bufferization may let the part's producer write it in place.
+        place = _earliest_place(place.block, ranges + [whole] * (not whole.type.has_static_shape))
+    with place:
+        _require_all(_ranges_fit(view, whole), message)
+    if is_insertion:
+        part = op.operands[0]
+        dynamic = [emit.size(part, dim) for dim, size in enumerate(part.type.shape) if size < 0]
+        pairs = zip(dynamic, view.sizes, strict=True)
+        _require_all([arith.cmpi(_Predicate.eq, *pair) for pair in pairs], message)
+
+
+def _earliest_place(block: ir.Block, values: list[ir.Value]) -> ir.InsertionPoint:
+    """The first place in `block` that has `values`, once their arithmetic has moved up too."""
+    last = _hoist(block, values, set())
+    return ir.InsertionPoint.after(last) if last else ir.InsertionPoint.at_block_begin(block)
+
+
+def _hoist(block: ir.Block, values: emit.Values, done: set[ir.Value]) -> ir.Operation | None:
+    """Move what computes `values` up in `block`, and return the last op that gives one."""
+    last = None
+    for value in values:
+        if isinstance(value.owner, ir.Block) or (op := value.owner.operation).block != block:
+            continue
+        if op.name in _HOISTED and value not in done:
+            done.add(value)
+            if before := _hoist(block, list(op.operands), done):
+                op.move_after(before)
+            elif (first := block.operations[0].operation) != op:
+                op.move_before(first)
+        last = op if last is None or last.is_before_in_block(op) else last
+    return last
+
+
+def _ranges_fit(view: ir.OpView, whole: ir.Value) -> list[ir.Value]:
     offsets, sizes, strides = (
         [emit.index(n) for n in ops.mixed(static, iter(dynamic))]
         for static, dynamic in (
@@ -148,12 +221,7 @@ def _slice(op: ir.Operation) -> None:
             is_inside = arith.andi(*(arith.cmpi(_Predicate.ult, n, limit) for n in (offset, last)))
             is_inside = arith.andi(is_inside, arith.cmpi(_Predicate.sgt, size, emit.index(0)))
         conditions.append(arith.ori(is_inside, arith.cmpi(_Predicate.eq, size, emit.index(0))))
-    if "insert" in op.name:
-        part = op.operands[0]
-        dynamic = [dim for dim, size in enumerate(part.type.shape) if size < 0]
-        for dim, size in zip(dynamic, view.sizes, strict=False):
-            conditions.append(arith.cmpi(_Predicate.eq, emit.size(part, dim), size))
-    _require_all(conditions, f"the slice of {op.name} does not fit {whole.type}")
+    return conditions
 
 
 def _is_ranked(*values: ir.Value) -> bool:
@@ -218,10 +286,11 @@ def _sizes(op: ir.Operation) -> None:
 
 
 def _step(op: ir.Operation) -> None:
-    step = op.operands[2]
-    if (ops.integer(step) or 0) <= 0:
-        is_positive = arith.cmpi(_Predicate.sgt, step, emit.constant(step.type, 0))
-        emit.check(is_positive, "the step of scf.for is not positive")
+    steps = op.opview.dynamicStep if op.name == "scf.forall" else op.opview.step
+    for step in [steps] if isinstance(steps, ir.Value) else steps:
+        if (ops.integer(step) or 0) <= 0:
+            is_positive = arith.cmpi(_Predicate.sgt, step, emit.constant(step.type, 0))
+            emit.check(is_positive, f"the step of {op.name} is not positive")
 
 
 def _dim(op: ir.Operation) -> None:
@@ -241,6 +310,7 @@ _RULES: dict[str, Callable[[ir.Operation], None]] = {
     **dict.fromkeys(("tensor.cast", "memref.cast"), _cast),
     **dict.fromkeys(("tensor.dim", "memref.dim"), _dim),
     **dict.fromkeys(("tensor.empty", "tensor.pad", "memref.alloc", "memref.alloca"), _sizes),
+    **dict.fromkeys((f"vector.{name}" for name in _MASKED), _masked_access),
+    **dict.fromkeys(("scf.for", "scf.forall", "scf.parallel"), _step),
     "memref.copy": _copy,
-    "scf.for": _step,
 }

@@ -1,60 +1,124 @@
-"""Moves the constant offsets, sizes and strides of a tensor's slice into its attributes.
+"""Keeps each slice in a form that upstream reads rightly, whichever unit dimensions it drops.
 
     extract_slice %x[%c3] [%c4] [1] : tensor<?xf32>   =>   cast(extract_slice %x[3] [4] [1])
+    extract_slice [1, 4, 1] to tensor<1x4xf32>        =>   expand_shape(... to tensor<4xf32>)
 
-Upstream's patterns do the same, but choose anew which unit dimensions the slice drops.
+Upstream takes the first unit dimensions for the dropped ones, when it folds a tensor's constant
+operands, and wherever a buffer's strides do not tell them apart.
 """
 
+from math import prod
+
 from mlir import ir
-from mlir.dialects import tensor
+from mlir.dialects import memref, tensor
 
 from linfuse._ir import ops
+from linfuse._stages.lower.views import view_of
 from linfuse._stages.prepare.decompose import cast
 
-_SLICES = ("tensor.extract_slice", "tensor.insert_slice", "tensor.parallel_insert_slice")
+SLICES = (
+    *("tensor.extract_slice", "tensor.insert_slice", "tensor.parallel_insert_slice"),
+    "memref.subview",
+)
 _LISTS = ("offsets", "sizes", "strides")
 
 _Entry = int | ir.Value
 
 
-def fold_constant_ranges(module: ir.Module) -> bool:
-    """Return whether any slice has changed."""
-    return any([_fold(op) for op in ops.find(module.operation, _SLICES)])
+def settle(op: ir.Operation) -> bool:
+    """Return whether `op` has been replaced."""
+    return _settle_subview(op) if op.name == "memref.subview" else _settle_slice(op)
 
 
-def _fold(op: ir.Operation) -> bool:
+def _settle_slice(op: ir.Operation) -> bool:
     is_extract = op.name == "tensor.extract_slice"
     operands = list(op.operands)
     tensors, dynamic = operands[: 2 - is_extract], operands[2 - is_extract :]
-    known = [value if (number := ops.integer(value)) is None else number for value in dynamic]
-    if not any(isinstance(entry, int) for entry in known):
-        return False
-    rest = iter(known)
-    lists = [ops.mixed(op.attributes[f"static_{name}"], rest) for name in _LISTS]
-    if not all(map(_fits, tensors[-1].type.shape, *lists)):
-        return False  # It would not verify. If it is ever reached, its guard fails.
-
     part = op.result.type if is_extract else tensors[0].type
-    sizes = iter(new for old, new in zip(op.opview.static_sizes, lists[1], strict=True) if old < 0)
-    shape = ops.unmixed([size if size >= 0 else next(sizes) for size in part.shape])[1]
-    narrowed = ir.RankedTensorType.get(shape, part.element_type, part.encoding, op.location)
-    values, static = zip(*map(ops.unmixed, lists), strict=True)
-    if not is_extract:
-        is_parallel = op.name == "tensor.parallel_insert_slice"
-        with ir.InsertionPoint(op.parent if is_parallel else op), op.location:
-            tensors[0] = cast(tensors[0], narrowed)
-    with ir.InsertionPoint(op), op.location:
-        if is_extract:
-            sliced = tensor.extract_slice(narrowed, *tensors, *values, *static)
-            ops.replace(op, cast(sliced, part))
-        else:
-            ops.replace(op, *type(op.opview)(*tensors, *values, *static).results)
+    if not dynamic and part.rank == tensors[-1].type.rank:
+        return False
+    written = _ranges(op, dynamic)
+    ranges = _ranges(op, [v if (number := ops.integer(v)) is None else number for v in dynamic])
+    if not all(map(_fits, tensors[-1].type.shape, *ranges)):
+        ranges = written  # It would not verify. If it is ever reached, its guard fails.
+    sizes = (new for old, new in zip(written[1], ranges[1], strict=True) if type(old) is not int)
+    shape = [size if size >= 0 else next(sizes) for size in part.shape]
+    values, static = zip(*map(ops.unmixed, ranges), strict=True)
+    known = sliced = _with_shape(part, shape)
+    if _is_ambiguous(static[1], known.shape):
+        sliced = _with_shape(part, [size for size in shape if not _is_one(size)])
+    elif sum(map(len, values)) == len(dynamic):
+        return False
+
+    if is_extract:
+        result = tensor.extract_slice(sliced, *tensors, *values, *static)
+        if sliced != known:
+            result = tensor.expand_shape(known, result, _groups(shape), *ops.unmixed(shape))
+        ops.replace(op, cast(result, part))
+        return True
+    with ir.InsertionPoint(op if op.results else op.parent):
+        tensors[0] = cast(tensors[0], known)
+        if sliced != known:
+            tensors[0] = tensor.collapse_shape(sliced, tensors[0], _groups(shape))
+    ops.replace(op, *type(op.opview)(*tensors, *values, *static).results)
     return True
+
+
+def _settle_subview(op: ir.Operation) -> bool:
+    """Take the whole rank, and then drop dimensions by their strides."""
+    (source, *dynamic), of = op.operands, op.result.type
+    if not _is_ambiguous(sizes := list(op.attributes["static_sizes"]), of.shape):
+        return False
+    ranges = _ranges(op, dynamic)
+    values, static = zip(*map(ops.unmixed, ranges), strict=True)
+    strides = map(_product, zip(source.type.get_strides_and_offset()[0], static[2], strict=True))
+    layout = ir.StridedLayoutAttr.get(of.get_strides_and_offset()[1], list(strides))
+    whole = ir.MemRefType.get(sizes, of.element_type, layout, of.memory_space)
+    full = memref.ExtractStridedMetadataOp(memref.SubViewOp(whole, source, *values, *static))
+    dims = iter(range(whole.rank))
+    kept = [next(dim for dim in dims if sizes[dim] == size) for size in of.shape]
+    ops.replace(
+        op, view_of(full, of, [full.sizes[d] for d in kept], [full.strides[d] for d in kept])
+    )
+    return True
+
+
+def _product(factors: tuple[int, int]) -> int:
+    dynamic = ir.ShapedType.get_dynamic_size()
+    return dynamic if dynamic in factors else prod(factors)
+
+
+def _ranges(op: ir.Operation, dynamic: list[_Entry]) -> list[list[_Entry]]:
+    rest = iter(dynamic)
+    return [ops.mixed(op.attributes[f"static_{name}"], rest) for name in _LISTS]
+
+
+def _is_one(size: _Entry) -> bool:
+    return isinstance(size, int) and size == 1
+
+
+def _is_ambiguous(sizes: list[int], shape: list[int]) -> bool:
+    rest = list(sizes)
+    for _ in range(len(sizes) - len(shape)):
+        rest.remove(1)
+    return rest != shape
+
+
+def _with_shape(of: ir.Type, shape: list[_Entry]) -> ir.Type:
+    return ir.RankedTensorType.get(ops.unmixed(shape)[1], of.element_type, of.encoding)
+
+
+def _groups(shape: list[_Entry]) -> list[list[int]]:
+    """Each unit dimension joins the other one before it, or else the first."""
+    _, *starts = (dim for dim, size in enumerate(shape) if not _is_one(size))
+    return [list(range(*ends)) for ends in zip([0, *starts], [*starts, len(shape)], strict=True)]
 
 
 def _fits(limit: int, offset: _Entry, size: _Entry, stride: _Entry) -> bool:
     """Whether the verifier accepts this range of a dimension, which is dynamic if negative."""
     if any(isinstance(entry, int) and entry < 0 for entry in (offset, size)):
+        return False
+    if isinstance(stride, int) and stride <= 0:
         return False
     if limit < 0 or not isinstance(offset, int):
         return True

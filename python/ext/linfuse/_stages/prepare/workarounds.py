@@ -1,4 +1,4 @@
-"""Rewrites that take an op away from a wrong folder or pattern. `upstream.FAULTS` says which, and why."""
+"""Rewrites that keep an op from a wrong folder or pattern. `upstream.FAULTS` says why."""
 
 import re
 from functools import reduce
@@ -63,6 +63,54 @@ def _of_words(of: ir.Type) -> ir.Type:
     if isinstance(of, ir.RankedTensorType):
         return ir.RankedTensorType.get(of.shape, emit.integer_type(64), of.encoding)
     return emit.with_element(of, emit.integer_type(64))
+
+
+def widen_counter(op: ir.Operation) -> None:
+    """Count in 64 bits, where the distance between the bounds fits."""
+    counter, word = ops.body_of(op).arguments[0], emit.integer_type(64)
+    if _width(of := counter.type) >= 64:
+        return
+    extend = arith.extsi
+    if "unsignedCmp" in op.attributes:
+        extend = arith.extui
+        del op.attributes["unsignedCmp"]
+    for position in range(3):
+        op.operands[position] = extend(word, op.operands[position])
+    counter.set_type(word)
+    with ir.InsertionPoint.at_block_begin(ops.body_of(op)):
+        narrow = arith.trunci(of, counter)
+    counter.replace_all_uses_except(narrow, narrow.owner.operation)
+
+
+def number_cases(op: ir.Operation) -> None:
+    """Switch on the position of the case, which fits in 32 bits."""
+    cases = list(op.attributes["cases"])
+    chosen = emit.index(len(cases))
+    for position, case in enumerate(cases):
+        is_case = arith.cmpi(arith.CmpIPredicate.eq, op.operands[0], emit.index(case))
+        chosen = arith.select(is_case, emit.index(position), chosen)
+    op.operands[0] = chosen
+    op.attributes["cases"] = ir.DenseI64ArrayAttr.get(list(range(len(cases))))
+
+
+def compare_in_arith(op: ir.Operation) -> None:
+    predicate = str(op.attributes["pred"]).rstrip(">").split()[-1]
+    ops.replace(op, arith.cmpi(arith.CmpIPredicate[predicate], *op.operands))
+
+
+def generalize_dynamic(op: ir.Operation) -> None:
+    """A folder would answer with a constant, which has to have a static shape."""
+    of = op.result.type
+    if not isinstance(of, ir.RankedTensorType) or of.has_static_shape:
+        return
+    own, loops, like = {n: op.attributes[n] for n in op.attributes}, range(of.rank), op.operands[0]
+    result = emit.generic(
+        [(value, loops) for value in op.operands],
+        (emit.blank(like, emit.sizes_of(like), of.element_type), loops),
+        [False] * of.rank,
+        lambda a, b, _: emit.op(op.name, of.element_type, a, b, **own),
+    )
+    ops.replace(op, result)
 
 
 def drop_flags(op: ir.Operation) -> None:

@@ -1,0 +1,122 @@
+"""Widens the types that LLVM is not trusted with: bf16 in arithmetic, and odd integers in memory.
+
+Each rule changes an op in place: it converts the operands before it, and the results after it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from mlir import ir
+from mlir.dialects import arith
+
+from linfuse._ir import emit, ops
+
+_FLOAT_OPS = (
+    *(f"arith.{name}f" for name in ("add", "sub", "mul", "div", "rem", "cmp")),
+    *(f"arith.{end}{kind}f" for end in ("min", "max") for kind in ("imum", "num")),
+    *("arith.fptosi", "arith.fptoui", "arith.sitofp", "arith.uitofp", "llvm.intr.fmuladd"),
+    *(f"vector.{name}" for name in ("contract", "fma", "outerproduct", "reduction", "scan")),
+    *(f"math.{name}" for name in ("atan", "atan2", "cbrt", "fma", "powf", "rsqrt", "sqrt")),
+    *(f"math.{name}" for name in ("ceil", "floor", "round", "roundeven", "trunc")),
+    *(f"math.{name}" for name in ("erf", "erfc", "exp", "exp2", "log", "log2", "log10")),
+    *(f"math.{a}{name}{h}" for a in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")),
+)
+# The position of the buffer among the operands, and that of the elements, if it takes any.
+_ACCESSES: dict[str, tuple[int, int | None]] = {
+    **dict.fromkeys(("memref.load", "vector.load"), (0, None)),
+    **dict.fromkeys(("memref.store", "vector.store"), (1, 0)),
+    **dict.fromkeys(("vector.maskedload", "vector.expandload", "vector.gather"), (0, -1)),
+    **dict.fromkeys(("vector.maskedstore", "vector.compressstore", "vector.scatter"), (0, -1)),
+    "memref.generic_atomic_rmw": (0, None),
+}
+
+
+def _compute_in_f32(op: ir.Operation) -> None:
+    """Upstream's emulation lets neighbouring ops skip their rounding, and some processors' own
+    conversion to bf16 flushes subnormals."""
+    # `vector.mask` holds nothing but its op, and has the same results.
+    if not (_is_bf16(op.operands[0]) or _is_bf16(op.results[0])):
+        return
+    outer, single = op.parent if op.parent.name == "vector.mask" else op, ir.F32Type.get()
+    with ir.InsertionPoint(outer):
+        for position, value in enumerate(op.operands):
+            if _is_bf16(value):
+                op.operands[position] = arith.extf(emit.with_element(value.type, single), value)
+    for inner, result in zip(op.results, outer.results, strict=True):
+        if _is_bf16(result):
+            with ir.InsertionPoint.after(outer):
+                _retype(result, single, arith.truncf)
+            inner.set_type(result.type)
+
+
+def _is_bf16(value: ir.Value) -> bool:
+    return isinstance(emit.element_type(value.type), ir.BF16Type)
+
+
+def _access_whole_bytes(buffer_at: int, elements_at: int | None, op: ir.Operation) -> None:
+    """Move each integer with its padding, as a buffer holds it, and NumPy a bool.
+
+    A vector packs its lanes into bits, and the pinned wheels pack a buffer of `i4` and abort on
+    other widths below 8. Both buffer types lower to the same descriptor, so the cast goes away.
+    """
+    buffer = op.operands[buffer_at]
+    of, element = buffer.type, buffer.type.element_type
+    if not isinstance(element, ir.IntegerType) or (bits := _padded(element.width)) == element.width:
+        return
+    stored = emit.integer_type(bits)
+    wide = ir.MemRefType.get(of.shape, stored, of.layout, of.memory_space)
+    op.operands[buffer_at] = _reinterpret(wide, buffer)
+    if elements_at is not None:
+        op.operands[elements_at] = _extend(stored, op.operands[elements_at])
+    if op.regions:
+        update = ops.body_of(op)
+        with ir.InsertionPoint.at_block_begin(update):
+            _retype(update.arguments[0], stored, _truncate)
+        with ir.InsertionPoint(end := ops.terminator_of(update)):
+            end.operands[0] = _extend(stored, end.operands[0])
+    for result in op.results:
+        with ir.InsertionPoint.after(op):
+            _retype(result, stored, _truncate)
+
+
+def _padded(bits: int) -> int:
+    """LLVM aligns an integer to the next power of two, from 1 byte to 16."""
+    alignment = min(max(1 << (bits - 1).bit_length(), 8), 128)
+    return -(-bits // alignment) * alignment
+
+
+def _reinterpret(to: ir.Type, value: ir.Value) -> ir.Value:
+    return value if value.type == to else emit.op("builtin.unrealized_conversion_cast", to, value)
+
+
+def _signless(of: ir.Type) -> ir.Type:
+    return emit.with_element(of, emit.integer_type(emit.element_type(of).width))
+
+
+def _extend(stored: ir.Type, value: ir.Value) -> ir.Value:
+    to = emit.with_element(value.type, stored)
+    return arith.extui(to, _reinterpret(_signless(value.type), value))
+
+
+def _truncate(to: ir.Type, value: ir.Value) -> ir.Value:
+    if emit.element_type(to).width == 1:  # Any byte but 0 is true.
+        is_true = arith.cmpi(arith.CmpIPredicate.ne, value, emit.constant(value.type, 0))
+        return _reinterpret(to, is_true)
+    return _reinterpret(to, arith.trunci(_signless(to), value))
+
+
+def _retype(
+    value: ir.Value, element: ir.Type, convert: Callable[[ir.Type, ir.Value], ir.Value]
+) -> None:
+    """Give `value` another element type, and its users what `convert` makes of it."""
+    of, users = value.type, [(use.owner, use.operand_number) for use in value.uses]
+    value.set_type(emit.with_element(of, element))
+    converted = convert(of, value)
+    for user, position in users:
+        user.operands[position] = converted
+
+
+RULES: dict[str, Callable[[ir.Operation], None]] = {
+    **dict.fromkeys(_FLOAT_OPS, _compute_in_f32),
+    **{name: partial(_access_whole_bytes, *places) for name, places in _ACCESSES.items()},
+}

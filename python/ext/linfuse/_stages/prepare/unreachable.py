@@ -1,0 +1,43 @@
+"""Removes code that never runs, since later steps need not be able to handle it."""
+
+from mlir import ir
+
+from linfuse._ir import emit, ops
+
+
+def drop_unreachable_blocks(module: ir.Module) -> None:
+    """Leave only blocks that `lift-cf-to-scf` takes, and make a fault of an `unreachable`."""
+    found = ops.nested(module.operation)
+    regions = [region for op in found for region in op.regions if len(region.blocks) > 1]
+    for op in found:
+        if op.name in ("ub.unreachable", "llvm.unreachable") and op.parent.name == "func.func":
+            with ir.InsertionPoint(op), op.location:
+                emit.check(emit.constant(emit.integer_type(1), 0), f"reached {op.name}")
+                results = op.parent.attributes["function_type"].value.results
+                emit.effect("func.return", *(emit.op("ub.poison", of) for of in results))
+            op.erase()
+    discarded = ir.Operation.create("scf.execute_region", regions=1, ip=False)
+    for region in regions:
+        reached, pending = set(), [region.blocks[0]]
+        while pending:
+            if (block := pending.pop()) not in reached:
+                reached.add(block)
+                pending += block.successors
+        for block in [block for block in region.blocks if block not in reached]:
+            block.append_to(discarded.regions[0])
+    discarded.erase()
+
+
+def drop_after_failure(check: ir.Operation) -> None:
+    """Erase what follows an assertion that always fails.
+
+    Once sizes that disagree are static, the op that the assertion protects no longer verifies.
+    """
+    *body, end = (view.operation for view in check.block.operations)
+    if end.regions:  # The insertions of an `scf.forall`.
+        ops.erase(list(ops.body_of(end).operations))
+    for op in reversed(body[body.index(check) + 1 :]):
+        with ir.InsertionPoint(end), op.location:
+            for result in filter(ops.is_used, op.results):
+                result.replace_all_uses_with(emit.op("ub.poison", result.type))
+        op.erase()
