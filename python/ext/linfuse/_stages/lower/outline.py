@@ -12,13 +12,12 @@ from typing import TypeAlias
 from mlir import ir
 from mlir.dialects import func
 
+from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._stages.lower import abi, polls
 
 Index: TypeAlias = int | ir.Value
 
-# A tile that the program wrote itself, with no loop in it, takes about a nanosecond.
-_SCALAR_GRAIN = 4096
 _LOOPS = {"linalg.generic", "scf.for", "scf.forall", "scf.parallel", "scf.while", "affine.for"}
 # The order of these would show in the result.
 _ORDERED = {"memref.atomic_rmw", "memref.generic_atomic_rmw", "vector.print"}
@@ -146,7 +145,7 @@ def may_use_threads(kernel: ir.OpView) -> bool:
 def _grain_of(kernel: ir.OpView) -> int:
     if marks.GRAIN in kernel.attributes:
         return max(kernel.attributes[marks.GRAIN].value, 1)
-    return 1 if any(op.name in _LOOPS for op in ops.nested(kernel)[1:]) else _SCALAR_GRAIN
+    return 1 if any(op.name in _LOOPS for op in ops.nested(kernel)[1:]) else tuning.SCALAR_GRAIN
 
 
 def _bounds_of(kernel: ir.OpView) -> list[tuple[Index, Index, Index]]:

@@ -6,13 +6,12 @@ from math import prod
 from mlir import ir
 from mlir.dialects import arith, cf, llvm
 
+from linfuse import _tuning as tuning
 from linfuse._ir import emit, flow, marks, ops
 from linfuse._ir.types import element_bytes
 from linfuse._stages.lower import abi
 
-# A task keeps a temporary of up to this size on its stack, while the total stays modest for
-# any thread. The arena is only a few nanoseconds slower, which a larger tile does not notice.
-_STACK_TEMPORARY_BYTES = 4 << 10
+# A task keeps small temporaries on its stack, while their total stays modest for any thread.
 _STACK_TOTAL_BYTES = 32 << 10
 # Vector code may read, but not use, this much beyond a temporary. The arena allows for it too.
 _SPARE_BYTES = 64
@@ -110,7 +109,7 @@ def _place_on_stack(alloc: ir.OpView, stack_bytes: Counter[ir.Operation]) -> ir.
     """Stack memory for a small temporary of a task that does not outlive its block."""
     of = alloc.result.type
     size = _static_bytes(of) + _SPARE_BYTES
-    if not of.has_static_shape or size > _STACK_TEMPORARY_BYTES + _SPARE_BYTES:
+    if not of.has_static_shape or size > tuning.STACK_TEMPORARY_BYTES + _SPARE_BYTES:
         return None
     function = ops.enclosing_function(alloc)
     is_freed_here = any(
