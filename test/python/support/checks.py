@@ -2,9 +2,12 @@
 
 import gc
 import io
+import multiprocessing
 import re
 import resource
-from collections.abc import Iterator
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -85,6 +88,32 @@ def file(content: bytes) -> Path:
     path = Path("program.mlir").absolute()
     path.write_bytes(content)
     return path
+
+
+def library(code: str, name: str = "library.so") -> Path:
+    """A shared library of C code, in this test's own working directory."""
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", name]
+    subprocess.run(command, input=code, text=True, check=True)
+    return Path(name).absolute()
+
+
+def in_child(check: Callable[..., object], *arguments: Any) -> None:
+    """Run `check` in a fork of this process, where it may hang, or change what it likes."""
+    child = multiprocessing.get_context("fork").Process(target=check, args=arguments)
+    child.start()
+    child.join(60)
+    status = child.exitcode
+    child.kill()
+    assert status is not None, "the child hangs"
+    assert status == 0, f"the child ended with status {status}"
+
+
+def in_new_python(code: str, *arguments: str) -> str:
+    """What `code` prints. It has to exit cleanly, and print no error."""
+    command = [sys.executable, "-B", "-c", code, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
+    return done.stdout.strip()
 
 
 def resident() -> int:

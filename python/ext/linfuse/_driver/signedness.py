@@ -111,7 +111,7 @@ def _aliased(value: ir.Value) -> Iterator[ir.Value]:
 
 
 def _describe(op: ir.Operation) -> str:
-    if op.parent.name.startswith("linalg.") and not hasattr(op.parent.opview, "region"):
+    if op.parent.name.startswith("linalg.") and not ops.position_of(op.location):  # A named op's.
         op = op.parent
     position = ops.position_of(op.location)
     return f"{op.name} on line {position[1]}" if position else str(op.name)

@@ -21,15 +21,17 @@ from linfuse._stages.lower import abi
 # On a task that needs no poll: the most work that one call of it does.
 _WORK = "linfuse.work"
 
-_MOST_WORK = 1 << 26  # Between two polls: mostly 20 ms, and 0.5 s if each op misses the cache.
-_COSTLY_OPS = ("math.", "complex.", "arith.remf", "memref.alloc")
+_MOST_WORK = 1 << 26  # Between two polls: about 20 ms.
+_COSTLY_OPS = ("math.", "complex.", "arith.remf", "memref.alloc", "memref.load")
 _COSTLY_WORK = 32
+_GENERIC_SPEEDUP = 4  # Most run in vectors, and the others still take well under a second.
 # A loop with no more than this in each step, that moves through an array, is a microkernel's
 # innermost. A poll would slow it, and the size of memory bounds its time.
 _MOST_STEP_WORK = 1 << 10
 _SWEEP_WORK = _MOST_WORK // 8
 
 _LOOPS = ("scf.for", "scf.while", "scf.parallel", "scf.forall", "affine.for", "affine.parallel")
+_PLAIN_OPS = ("arith.", "math.", "vector.broadcast")  # The most common that have no regions.
 _CALLS = ("func.call", "func.call_indirect", "llvm.call")
 
 
@@ -39,17 +41,19 @@ def mark_if_short(task: ir.OpView, tiles: int) -> None:
     This looks at generics, whose sizes are evident. Those of the loops made from them are not.
     """
 
-    def work_of(op: ir.Operation) -> float:
-        if op.name in _CALLS or (op.name.startswith("linalg.") and _is_opaque(op)):
-            return inf
-        inner = sum(work_of(o.operation) for r in op.regions for b in r.blocks for o in b)
-        if op.name == "linalg.generic":
-            return _most_points(Generic(op)) * inner
-        if op.name == "scf.for" and _uncast(op.operands[1]) == ops.body_of(task).arguments[2]:
+    def work_of(op: ir.OpView) -> float:
+        name = op.operation.name
+        if name.startswith(_PLAIN_OPS) or not op.regions:
+            return inf if name in _CALLS else _own_work(op, name)
+        inner = sum(work_of(o) for region in op.regions for block in region for o in block)
+        if name == "linalg.generic":
+            return _most_points(Generic(op)) * inner / _GENERIC_SPEEDUP
+        if name == "scf.for" and _uncast(op.operands[1]) == ops.body_of(task).arguments[2]:
             return tiles * inner
-        return _most_trips(op) * inner if op.name in _LOOPS else _own_work(op) + inner
+        is_loop = name in _LOOPS or name.startswith("linalg.")
+        return _most_trips(op.operation) * inner if is_loop else inner
 
-    if (work := work_of(task.operation)) <= _MOST_WORK:
+    if (work := work_of(task)) <= _MOST_WORK:
         task.attributes[_WORK] = marks.encode(int(work))
 
 
@@ -70,16 +74,16 @@ class _Poller:
 
     def cover(self, op: ir.Operation) -> float:
         """Add polls inside `op`, and return the work that it may do without one."""
-        if op.name in _CALLS:
+        if (name := op.name) in _CALLS:
             return self._work_of_call(op)
-        if not op.regions:
-            return _own_work(op)
+        if name.startswith(_PLAIN_OPS) or not op.regions:
+            return _own_work(op, name)
         inner = sum(map(self._cover_region, op.regions))
-        if op.name not in _LOOPS:
+        if name not in _LOOPS:
             return inner
         if (total := _most_trips(op) * inner) <= _MOST_WORK:
             return total
-        if op.name == "scf.for" and inner <= _MOST_STEP_WORK and _is_sweep(op):
+        if name == "scf.for" and inner <= _MOST_STEP_WORK and _is_sweep(op):
             return _SWEEP_WORK
         with ir.InsertionPoint.at_block_begin(ops.body_of(op)), op.location:
             self._poll_if_due()
@@ -124,17 +128,13 @@ class _Poller:
             emit.effect("scf.yield")
 
 
-def _is_opaque(op: ir.Operation) -> bool:
-    return op.name not in ("linalg.generic", "linalg.index", "linalg.yield")
-
-
-def _own_work(op: ir.Operation) -> float:
-    if op.name == "memref.copy":
+def _own_work(op: ops.Op, name: str) -> float:
+    if name == "memref.copy":
         source = op.operands[0]
         is_ranked = isinstance(source.type, ir.MemRefType)
         sizes = [_most_size(source, n) for n in range(source.type.rank)] if is_ranked else [inf]
         return min(_MOST_WORK, prod(sizes))
-    return _COSTLY_WORK if op.name.startswith(_COSTLY_OPS) else 1
+    return _COSTLY_WORK if name.startswith(_COSTLY_OPS) else 1
 
 
 def _most_points(generic: Generic) -> float:
