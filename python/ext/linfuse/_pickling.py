@@ -10,6 +10,8 @@ A pickle is `restore(format, state)`, and the state is a dict:
 | threads   | 1     | A count, or None.                                                            |
 | libraries | 1     | A list of absolute paths, as str.                                            |
 | constants | 2     | A NumPy array for each bound argument, by its number. A scalar has rank 0.   |
+| example   | 2     | None, or for each argument a shape, an int or None.                          |
+| donate    | 2     | The number of a result for each donated argument, by its number.             |
 | target    | 2     | LLVM's name of a CPU, or None.                                               |
 | pipeline  | 2     | None, or a list of steps: textual pipelines, and functions that have no text.|
 """
@@ -63,6 +65,8 @@ def _reduce(executable: Executable) -> tuple[Any, ...]:
         "threads": options.threads,
         "libraries": list(map(str, options.libraries)),
         "constants": dict(options.constants),
+        "example": options.example,
+        "donate": dict(options.donate),
         "target": options.target.cpu if isinstance(options.target, Target) else options.target,
         "pipeline": None if options.pipeline is None else list(_portable(options.pipeline)),
     }
@@ -100,6 +104,7 @@ def restore(version: int, state: dict[str, Any]) -> Executable:
     target = _target_here(options)
     key = (
         *(content.digest, options.entry, options.threads, options.target, options.pipeline, target),
+        *(options.example, *options.donate.items()),
         *map(_version_of, options.libraries),
         *((n, array.shape, _digest_of(array)) for n, array in options.constants.items()),
     )

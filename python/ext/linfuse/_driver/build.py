@@ -3,14 +3,16 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from mlir import ir
 
 from linfuse._driver.options import Options
+from linfuse._driver.specialization import Specialization
 from linfuse._errors import PipelineError
+from linfuse._ir import marks
 from linfuse._runtime.constants import Bound, Initializer
 from linfuse._runtime.image import MAIN, Image, Program
 from linfuse._runtime.signature import Signature
@@ -51,13 +53,13 @@ class Unit:
 
     @classmethod
     def of(
-        cls, module: ir.Module, signature: Signature, bound: Mapping[int, Bound], target: Target
+        cls, module: ir.Module, signature: Signature, special: Specialization, target: Target
     ) -> "Unit":
         target.attach(module)
         with module.context, ir.Location.unknown():
-            resources = bind_arguments(module, bound) if bound else {}
-        free = tuple(slot for n, slot in enumerate(signature.parameters) if n not in bound)
-        return cls(module, replace(signature, parameters=free, bound=tuple(bound)), resources)
+            special.mark(marks.entry_function(module))
+            resources = bind_arguments(module, special.bound) if special.bound else {}
+        return cls(module, special.applied_to(signature), resources)
 
     def link(self, libraries: Sequence[Path]) -> Code:
         """Generate machine code, once a pipeline has lowered the module."""

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +13,9 @@ from linfuse._driver.entry import select_entry
 from linfuse._driver.options import Libraries, Options
 from linfuse._driver.recipe import Recipe
 from linfuse._driver.source import Content, Source, parse
+from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._runtime import cache as disk
-from linfuse._runtime.constants import Bound, bound_values
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.float_mode import default_float_mode
 from linfuse._runtime.image import Image
@@ -30,6 +30,8 @@ def compile(
     threads: int | None = None,
     *,
     constants: Mapping[int, Any] | None = None,
+    example: Sequence[Any] | None = None,
+    donate: Mapping[int, int] | None = None,
     target: str | None = None,
     pipeline: Pipeline | None = None,
     libraries: Libraries = (),
@@ -45,6 +47,10 @@ def compile(
         threads: The most threads that a call uses. By default, one for each usable core.
         constants: Values for arguments, by their numbers from 0. The executable takes the other
             arguments. Later changes to these arrays do not reach it.
+        example: Typical arguments, to tune for: an array, a shape, a number or None for each
+            argument of the source. The executable still serves every size.
+        donate: For an argument, the result that is written into its memory, both by their numbers
+            in the source. A call returns that same array.
         target: LLVM's name of the CPU to compile for, such as "x86-64-v3". By default, the host.
         pipeline: What to run in place of `default_pipeline()`. Its result is never cached.
         libraries: Shared libraries that define the program's external functions.
@@ -57,7 +63,9 @@ def compile(
         PipelineError: A step of the pipeline failed.
         ExecutionError: The program's work on its constants faulted.
     """
-    options = Options.checked(entry, threads, constants, target, pipeline, libraries)
+    options = Options.checked(
+        entry, threads, constants, example, donate, target, pipeline, libraries
+    )
     if not isinstance(dump_dir, str | os.PathLike | None):
         raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")
     machine = options.runnable_machine()
@@ -73,10 +81,10 @@ def compile_for(
 ) -> Executable:
     with naming(content.path), default_float_mode():
         is_cached = cache and options.pipeline is None and dump_dir is None and disk.is_enabled()
-        code, bound = _code_of(content, options, target, is_cached, dump_dir)
-        program, copies = code.initialize(bound, target.threads)
+        code, special = _code_of(content, options, target, is_cached, dump_dir)
+        program, copies = code.initialize(special.bound, target.threads)
         del code  # And with it the literals that only the initializer reads.
-        recipe = Recipe(content, options, bound, copies)
+        recipe = Recipe(content, options, special, copies)
     return Executable(program, target.threads, content.path, recipe.ingredients)
 
 
@@ -86,29 +94,29 @@ def _code_of(
     target: Target,
     is_cached: bool,
     dump_dir: str | os.PathLike[str] | None,
-) -> tuple[Code, dict[int, Bound]]:
+) -> tuple[Code, Specialization]:
     @functools.cache
     def read() -> tuple[ir.Module, Signature]:
         module = parse(content, scripted=options.pipeline is not None)
         return module, select_entry(module, options.entry)
 
     if not is_cached:
-        bound = bound_values(read()[1], options.constants)
-        return build(Unit.of(*read(), bound, target), options, dump_dir), bound
+        special = Specialization.of(read()[1], options)
+        return build(Unit.of(*read(), special, target), options, dump_dir), special
 
-    bound = {}
-    if options.constants:  # Their part of the key depends on their types, so those are kept too.
+    special = Specialization({}, {}, {})
+    if options.specializes:  # The key then depends on the signature, which has an entry of its own.
         key = disk.key_of(content.digest, options.entry)
         if (signature := disk.load(key)) is None:
             disk.store(key, signature := read()[1])
-        bound = bound_values(signature, options.constants)
-    key = disk.key_of(content.digest, options.entry, target, {n: b.key for n, b in bound.items()})
+        special = Specialization.of(signature, options)
+    key = disk.key_of(content.digest, options.entry, target, special.key)
     if stored := disk.load(key):
         signature, object_code, imports, initializer = stored
         image = Image.of_object(object_code, imports, options.libraries)
-        return Code(signature, image, initializer), bound
-    code = build(Unit.of(*read(), bound, target), options)
+        return Code(signature, image, initializer), special
+    code = build(Unit.of(*read(), special, target), options)
     with suppress(OSError, RuntimeError):
         image = code.image
         disk.store(key, (code.signature, image.object_code(), image.imports, code.initializer))
-    return code, bound
+    return code, special

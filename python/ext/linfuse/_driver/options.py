@@ -1,7 +1,7 @@
 """The options that decide an executable, as one value for `compile`, `explain` and pickles."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
@@ -23,6 +23,8 @@ class Options:
     entry: str | None
     threads: int | None
     constants: Mapping[int, Any]
+    example: tuple[Any, ...] | None
+    donate: Mapping[int, int]
     target: str | Target | None
     pipeline: Pipeline | None
     libraries: tuple[Path, ...]
@@ -33,6 +35,8 @@ class Options:
         entry: str | None = None,
         threads: int | None = None,
         constants: Mapping[int, Any] | None = None,
+        example: Sequence[Any] | None = None,
+        donate: Mapping[int, int] | None = None,
         target: str | Target | None = None,
         pipeline: Pipeline | None = None,
         libraries: Libraries = (),
@@ -40,7 +44,7 @@ class Options:
         """Refuse what is wrong with any program."""
         if not isinstance(entry, str | None):
             raise ArgumentError(f"entry has to be the name of a function, not {entry!r}")
-        if threads is not None and not (_is_int(threads) and 1 <= threads <= _native.MAX_THREADS):
+        if threads is not None and not (is_int(threads) and 1 <= threads <= _native.MAX_THREADS):
             raise ArgumentError(
                 f"threads has to be None or from 1 to {_native.MAX_THREADS}, not {threads!r}"
             )
@@ -48,8 +52,27 @@ class Options:
             raise ArgumentError(f"target has to be a CPU's name, as 'x86-64-v3' is, not {target!r}")
         if not isinstance(pipeline, Pipeline | None):
             raise ArgumentError(f"pipeline has to be a linfuse.Pipeline, not {pipeline!r}")
-        threads = threads and int(threads)
-        return cls(entry, threads, _by_number(constants), target, pipeline, _paths(libraries))
+        if not isinstance(example, list | tuple | None):
+            raise ArgumentError(
+                "example has to be a list with an entry for each argument, "
+                f"not a {type(example).__name__}"
+            )
+        constants = _by_number("constants", constants, "{1: weights}")
+        return cls(
+            entry,
+            threads and int(threads),
+            constants,
+            None if example is None else tuple(example),
+            _donations(donate, constants),
+            target,
+            pipeline,
+            _paths(libraries),
+        )
+
+    @property
+    def specializes(self) -> bool:
+        """Whether any option is about the arguments, and so means nothing without their types."""
+        return bool(self.constants or self.donate) or self.example is not None
 
     def machine(self) -> Target:
         """What to compile for, with the host's choices filled in."""
@@ -64,24 +87,38 @@ class Options:
         return machine
 
 
-def _is_int(value: object) -> bool:
+def is_int(value: object) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _by_number(constants: Mapping[int, Any] | None) -> dict[int, Any]:
-    if constants is None:
+def _by_number(option: str, given: Mapping[int, Any] | None, sample: str) -> dict[int, Any]:
+    if given is None:
         return {}
-    if not isinstance(constants, Mapping):
+    if not isinstance(given, Mapping):
         raise ArgumentError(
-            "constants has to map the numbers of arguments to values, as in {1: weights}, "
-            f"and is a {type(constants).__name__}"
+            f"{option} has to be a dict by the numbers of arguments, as in {sample}, "
+            f"not a {type(given).__name__}"
         )
-    for key in constants:
-        if not _is_int(key) or key < 0:
+    for key in given:
+        if not is_int(key) or key < 0:
             raise ArgumentError(
-                f"a key of constants is the number of an argument, counted from 0, not {key!r}"
+                f"a key of {option} is the number of an argument, counted from 0, not {key!r}"
             )
-    return {int(key): constants[key] for key in sorted(constants)}
+    return {int(key): given[key] for key in sorted(given)}
+
+
+def _donations(donate: Mapping[int, int] | None, bound: Container[int]) -> dict[int, int]:
+    donors: dict[int, int] = {}
+    for number, result in _by_number("donate", donate, "{argument: result}").items():
+        if not is_int(result) or result < 0:
+            raise ArgumentError(
+                f"a value of donate is the number of a result, counted from 0, not {result!r}"
+            )
+        if number in bound:
+            raise ArgumentError(f"cannot donate argument {number}, which is bound as a constant")
+        if (first := donors.setdefault(int(result), number)) != number:
+            raise ArgumentError(f"cannot donate arguments {first} and {number} to one result")
+    return {number: result for result, number in donors.items()}
 
 
 def _paths(libraries: Libraries) -> tuple[Path, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from linfuse._driver.options import Options
 from linfuse._driver.source import Content
+from linfuse._driver.specialization import Specialization
 from linfuse._errors import SourceError
 from linfuse._runtime.constants import Bound
 
@@ -23,14 +24,16 @@ class Recipe:
         self,
         content: Content,
         options: Options,
-        bound: Mapping[int, Bound],
+        special: Specialization,
         copies: Mapping[int, np.ndarray],
     ) -> None:
         """`copies` are those of the bound arrays that the executable holds anyway."""
-        constants = {**copies, **_set_aside({n: b for n, b in bound.items() if n not in copies})}
+        others = {n: value for n, value in special.bound.items() if n not in copies}
+        constants = dict(sorted({**copies, **_set_aside(others)}.items()))
         for array in constants.values():
             array.flags.writeable = False  # A pickle may hand out the memory itself.
-        self._options = replace(options, constants=dict(sorted(constants.items())))
+        example = options.example and tuple(map(special.hints.get, range(len(options.example))))
+        self._options = replace(options, constants=constants, example=example)
         self._source: bytes | Path = content.data
         self._digest = None
         if content.path and content.path.is_file() and len(content.data) > _MOST_HELD_BYTES:

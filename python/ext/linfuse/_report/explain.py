@@ -12,16 +12,17 @@ from linfuse._driver.build import Unit
 from linfuse._driver.entry import select_entry
 from linfuse._driver.options import Libraries, Options
 from linfuse._driver.source import Content, Source, parse
+from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._report import origins, page, text
 from linfuse._report.kernels import Survey
 from linfuse._report.profile import Stopwatch, measure_limits
 from linfuse._report.reasons import find_unfused
 from linfuse._report.records import Facts, Kernel, Unfused, Unvectorized
-from linfuse._runtime.constants import bound_values
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.float_mode import default_float_mode
 from linfuse._runtime.samples import sample_arguments
+from linfuse._runtime.signature import Signature
 from linfuse._stages import decisions
 from linfuse._stages.needs import blaming, cut, require_buffers
 from linfuse._stages.pipeline import default_pipeline
@@ -71,6 +72,8 @@ def explain(
     threads: int | None = None,
     *,
     constants: Mapping[int, Any] | None = None,
+    example: Sequence[Any] | None = None,
+    donate: Mapping[int, int] | None = None,
     target: str | None = None,
     pipeline: Pipeline | None = None,
     libraries: Libraries = (),
@@ -80,13 +83,15 @@ def explain(
     """Say what `compile` fuses, what it does not, and why.
 
     Args:
-        source, entry, threads, constants, target, pipeline, libraries: As for `compile`. Without
-            `profile`, the target may be one that this machine cannot run.
+        source, entry, threads, constants, example, donate, target, pipeline, libraries: As for
+            `compile`. Without `profile`, the target may be one that this machine cannot run.
         profile: Whether to run the program, to time each kernel beside this machine's limits.
         inputs: The arguments to profile it on, without the bound ones. By default, seeded random
-            ones.
+            ones of the sizes of `example`.
     """
-    options = Options.checked(entry, threads, constants, target, pipeline, libraries)
+    options = Options.checked(
+        entry, threads, constants, example, donate, target, pipeline, libraries
+    )
     if inputs is not None and not profile:
         raise ArgumentError("explain takes inputs only with profile=True, or --profile")
     machine = options.runnable_machine() if profile else options.machine()
@@ -96,8 +101,8 @@ def explain(
         signature = select_entry(module, entry)
         with module.context, ir.Location.unknown():
             labelled = origins.label(module, content.cleaned)
-        bound = bound_values(signature, options.constants)
-        unit = Unit.of(module, signature, bound, machine)
+        special = Specialization.of(signature, options)
+        unit = Unit.of(module, signature, special, machine)
         survey, stopwatch = Survey(labelled), Stopwatch()
         steps = default_pipeline() if pipeline is None else pipeline
         watched = _watched(steps, survey, stopwatch if profile else None)
@@ -105,13 +110,13 @@ def explain(
             watched.run(module, verify="stages" if pipeline is None else True)
         apart = decisions.among(remarks)
         if profile:
-            program, _ = unit.link(options.libraries).initialize(bound, machine.threads)
+            program, _ = unit.link(options.libraries).initialize(special.bound, machine.threads)
     if not len(cut(steps, ["emit_microkernels"])[1]):
         survey.kernels = [replace(kernel, vectorized=False) for kernel in survey.kernels]
     limits = None
     if profile:
         executable = Executable(program, machine.threads, content.path)
-        arguments = sample_arguments(unit.signature) if inputs is None else inputs
+        arguments = _samples(unit.signature, special) if inputs is None else inputs
         times = zip(survey.kernels, stopwatch.measure(lambda: executable(*arguments)), strict=True)
         survey.kernels = [replace(kernel, seconds=seconds) for kernel, seconds in times]
         limits = measure_limits(machine)
@@ -126,6 +131,16 @@ def explain(
             limits,
         )
     )
+
+
+def _samples(signature: Signature, special: Specialization) -> list[Any]:
+    hints = [special.hints.get(number) for number in signature.numbers]
+    slots = (
+        replace(slot, shape=hint) if isinstance(hint, tuple) else slot
+        for slot, hint in zip(signature.parameters, hints, strict=True)
+    )
+    samples = sample_arguments(replace(signature, parameters=tuple(slots)))
+    return [h if isinstance(h, int) else s for h, s in zip(hints, samples, strict=True)]
 
 
 def _watched(pipeline: Pipeline, survey: Survey, stopwatch: Stopwatch | None) -> Pipeline:

@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from linfuse._errors import ArgumentError
-from linfuse._runtime.arguments import convert, strided_copy
+from linfuse._runtime.arguments import strided_copy
 from linfuse._runtime.image import INITIALIZER, Image
 from linfuse._runtime.signature import Signature, Slot
 
@@ -51,22 +50,6 @@ class Bound:
                 return self.slot.strides
             step *= size
         return None
-
-
-def bound_values(signature: Signature, constants: Mapping[int, Any]) -> dict[int, Bound]:
-    """Check each value as a call would. `signature` is that of the source."""
-    bound = {}
-    for number, value in constants.items():
-        if number >= len(signature.parameters):
-            raise ArgumentError(
-                f"constants has the key {number}, but {signature} has no argument {number}; "
-                "they are counted from 0"
-            )
-        slot, label = signature.parameters[number], f"argument {number} of @{signature.name}"
-        if slot.is_written:
-            raise ArgumentError(f"{label} cannot be a constant, since the program may write to it")
-        bound[number] = Bound(slot, convert(value, slot, f"the constant for {label}"))
-    return bound
 
 
 class Origin(NamedTuple):

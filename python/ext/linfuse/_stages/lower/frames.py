@@ -2,6 +2,7 @@
 
 from mlir import ir
 
+from linfuse._errors import PipelineError
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.types import element_bytes
 from linfuse._runtime.image import INITIALIZER, MAIN
@@ -35,10 +36,11 @@ def _set_aside_names(module: ir.Module) -> None:
 
 def _take_frame(function: ir.OpView, runtime: abi.Runtime) -> None:
     block = ops.body_of(function)
-    arguments = list(block.arguments)
+    arguments, all_marks = list(block.arguments), marks.of_arguments(function)
+    donated = {own[marks.DONATED].value for own in all_marks if marks.DONATED in own}
     record = abi.Words(block.add_argument(emit.pointer_type(), function.location))
     with ir.InsertionPoint.at_block_begin(block):
-        for argument, own_marks in zip(arguments, marks.of_arguments(function), strict=True):
+        for argument, own_marks in zip(arguments, all_marks, strict=True):
             argument.replace_all_uses_with(_read_argument(record, argument.type, own_marks))
     for argument in reversed(arguments):
         block.erase_argument(argument.arg_number)
@@ -46,7 +48,9 @@ def _take_frame(function: ir.OpView, runtime: abi.Runtime) -> None:
     terminator = ops.terminator_of(block)
     for number in range(len(terminator.operands)):
         result = terminator.operands[number]
-        if isinstance(result.type, ir.MemRefType):
+        if number in donated:
+            _check_in_place(result, number)
+        elif isinstance(result.type, ir.MemRefType):
             _allocate_as_result(result, number, function, runtime)
         else:
             with ir.InsertionPoint(terminator):
@@ -86,15 +90,31 @@ def _read_argument(record: abi.Words, of: ir.Type, own: dict[str, ir.Attribute])
     return abi.buffer_at(base, of, [] if marks.CONSTANT in own else read_dynamic(fields))
 
 
+def _allocation_of(result: ir.Value) -> ir.Operation | None:
+    while cast := ops.producer(result, "memref.cast"):
+        result = cast.operands[0]
+    return ops.producer(result, "memref.alloc")
+
+
+def _check_in_place(result: ir.Value, number: int) -> None:
+    """The call returns the donated array, whatever the function does."""
+    if _allocation_of(result):
+        raise PipelineError(
+            f"the pipeline did not put result {number} into the argument that is donated to it; "
+            "it needs the default stage 'bufferize'"
+        )
+
+
 def _allocate_as_result(
     result: ir.Value, number: int, function: ir.OpView, runtime: abi.Runtime
 ) -> None:
     """Have the runtime provide the allocation that bufferization made for `result`."""
-    while cast := ops.producer(result, "memref.cast"):
-        result = cast.operands[0]
-    alloc = ops.producer(result, "memref.alloc")
-    assert alloc, "bufferization returns each buffer in an allocation of its own"
-    of, dynamic = result.type, list(alloc.operands)
+    if (alloc := _allocation_of(result)) is None:
+        raise PipelineError(
+            f"result {number} is not in an allocation of its own; the pipeline needs the default "
+            "stage 'bufferize'"
+        )
+    of, dynamic = alloc.result.type, list(alloc.operands)
     sizes = abi.stack_memory(function, 8 * of.rank)
     with ir.InsertionPoint(alloc), alloc.location:
         record, remaining = abi.Words(sizes), iter(dynamic)
