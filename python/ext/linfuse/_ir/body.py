@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._ir import marks
+from linfuse._ir import marks, ops
 from linfuse._ir.generic import Generic
 from linfuse._ir.subscripts import subscripts
 from linfuse._ir.types import element_bytes
@@ -183,7 +183,7 @@ class Body:
 
     def _has_fixed_bounds(self, instruction: Instruction) -> bool:
         return "unsignedCmp" not in instruction.attributes and all(
-            constant_of(value) is not None or not self._defines(value)
+            ops.integer(value) is not None or not self._defines(value)
             for value in instruction.operands[:3]
         )
 
@@ -236,20 +236,12 @@ def _step(instruction: Instruction, operands: list[int | None], loop: int) -> in
         return steps[0] - steps[1]
     if name == "arith.muli":
         for step, factor in zip(steps, reversed(instruction.operands), strict=True):
-            if (number := constant_of(factor)) is not None and abs(step * number) < 2**31:
+            if (number := ops.integer(factor)) is not None and abs(step * number) < 2**31:
                 return step * number
     if name == "affine.apply":
         (result,) = subscripts(instruction.attributes["map"].value)
         if result.is_linear:
             return sum(c * steps[operand] for operand, c in result.coefficients.items())
-    return None
-
-
-def constant_of(value: ir.Value) -> int | None:
-    owner = value.owner
-    if isinstance(owner, ir.OpView) and owner.name == "arith.constant":
-        attribute = owner.attributes["value"]
-        return attribute.value if isinstance(attribute, ir.IntegerAttr) else None
     return None
 
 

@@ -63,6 +63,8 @@ def constant(of: ir.Type, number: float) -> ir.Value:
     value: ir.Attribute
     if isinstance(element, ir.FloatType):
         value = ir.FloatAttr.get(element, number)
+    elif getattr(element, "width", 64) > 64:  # The bindings would extend it with zeros.
+        value = ir.Attribute.parse(f"{int(number)} : {element}")
     else:
         value = ir.IntegerAttr.get(element, int(number))
     if isinstance(of, ir.VectorType):

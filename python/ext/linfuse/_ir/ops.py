@@ -59,8 +59,8 @@ def is_plain_tensor(value: ir.Value) -> bool:
 
 
 def number(value: ir.Value) -> int | float | None:
-    """The value of an integer or floating-point constant."""
-    if constant := producer(value, "arith.constant"):
+    """The value of a constant number. The bindings abort on one of more than 64 bits."""
+    if (constant := producer(value, "arith.constant")) and getattr(value.type, "width", 0) <= 64:
         attribute = literal(constant)
         if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr):
             return attribute.value

@@ -7,6 +7,8 @@ from mlir import ir
 
 def element_bytes(of: ir.Type) -> int:
     """The distance between two elements of a buffer: their size, up to a power of two."""
+    if isinstance(of, ir.IntegerType | ir.FloatType):
+        return 1 << ((of.width - 1) // 8).bit_length()
     if isinstance(of, ir.ComplexType):
         return 2 * element_bytes(of.element_type)
     if isinstance(of, ir.VectorType):
@@ -14,11 +16,10 @@ def element_bytes(of: ir.Type) -> int:
         for rows in of.shape[:-1]:
             size *= rows
         return size
-    if isinstance(of, ir.IntegerType | ir.FloatType):
-        return 1 << ((of.width - 1) // 8).bit_length()
     if isinstance(of, ir.MemRefType):
         return 8 * (3 + 2 * of.rank)
-    return 16 if isinstance(of, ir.UnrankedMemRefType) else 8
+    # The bindings have no class for the two widest floats.
+    return 16 if isinstance(of, ir.UnrankedMemRefType) or str(of) in ("f80", "f128") else 8
 
 
 def shape_of(of: ir.Type) -> list[int | None]:

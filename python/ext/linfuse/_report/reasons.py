@@ -28,7 +28,8 @@ def find_unfused(
         for op in kernel.ops:
             homes.setdefault(op.id, set()).add(kernel.id)
     found: dict[tuple[int, int], Unfused] = {}
-    for decision in reversed(decisions):
+    # A pass can only blame the schedule where the scheduler has a reason of its own.
+    for decision in sorted(reversed(decisions), key=lambda d: d.reason.startswith("the schedule ")):
         producers, consumers, *in_the_way = map(ids_in, decision.places)
         pairs = [(p, c) for p in producers for c in consumers if c in origins[p].consumers]
         for producer, consumer in pairs or zip(producers[-1:], consumers[:1], strict=False):

@@ -134,7 +134,7 @@ class _Scheduler:
             return "the kernel has as many ops as it may"
         is_closed = group.number is not None and not only_spreads(Generic(other.nodes[-1].op))
         if is_closed or other.sizes or other.number is not None:
-            return "the schedule in the program keeps them apart"
+            return "the program's own schedule keeps them apart"
         if bool(nodes[0].op.results) != bool(nodes[-1].op.results):
             return "one works on tensors, and the other on buffers"
         for node in nodes:
