@@ -48,6 +48,8 @@ def _take_frame(function: ir.OpView, runtime: abi.Runtime) -> None:
     terminator = ops.terminator_of(block)
     for number in range(len(terminator.operands)):
         result = terminator.operands[number]
+        if ops.producer(result, "ub.poison"):  # As after an assertion that cannot hold.
+            continue
         if number in donated:
             _check_in_place(result, number)
         elif isinstance(result.type, ir.MemRefType):
