@@ -36,7 +36,11 @@ FAULTS = (
     Fault(219456, "a value that a while forwards twice is lost", ("WhileMoveIfDown",)),
     # `slices.settle` does the work of these two.
     Fault(178118, "a slice drops the wrong unit dimension", ("SliceReturnTypeCanonicalizer",)),
-    Fault(217361, "so does an insertion", ("InsertSliceOpConstantArgumentFolder",)),
+    Fault(
+        217361,
+        "so does an insertion, and without that pattern the other leaves invalid IR",
+        ("InsertSliceOpConstantArgumentFolder", "InsertSliceOpSourceCastInserter"),
+    ),
     Fault(184334, "and so does a view with dynamic strides", slices.SLICES, slices.settle),
     Fault(179985, "a long loop over i8 never runs", ("scf.for",), workarounds.widen_counter),
     Fault(111589, "a switch sees 32 bits", ("scf.index_switch",), workarounds.number_cases),
@@ -95,11 +99,8 @@ PATTERNS = tuple(
         *("~FoldEmptyTensorWithCastOp", "~ReplaceEmptyTensorStaticShapeDims"),
         *("~ChainedTensorCast", "~TensorCastExtractSlice", "~ExtractFromTensorCast"),
         *("~ExtractSliceOpCastFolder", "~ConvertToStaticExpandShape", "~FoldCollapseOfCastOp"),
-        *(
-            f"~InsertSliceOp{pattern}<mlir::tensor::{op}Op>"
-            for pattern in ("CastFolder", "SourceCastInserter")
-            for op in ("InsertSlice", "ParallelInsertSlice")
-        ),
+        "~InsertSliceOpCastFolder<mlir::tensor::InsertSliceOp>",
+        "~InsertSliceOpCastFolder<mlir::tensor::ParallelInsertSliceOp>",
         *("~FoldStaticZeroPadding", "~FoldStaticPadding"),
         *("~FoldSourceTensorCast", "~FoldTargetTensorCast"),
         *(

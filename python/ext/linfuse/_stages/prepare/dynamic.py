@@ -38,7 +38,11 @@ def _use_canonical_sizes(op: ir.Operation, sizes: Sizes) -> None:
         if (size := sizes.dim(op)) is not None:
             ops.redirect(op.result, sizes.symbols.compute(size))
         return
+    # A tile is computed in place only if it is read and written at the same values of offsets.
+    offsets = list(op.opview.offsets) if op.name.endswith("_slice") else []
     for position, operand in enumerate(op.operands):
+        if operand in offsets and ops.producer(operand, "affine.apply"):
+            continue
         if isinstance(operand.type, ir.IndexType) and (position or op.name != "tensor.splat"):
             op.operands[position] = sizes.symbols.compute(sizes.value(operand))
 
