@@ -123,6 +123,7 @@ def test_a_large_file_has_to_be_unchanged(monkeypatch):
     path.write_text(add("tensor<3xf32>"))
     with raises("has changed"):
         pickle.dumps(exe)
+    assert linfuse.compile(path).signature.parameters[0].shape == (3,)
 
 
 def test_what_cannot_travel_says_so():

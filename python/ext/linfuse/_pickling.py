@@ -32,7 +32,7 @@ import xxhash
 
 from linfuse._driver.compile import compile_for
 from linfuse._driver.options import Options
-from linfuse._driver.source import Content
+from linfuse._driver.recipe import SourceHandle
 from linfuse._errors import ArgumentError, Error, SourceError
 from linfuse._runtime.executable import Executable
 from linfuse._target.target import Target
@@ -96,21 +96,21 @@ def restore(version: int, state: dict[str, Any]) -> Executable:
     if version > _FORMAT:
         raise SourceError(f"the pickle has format {version}, from a newer linfuse; upgrade it")
     arguments = dict(state)
-    content = Content.of(arguments.pop("source"))
+    source = SourceHandle(arguments.pop("source"))
     if (steps := arguments.get("pipeline")) is not None:
         parts = (Pipeline.parse(step) if isinstance(step, str) else [step] for step in steps)
         arguments["pipeline"] = Pipeline(step for part in parts for step in part)
     options = Options.checked(**arguments)
     target = _target_here(options)
     key = (
-        *(content.digest, options.entry, options.threads, options.target, options.pipeline, target),
+        *(source.digest, options.entry, options.threads, options.target, options.pipeline, target),
         *(options.example, *options.donate.items()),
         *map(_version_of, options.libraries),
         *((n, array.shape, _digest_of(array)) for n, array in options.constants.items()),
     )
     with _restoring:
         if key not in _restored:
-            _restored[key] = compile_for(target, content, options)
+            _restored[key] = compile_for(target, source, options)
         _restored.move_to_end(key)
         if len(_restored) > _MOST_REMEMBERED:
             _restored.popitem(last=False)

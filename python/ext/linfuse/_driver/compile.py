@@ -11,8 +11,8 @@ from mlir import ir
 from linfuse._driver.build import Code, Unit, build
 from linfuse._driver.entry import select_entry
 from linfuse._driver.options import Libraries, Options
-from linfuse._driver.recipe import Recipe
-from linfuse._driver.source import Content, Source, parse
+from linfuse._driver.recipe import Recipe, SourceHandle
+from linfuse._driver.source import Source, parse
 from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._runtime import cache as disk
@@ -69,27 +69,27 @@ def compile(
     if not isinstance(dump_dir, str | os.PathLike | None):
         raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")
     machine = options.runnable_machine()
-    return compile_for(machine, Content.of(source), options, cache, dump_dir)
+    return compile_for(machine, SourceHandle(source), options, cache, dump_dir)
 
 
 def compile_for(
     target: Target,
-    content: Content,
+    source: SourceHandle,
     options: Options,
     cache: bool = True,
     dump_dir: str | os.PathLike[str] | None = None,
 ) -> Executable:
-    with naming(content.path), default_float_mode():
+    with naming(source.path), default_float_mode():
         is_cached = cache and options.pipeline is None and dump_dir is None and disk.is_enabled()
-        code, special = _code_of(content, options, target, is_cached, dump_dir)
+        code, special = _code_of(source, options, target, is_cached, dump_dir)
         program, copies = code.initialize(special.bound, target.threads)
         del code  # And with it the literals that only the initializer reads.
-        recipe = Recipe(content, options, special, copies)
-    return Executable(program, target.threads, content.path, recipe.ingredients)
+        recipe = Recipe(source, options, special, copies)
+    return Executable(program, target.threads, source.path, recipe.ingredients)
 
 
 def _code_of(
-    content: Content,
+    source: SourceHandle,
     options: Options,
     target: Target,
     is_cached: bool,
@@ -97,7 +97,7 @@ def _code_of(
 ) -> tuple[Code, Specialization]:
     @functools.cache
     def read() -> tuple[ir.Module, Signature]:
-        module = parse(content, scripted=options.pipeline is not None)
+        module = parse(source.read(), scripted=options.pipeline is not None)
         return module, select_entry(module, options.entry)
 
     if not is_cached:
@@ -106,11 +106,11 @@ def _code_of(
 
     special = Specialization({}, {}, {})
     if options.specializes:  # The key then depends on the signature, which has an entry of its own.
-        key = disk.key_of(content.digest, options.entry)
+        key = disk.key_of(source.digest, options.entry)
         if (signature := disk.load(key)) is None:
             disk.store(key, signature := read()[1])
         special = Specialization.of(signature, options)
-    key = disk.key_of(content.digest, options.entry, target, special.key)
+    key = disk.key_of(source.digest, options.entry, target, special.key)
     if stored := disk.load(key):
         signature, object_code, imports, initializer = stored
         image = Image.of_object(object_code, imports, options.libraries)

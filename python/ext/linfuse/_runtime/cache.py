@@ -26,6 +26,7 @@ _MOST_BYTES = 4 << 30
 _MOST_ENTRIES = 2000
 _ABANDONED_SECONDS = 3600  # A partial file this old belongs to a writer that died.
 _PACKAGE = Path(__file__).parents[1]
+_SHARED_LIBRARIES = ("mlir/_mlir_libs/libMLIRPythonCAPI.so", "llvm/lib/libLLVM.so")
 _IMPORTED_NS = time.time_ns()
 
 
@@ -48,7 +49,7 @@ def load(key: str) -> Any:
             if file.read() != _checksum(key, parts):
                 return None
         with suppress(OSError):  # The folder may be mounted read-only.
-            os.utime(path)
+            os.utime(path, ns=(time.time_ns(),) * 2)
         return pickle.loads(parts[0], buffers=parts[1:])
     return None
 
@@ -116,15 +117,20 @@ def _build() -> object:
     MLIR and LLVM are too large to read. They are pinned, and go by their place, size and time.
     """
     paths = [*sorted(_modules(_PACKAGE)), _native.__file__]
-    contents = _checksum("", (Path(path).read_bytes() for path in paths))
+    contents = _checksum("", map(_contents, paths))
     if any(os.stat(path).st_ctime_ns > _IMPORTED_NS for path in paths):
         return os.urandom(16)  # These may not be the files that this process runs.
-    mlir = Path(ir.__file__).parent
-    shared = [*mlir.glob("_mlir_libs/libMLIRPythonCAPI*"), *mlir.parent.glob("llvm/lib/libLLVM.*")]
+    site = Path(ir.__file__).parents[1]
+    shared = [path for name in _SHARED_LIBRARIES if (path := site / name).exists()]
     return contents, [(p.resolve(), p.stat().st_size, p.stat().st_mtime_ns) for p in shared]
+
+
+def _contents(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:  # A Path for each would double the time.
+        return file.readall()
 
 
 def _modules(package: Path) -> Iterable[str]:
     for folder, inner, names in os.walk(package):
         inner[:] = set(inner) - {"__pycache__"}
-        yield from (os.path.join(folder, name) for name in names if name.endswith((".py", ".pyc")))
+        yield from (f"{folder}/{name}" for name in names if name.endswith((".py", ".pyc")))

@@ -26,7 +26,7 @@ def bind_arguments(module: ir.Module, bound: Mapping[int, Bound]) -> dict[int, i
     """Returns the resource that stands for each array."""
     entry, resources = marks.entry_function(module), {}
     block, symbols = ops.body_of(entry), ir.SymbolTable(module.operation)
-    for number, value in reversed(bound.items()):
+    for number, value in bound.items():
         argument = block.arguments[number]
         with ir.InsertionPoint.at_block_begin(block), argument.location:
             if value.slot.kind == "scalar":

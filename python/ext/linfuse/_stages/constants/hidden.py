@@ -90,11 +90,10 @@ class _Elements:
             return Origin("computed", held.value)
         if (key := _key(held)) not in self._origins:
             self._origins[key] = Origin("literal", len(self.literals))
-            self.literals.append(_native.take_bytes(held))
-        origin = self._origins[key]
-        if origin.kind == "literal":
-            _check_size(held, self.literals[origin.number])
-        return origin
+            self.literals.append(_checked(held, _native.take_bytes(held)))
+        elif self._origins[key].kind == "literal":
+            _checked(held, self.literals[self._origins[key].number])
+        return self._origins[key]
 
     def bytes_of(self, held: ir.Attribute) -> np.ndarray:
         origin = self.origin(held)
@@ -112,7 +111,7 @@ def _key(elements: ir.Attribute) -> object:
     return elements if is_dense else str(elements).partition("> : ")[0]
 
 
-def _check_size(elements: ir.Attribute, array: np.ndarray | None) -> None:
+def _checked(elements: ir.Attribute, array: np.ndarray | None) -> np.ndarray:
     needed = prod(elements.type.shape) * element_bytes(elements.type.element_type)
     if array is None or array.size != needed:
         found = "no data" if array is None else f"{array.size} bytes"
@@ -120,6 +119,7 @@ def _check_size(elements: ir.Attribute, array: np.ndarray | None) -> None:
             f"{elements} needs {needed} bytes, but the source has {found} for it; export the "
             "program with its weights, not elided"
         )
+    return array
 
 
 def _hold_as_bytes(definition: ir.OpView, data: np.ndarray) -> None:
