@@ -43,7 +43,9 @@ def execute(options: argparse.Namespace) -> int:
     program = options.file, options.entry, options.threads
     start = time.perf_counter()
     with showing_progress():
-        executable = compile(*program, libraries=options.library, cache=not options.no_cache)
+        executable = compile(
+            *program, target=options.target, libraries=options.library, cache=not options.no_cache
+        )
     compile_seconds = time.perf_counter() - start
     count = len(_output_names(executable.signature))
     if options.output and options.output.suffix == ".npy" and count != 1:
@@ -65,7 +67,12 @@ def execute(options: argparse.Namespace) -> int:
 
     if options.check:
         with showing_progress():
-            plain = compile(*program, libraries=options.library, pipeline=reference_pipeline())
+            plain = compile(
+                *program,
+                target=options.target,
+                libraries=options.library,
+                pipeline=reference_pipeline(),
+            )
         for name, expected in _call(plain, arguments)[0].items():
             if found := difference(outputs[name], expected):
                 raise Error(f"{name} is not what scalar loops give: {found}")

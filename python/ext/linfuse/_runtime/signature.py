@@ -28,6 +28,7 @@ class Slot:
     strides: tuple[int | None, ...] | None = None
     is_written: bool = False  # Whether it is a memref that the program may write to.
     signed_use: str | None = None  # An op that reads these integers as signed.
+    donated_to: int | None = None  # The result that is written into this argument's memory.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ Work is counted in cheap ops, and is an upper bound.
 from math import ceil, inf, prod
 
 from mlir import ir
-from mlir.dialects import cf, llvm
+from mlir.dialects import cf
 
 from linfuse._ir import emit, flow, marks, ops
 from linfuse._ir.generic import Generic
@@ -114,7 +114,7 @@ class _Poller:
         if self._due is None:
             with ir.InsertionPoint.at_block_begin(ops.body_of(self._function)):
                 (self._due,) = self._runtime.call("linfuse_poll")
-        flag = llvm.LoadOp(emit.integer_type(8), self._due, volatile_=True).result
+        flag = emit.op("llvm.load", emit.integer_type(8), self._due, volatile_=ir.UnitAttr.get())
         is_due = emit.op("arith.trunci", emit.integer_type(1), flag)
         region = ir.Operation.create("scf.execute_region", regions=1).regions[0]
         test, due, done = (region.blocks.append() for _ in range(3))

@@ -4,7 +4,7 @@ from collections import Counter
 from math import prod
 
 from mlir import ir
-from mlir.dialects import arith, cf, llvm
+from mlir.dialects import arith, cf
 
 from linfuse import _tuning as tuning
 from linfuse._ir import emit, flow, marks, ops
@@ -47,14 +47,14 @@ def _adopt_results(call: ir.Operation, runtime: abi.Runtime) -> None:
     buffers = [result for result in call.results if _is_buffer(result)]
     if not buffers or (call.name == "func.call" and flow.callee_of(call).regions[0].blocks):
         return
+    equal = ir.IntegerAttr.get(emit.integer_type(64), 0)
     for buffer in filter(_may_be_freed, buffers):
         with ir.InsertionPoint.after(call), call.location:
             allocated = abi.allocated_address(buffer)
             null = emit.op("llvm.mlir.zero", allocated.type)
             for operand in filter(_is_buffer, call.operands):  # It may only have been handed back.
-                is_same = llvm.icmp(
-                    llvm.ICmpPredicate.eq, allocated, abi.allocated_address(operand)
-                )
+                both = allocated, abi.allocated_address(operand)
+                is_same = emit.op("llvm.icmp", emit.integer_type(1), *both, predicate=equal)
                 allocated = emit.apply("llvm.select", is_same, null, allocated)
             runtime.call("linfuse_adopt", allocated, abi.base_address(buffer))
 
