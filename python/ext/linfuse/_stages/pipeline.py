@@ -3,6 +3,7 @@
 from linfuse import passes
 from linfuse._stages import fusion
 from linfuse._stages.constants import hoist
+from linfuse._stages.constants.bind import check_bound_sizes
 from linfuse._stages.layout.pairs import pair_integers
 from linfuse._stages.layout.panels import pack_weights
 from linfuse._stages.layout.rows import store_by_rows
@@ -10,6 +11,7 @@ from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.microkernels import emit_microkernels, plan_microkernels
 from linfuse._stages.lower.outline import outline_kernels
 from linfuse._stages.lower.steps import lowering_steps
+from linfuse._stages.needs import note_buffers, require_buffers
 from linfuse._stages.normalize import arithmetic, inserts, loops, operands, pads, slices
 from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.keep import keep_constant_results
@@ -36,7 +38,7 @@ def default_pipeline() -> Pipeline:
     return stages(
         prepare=[*to_generics(), buffers_to_values, check_loop_bounds],
         # Before the guards, which would hide a broadcast of dynamic size among gathers.
-        simplify_shapes=[dynamic.resolve_sizes, *clean, dynamic.expose_inputs],
+        simplify_shapes=[dynamic.resolve_sizes, check_bound_sizes, *clean, dynamic.expose_inputs],
         # Before the guards too, so that the tiles that it adds are guarded like the program's own.
         fuse_tiled_buffers=[fusion.fuse_buffers],
         guard=[insert_guards, dynamic.resolve_sizes],
@@ -72,11 +74,11 @@ def default_pipeline() -> Pipeline:
         ],
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.
         tile_and_fuse=[fusion.tile_and_fuse, fusion.fuse_buffers],
-        bufferize=[passes.linfuse_bufferize()],
+        bufferize=[passes.linfuse_bufferize(), note_buffers],
         # Before the microkernels, so that equal kernels are generated once.
-        outline=[to_llvm.guard_recursion, outline_kernels, *clean],
-        generate_leaves=[plan_microkernels, emit_microkernels],
-        lower=lowering_steps(),
+        outline=[require_buffers, to_llvm.guard_recursion, outline_kernels, *clean],
+        generate_leaves=[require_buffers, plan_microkernels, emit_microkernels],
+        lower=[require_buffers, *lowering_steps()],
     )
 
 
