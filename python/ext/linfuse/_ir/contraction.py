@@ -11,6 +11,7 @@ stored, which the body may decode first, with the help of smaller inputs:
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -18,6 +19,8 @@ from mlir import ir
 from linfuse import _native
 from linfuse._ir import ops
 from linfuse._ir.generic import Generic, Operand, is_pinned
+from linfuse._ir.tile import Tile
+from linfuse._ir.types import shape_of
 
 
 @dataclass(frozen=True)
@@ -75,14 +78,17 @@ class Contraction:
         """The parallel loops that move through `rhs` alone: the output channels of its weights."""
         return sorted(self.rhs.stored.loops - self.lhs.loops - set(self.k))
 
-    def with_weights(self) -> list[Contraction]:
-        """It and its mirror image, as far as `rhs` can be weights: static, and read plainly."""
+    def with_weights(self, of_tiles: bool = False) -> list[Contraction]:
+        """It and its mirror image, as far as `rhs` can be weights: static, and read plainly.
+
+        With `of_tiles` it may be of a dynamic size, if it is a tile of static weights.
+        """
         return [
             each
             for each in (Contraction(self.generic, self.rhs, self.lhs), self)
             if (weights := each.rhs.stored).is_projection
             and weights.is_read
-            and not {None, 0} & {*weights.shape}
+            and not {None, 0} & {*(_whole_shape(weights) if of_tiles else weights.shape)}
             and each.n
             and weights.loops & {*self.k}
             and all(subscript.is_linear for subscript in each.lhs.stored.subscripts)
@@ -100,6 +106,10 @@ def reused_inputs(generic: Generic) -> list[Operand]:
     """The inputs that a reduction moves through, and some parallel loop reads again."""
     parallel = set(generic.loops) - set(generic.reductions)
     return [o for o in generic.inputs if o.is_read and o.loops - parallel and parallel - o.loops]
+
+
+def _whole_shape(operand: Operand) -> Sequence[int | None]:
+    return shape_of(Tile.of(operand.value).whole.type) if operand.indices else ()
 
 
 def _sources(generic: Generic) -> dict[ir.Value, set[Operand]]:

@@ -3,15 +3,20 @@
     tensor<384x1536>, read as (n, k)  =>  tensor<6x1536x64>, read as (n floordiv 64, k, n mod 64)
 
 Constant weights are then packed once. Those of a convolution are small beside its work,
-so they are packed in each call if need be.
+so they are packed in each call if need be. An op that the program has tiled reads a slice of the
+packed whole, which also saves tiles of few rows from each packing the same part again.
 """
+
+from math import prod
 
 from mlir import ir
 
-from linfuse._ir import marks
+from linfuse import _tuning as tuning
+from linfuse._ir import emit, marks
 from linfuse._ir.body import Body
 from linfuse._ir.contraction import Contraction, contractions
 from linfuse._ir.repack import repack
+from linfuse._ir.tile import Tile, part_of
 from linfuse._stages.constants.analysis import Constants
 from linfuse._target import cost
 from linfuse._target.target import Target
@@ -24,13 +29,28 @@ def pack_weights(module: ir.Module) -> None:
     constants = Constants(entry)
     for contraction in found:
         op = contraction.generic.op
-        for each in contraction.with_weights() if op not in constants.sources else []:
-            weights = each.rhs.stored.value
-            is_constant = constants.has(weights)
-            if (is_constant or each.lhs.slides) and (panels := _choose_panels(each, target)):
-                with _after(weights) if is_constant else ir.InsertionPoint(op), op.location:
-                    _pack(each, *panels)
+        for each in contraction.with_weights(of_tiles=True) if op not in constants.sources else []:
+            tile = Tile.of(each.rhs.stored.value)
+            pays = constants.has(tile.whole) or each.lhs.slides or _shares_weights(each, tile)
+            if pays and (panels := _choose_panels(each, tile, target)):
+                is_early = tile.slices or constants.has(tile.whole)
+                with _after(tile.whole) if is_early else ir.InsertionPoint(op), op.location:
+                    _pack(each, tile, *panels)
                 break
+
+
+def _shares_weights(contraction: Contraction, tile: Tile) -> bool:
+    """Whether the op is one of many tiles of few rows that read the same weights."""
+    lhs = contraction.lhs.stored
+    if not (tile.slices and lhs.indices):
+        return False
+    rows, own = lhs.loops - contraction.rhs.loops, Tile.of(lhs.value)
+    dims = [dim for dim, loop in enumerate(lhs.dim_loops) if loop in rows]
+    in_tile, in_all = (
+        prod(tuning.TYPICAL_SIZE if (n := each.extent(dim)) < 0 else n for dim in dims)
+        for each in (own, Tile(own.whole, []))
+    )
+    return in_tile < tuning.LEAST_TRANSPOSED_REUSE <= in_all
 
 
 def _after(value: ir.Value) -> ir.InsertionPoint:
@@ -39,7 +59,9 @@ def _after(value: ir.Value) -> ir.InsertionPoint:
     return ir.InsertionPoint.after(value.owner)
 
 
-def _choose_panels(contraction: Contraction, target: Target) -> tuple[list[int], int] | None:
+def _choose_panels(
+    contraction: Contraction, tile: Tile, target: Target
+) -> tuple[list[int], int] | None:
     """The loops that a panel holds, outermost first, and how many steps of the first."""
     extents, n = contraction.generic.extents, contraction.n
     written = [loop or 0 for loop in contraction.init.dim_loops]
@@ -47,7 +69,11 @@ def _choose_panels(contraction: Contraction, target: Target) -> tuple[list[int],
     width = lanes * cost.panel_vectors(target)
     if written[-1] not in n:
         return None
-    loops, count = [written[-1]], extents[written[-1]] or 1
+    dim = contraction.rhs.stored.dim_loops.index(written[-1])
+    loops, count = [written[-1]], extents[written[-1]] or tile.extent(dim)
+    if tile.slices:
+        width = min(width, count)
+        return (loops, width) if width >= lanes and tile.alignment(dim) % width == 0 else None
     # A short last loop, such as that within a head, shares its panel with the loop around it.
     if count < width and width % count == 0 and written[-2:-1] and written[-2] in n:
         loops, width = written[-2:], width // count
@@ -56,10 +82,10 @@ def _choose_panels(contraction: Contraction, target: Target) -> tuple[list[int],
     return loops, min(width, extents[loops[0]] or 1)
 
 
-def _pack(contraction: Contraction, within: list[int], width: int) -> None:
+def _pack(contraction: Contraction, tile: Tile, within: list[int], width: int) -> None:
     weights, cut = contraction.rhs.stored, within[0]
     read = [loop or 0 for loop in weights.dim_loops]
-    extents = dict(zip(read, weights.value.type.shape, strict=True))
+    extents = dict(zip(read, tile.whole.type.shape, strict=True))
     # The loops of K come in the order in which the other operand has them in memory.
     theirs = [n for subscript in contraction.lhs.stored.subscripts for n in subscript.coefficients]
     k = [n for n in dict.fromkeys(theirs + contraction.k) if n in contraction.k and n in extents]
@@ -78,5 +104,18 @@ def _pack(contraction: Contraction, within: list[int], width: int) -> None:
     indices = [ir.AffineDimExpr.get(n) for n in loops]
     indices[panel_dim] = ir.AffineExpr.get_floor_div(indices[panel_dim], width)
     indices[within_dim] %= width
-    packed = repack(weights.value, shape, [source], ragged)
+    packed = repack(tile.whole, shape, [source], ragged)
+    if tile.slices:
+        with ir.InsertionPoint(contraction.generic.op):
+            bounds = [tile.bounds(read.index(n)) for n in loops[:-1]]
+            start, size = bounds[panel_dim]
+            bounds[panel_dim] = _in_panels(start, width), _in_panels(size, width)
+            packed = part_of(packed, [*bounds, (0, width)])
     contraction.generic.set_operand(weights, packed, indices)
+    tile.erase_if_unused()
+
+
+def _in_panels(count: int | ir.Value, width: int) -> int | ir.Value:
+    if isinstance(count, int):
+        return -(-count // width)
+    return emit.affine(ir.AffineExpr.get_ceil_div(ir.AffineDimExpr.get(0), width), [count])
