@@ -4,6 +4,7 @@ import linfuse
 import numpy as np
 import pytest
 from support.checks import RANDOM, build, data, equal
+from support.targets import of_width
 
 ROWS = "tensor<700x256xf32>"
 
@@ -112,7 +113,7 @@ def test_short_strides_touch_only_their_elements(stride, element, dtype):
         equal(y, expected)
 
 
-@pytest.mark.parametrize("bits", ["256", "512"])
+@pytest.mark.parametrize("bits", [256, 512])
 @pytest.mark.parametrize("terms", [64, 37])
 @pytest.mark.parametrize(
     ("element", "cast", "dtype"),
@@ -123,15 +124,17 @@ def test_short_strides_touch_only_their_elements(stride, element, dtype):
         ("i16", "cast_unsigned", np.uint16),
     ],
 )
-def test_narrow_products_over_their_whole_range(monkeypatch, bits, terms, element, cast, dtype):
-    monkeypatch.setenv("LINFUSE_VECTOR_BITS", bits)
+def test_narrow_products_over_their_whole_range(bits, terms, element, cast, dtype):
     left, right = f"tensor<19x{terms}x{element}>", f"tensor<{terms}x70x{element}>"
     out = "tensor<19x70xi32>"
-    exe = build(f"""func.func @main(%a: {left}, %b: {right}, %c: {out}) -> {out} {{
+    exe = build(
+        f"""func.func @main(%a: {left}, %b: {right}, %c: {out}) -> {out} {{
       %d = linalg.matmul {{cast = #linalg.type_fn<{cast}>}}
           ins(%a, %b : {left}, {right}) outs(%c : {out}) -> {out}
       return %d : {out}
-    }}""")
+    }}""",
+        target=of_width(bits),
+    )
     limits = np.iinfo(dtype)
     a, b = (
         RANDOM.integers(limits.min, limits.max, shape, dtype, endpoint=True)

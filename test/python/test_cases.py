@@ -18,6 +18,7 @@ import linfuse
 import ml_dtypes
 import numpy as np
 import pytest
+from support.targets import of_width
 
 CASES = sorted((Path(__file__).parents[1] / "cases").rglob("*.mlir"))
 Arrays = dict[str, np.ndarray]
@@ -63,15 +64,15 @@ def check_fresh(results: tuple[Any, ...], args: list[Any]) -> None:
             raise AssertionError(f"result {i} shares memory with an argument or another result")
 
 
-@pytest.mark.parametrize(("threads", "vector_bits"), [(2, 512), (1, 256)])
+@pytest.mark.parametrize(("threads", "vector_bits"), [(2, 512), (2, 256), (1, 128)])
 @pytest.mark.parametrize("source", CASES, ids=lambda path: path.stem)
-def test_case(source, threads, vector_bits, monkeypatch):
-    monkeypatch.setenv("LINFUSE_VECTOR_BITS", str(vector_bits))
+def test_case(source, threads, vector_bits):
+    target = of_width(vector_bits, threads)
     arrays = load(source.with_suffix(".npz"))
     rtol, atol = float(arrays.get("rtol", 1e-5)), float(arrays.get("atol", 1e-6))
     scalars = set(np.atleast_1d(arrays.get("scalars", [])).tolist())
     originals, expected = numbered(arrays, "arg"), numbered(arrays, "res")
-    function = linfuse.compile(source, threads=threads)
+    function = linfuse.compile(source, threads=threads, target=target)
     for _ in range(2):  # The second call meets whatever the first left behind.
         args = [x.item() if i in scalars else x.copy() for i, x in enumerate(originals)]
         returned = function(*args)

@@ -6,6 +6,7 @@ import linfuse
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from support.targets import of_width
 from support.ulp import FUNCTIONS, worst_error
 
 
@@ -13,6 +14,7 @@ from support.ulp import FUNCTIONS, worst_error
 @pytest.mark.parametrize("element", ["f32", "f64"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_error(name, element, vector_bits, monkeypatch):
+    of_width(vector_bits)
     monkeypatch.setenv("LINFUSE_VECTOR_BITS", str(vector_bits))
     error, at = worst_error(name, element, count=20_000)
     assert error <= 4, f"at {at}"

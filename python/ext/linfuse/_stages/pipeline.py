@@ -1,7 +1,6 @@
 """The stages from a Linalg program to the LLVM dialect, in order."""
 
 from linfuse import passes
-from linfuse._stages import fusion
 from linfuse._stages.constants import hoist
 from linfuse._stages.constants.bind import check_bound_sizes
 from linfuse._stages.layout.pairs import pair_integers
@@ -40,7 +39,7 @@ def default_pipeline() -> Pipeline:
         # Before the guards, which would hide a broadcast of dynamic size among gathers.
         simplify_shapes=[dynamic.resolve_sizes, check_bound_sizes, *clean, dynamic.expose_inputs],
         # Before the guards too, so that the tiles that it adds are guarded like the program's own.
-        fuse_tiled_buffers=[fusion.fuse_buffers],
+        fuse_tiled_buffers=[passes.linfuse_fuse_buffers()],
         guard=[insert_guards, dynamic.resolve_sizes],
         normalize=[
             loops.expose_reshapes,
@@ -59,7 +58,7 @@ def default_pipeline() -> Pipeline:
         put_channels_last=[put_channels_last],
         fuse_elementwise=[
             keep_constant_results,
-            fusion.fuse_elementwise,
+            passes.linfuse_fuse_elementwise(),
             *clean,
             operands.simplify_operands,
         ],
@@ -73,7 +72,7 @@ def default_pipeline() -> Pipeline:
             schedule,
         ],
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.
-        tile_and_fuse=[fusion.tile_and_fuse, fusion.fuse_buffers],
+        tile_and_fuse=[passes.linfuse_tile_and_fuse(), passes.linfuse_fuse_buffers()],
         bufferize=[passes.linfuse_bufferize(), note_buffers],
         # Before the microkernels, so that equal kernels are generated once.
         outline=[require_buffers, to_llvm.guard_recursion, outline_kernels, *clean],

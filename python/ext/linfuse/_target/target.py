@@ -82,10 +82,6 @@ class Target(Microarchitecture):
     def has_slow_gathers(self) -> bool:
         return self.has("avx2") and not self.has_fast_gather
 
-    @classmethod
-    def host(cls, threads: int | None = None) -> "Target":
-        return cls.named(None, threads or usable_cores())
-
     def why_not_on_host(self) -> str | None:
         host, features = _native.host_cpu()
         missing = [name for name, is_on in sorted(features.items()) if not is_on and self.has(name)]

@@ -28,7 +28,7 @@ def _is_large(value: ir.Value) -> bool:
 
 
 def _is_borrowed(value: ir.Value, donated: set[ir.Value]) -> bool:
-    """Whether `value` is a view of an argument that is not donated, or of part of another tensor."""
+    """Whether `value` is a view of part of a tensor, or of an argument that is only lent."""
     while reshape := ops.producer(value, *RESHAPES):
         value = reshape.operands[0]
     is_argument = isinstance(value.owner, ir.Block) and value not in donated

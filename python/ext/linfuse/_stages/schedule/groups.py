@@ -12,7 +12,7 @@ from linfuse import _tuning as tuning
 from linfuse._ir import marks, ops
 from linfuse._ir.generic import Generic
 from linfuse._ir.shapes.guesses import Guesses
-from linfuse._stages.decisions import Log, recording
+from linfuse._stages import decisions
 from linfuse._stages.schedule.barriers import log_barriers
 from linfuse._stages.schedule.graph import Node, build_graph
 from linfuse._stages.schedule.hints import write_hints
@@ -45,22 +45,19 @@ def schedule(module: ir.Module) -> None:
     taken = {op.attributes[marks.GROUP] for op in found if marks.GROUP in op.attributes}
     numbers = (number for number in map(marks.encode, count()) if number not in taken)
     guesses_of = cache(Guesses)
-    with recording(module) as log:
-        log_barriers(found, log)
-        for block in dict.fromkeys(op.block for op in found):
-            owner = block.owner.operation
-            if not any(op.name in _ON_ONE_THREAD for op in (owner, *ops.ancestors(owner))):
-                guesses = guesses_of(ops.enclosing_function(ops.terminator_of(block)))
-                scheduler = _Scheduler(build_graph(block, target, guesses), target, tilings, log)
-                for group in scheduler.run():
-                    scheduler.write(group, next(numbers))
+    log_barriers(found)
+    for block in dict.fromkeys(op.block for op in found):
+        owner = block.owner.operation
+        if not any(op.name in _ON_ONE_THREAD for op in (owner, *ops.ancestors(owner))):
+            guesses = guesses_of(ops.enclosing_function(ops.terminator_of(block)))
+            scheduler = _Scheduler(build_graph(block, target, guesses), target, tilings)
+            for group in scheduler.run():
+                scheduler.write(group, next(numbers))
 
 
 class _Scheduler:
-    def __init__(
-        self, nodes: list[Node], target: Target, tilings: dict[Kernel, Tiling], log: Log
-    ) -> None:
-        self.target, self.tilings, self.log = target, tilings, log
+    def __init__(self, nodes: list[Node], target: Target, tilings: dict[Kernel, Tiling]) -> None:
+        self.target, self.tilings = target, tilings
         self.groups = {node: group for group in self._given(nodes) for node in group.nodes}
         self.nodes = [node for node in nodes if node in self.groups]
         self.siblings = self._find_siblings()
@@ -125,7 +122,7 @@ class _Scheduler:
             if (reason := self._merge(group, other)) and is_final:
                 for producer, consumer in self._candidates(group, is_final):
                     if consumer and producer in other.nodes:
-                        self.log.apart(producer.op, consumer.op, reason)
+                        decisions.apart(producer.op, consumer.op, reason)
 
     def _merge(self, group: _Group, other: _Group) -> str | None:
         """Move the ops of `other` into `group`, or say why not."""
