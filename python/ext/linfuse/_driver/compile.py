@@ -17,8 +17,8 @@ from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._runtime import cache as disk
 from linfuse._runtime.executable import Executable
-from linfuse._runtime.float_mode import default_float_mode
 from linfuse._runtime.image import Image
+from linfuse._runtime.process import compiling
 from linfuse._runtime.signature import Signature
 from linfuse._target.target import Target
 from linfuse.passes._pipeline import Pipeline
@@ -79,7 +79,7 @@ def compile_for(
     cache: bool = True,
     dump_dir: str | os.PathLike[str] | None = None,
 ) -> Executable:
-    with naming(source.path), default_float_mode():
+    with naming(source.path), compiling():
         is_cached = cache and options.pipeline is None and dump_dir is None and disk.is_enabled()
         code, special = _code_of(source, options, target, is_cached, dump_dir)
         program, copies = code.initialize(special.bound, target.threads)

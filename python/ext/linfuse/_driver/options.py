@@ -82,7 +82,7 @@ class Options:
 
     def runnable_machine(self) -> Target:
         machine = self.machine()
-        if reason := machine.why_not_on_host():
+        if self.target is not None and (reason := machine.why_not_on_host()):
             raise ArgumentError(f"this machine cannot run code for {machine.cpu}: {reason}")
         return machine
 

@@ -20,8 +20,8 @@ from linfuse._report.profile import Stopwatch, measure_limits
 from linfuse._report.reasons import find_unfused
 from linfuse._report.records import Facts, Kernel, Unfused, Unvectorized
 from linfuse._runtime.executable import Executable
-from linfuse._runtime.float_mode import default_float_mode
 from linfuse._runtime.samples import sample_arguments
+from linfuse._runtime.process import compiling
 from linfuse._runtime.signature import Signature
 from linfuse._stages import decisions
 from linfuse._stages.needs import blaming, cut, require_buffers
@@ -96,7 +96,7 @@ def explain(
         raise ArgumentError("explain takes inputs only with profile=True, or --profile")
     machine = options.runnable_machine() if profile else options.machine()
     content = Content.of(source)
-    with naming(content.path), default_float_mode(), passes.remarks() as remarks:
+    with naming(content.path), compiling(), passes.remarks() as remarks:
         module = parse(content, scripted=options.pipeline is not None)
         signature = select_entry(module, entry)
         with module.context, ir.Location.unknown():
