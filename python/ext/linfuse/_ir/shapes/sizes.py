@@ -42,6 +42,7 @@ class Sizes:
         # The asserts on early sizes, each with its condition, or with 1 if it cannot fail.
         self.checks: list[tuple[ir.Operation, Size]] = []
         self._shapes: dict[ir.Value, Shape] = {}
+        self.has_empty_tensor = any(map(_is_empty, entry.arguments.types))
         for argument in entry.arguments:
             if _is_dynamic(argument.type):
                 self._shapes[argument] = tuple(
@@ -90,6 +91,7 @@ class Sizes:
                         self._visit(inner, always_runs=False)
             for position, result in enumerate(op.results):
                 kind = result.type
+                self.has_empty_tensor |= _is_empty(kind)
                 if _is_dynamic(kind) and (shape := self._infer_shape(op, position)):
                     pairs = zip(kind.shape, shape, strict=True)
                     self._shapes[result] = tuple(a if a >= 0 else b for a, b in pairs)
@@ -128,9 +130,8 @@ class Sizes:
     def dim(self, op: ir.Operation) -> Size | None:
         """The result of a `tensor.dim`, if it names a dimension that its tensor has."""
         tensor, dim = op.operands[0], self.value(op.operands[1])
-        if isinstance(tensor.type, ir.RankedTensorType) and dim in range(tensor.type.rank):
-            assert isinstance(dim, int)
-            return self.shape(tensor)[dim]
+        if isinstance(tensor.type, ir.RankedTensorType) and isinstance(dim, int):
+            return self.shape(tensor)[dim] if 0 <= dim < tensor.type.rank else None
         return None
 
     def _evaluate(self, expr: ir.AffineExpr, values: list[Size], dims: int) -> Size | None:
@@ -192,6 +193,10 @@ class Sizes:
 
 def _is_dynamic(kind: ir.Type) -> bool:
     return isinstance(kind, ir.RankedTensorType) and not kind.has_static_shape
+
+
+def _is_empty(kind: ir.Type) -> bool:
+    return isinstance(kind, ir.RankedTensorType) and 0 in kind.shape
 
 
 def _is_condition(kind: ir.Type) -> bool:

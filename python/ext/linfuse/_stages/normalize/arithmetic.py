@@ -32,7 +32,7 @@ def _power(op: ir.Operation, base: ir.Value, exponent: float) -> ir.Value | None
     kind = base.type
     if op.name == "math.fpowi" and op.operands[1].type == emit.integer_type(1):
         return None  # Its `true` is -1.
-    if exponent in range(1, _MAX_EXPONENT + 1):
+    if 1 <= exponent <= _MAX_EXPONENT and exponent % 1 == 0:
         return _product(base, int(exponent))
     if exponent == -1:
         return arith.divf(emit.constant(kind, 1), base)

@@ -6,6 +6,7 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import arith
 
+from linfuse import _tuning as tuning
 from linfuse._ir import emit, ops
 from linfuse._ir.generic import Generic, fill_value
 from linfuse._ir.shapes import reshapes
@@ -13,10 +14,6 @@ from linfuse._ir.shapes.sizes import Sizes
 from linfuse._stages.normalize.slices import ranges_of
 
 _INSERT = "tensor.insert_slice"
-# Each part costs every element a test.
-_MOST_PARTS = 4
-# How many ops deep the parts are computed in place, rather than read.
-_DEEPEST = 8
 
 _Element = Callable[[emit.Values], ir.Value]  # Builds the element at some indices.
 
@@ -59,7 +56,7 @@ def _chain(last: ir.Operation) -> list[ir.Operation]:
     is_dense = all(stride == 1 for op in chain for stride in op.opview.static_strides)
     element = last.result.type.element_type
     is_simple = isinstance(element, ir.IntegerType | ir.IndexType | ir.FloatType)
-    return chain if is_dense and is_simple and len(chain) <= _MOST_PARTS else []
+    return chain if is_dense and is_simple and len(chain) <= tuning.MOST_FUSED_INSERTS else []
 
 
 def _sole_producer(value: ir.Value, name: str, block: ir.Block) -> ir.Operation | None:
@@ -112,7 +109,7 @@ class _Assembler:
         if (scalar := fill_value(array)) is not None:
             return scalar
         op = _sole_producer(array, "linalg.generic", self.block)
-        if op is None or depth == _DEEPEST or not _is_worth_absorbing(op):
+        if op is None or depth == tuning.DEEPEST_INSERT or not _is_worth_absorbing(op):
             return emit.element(array, indices)
         self.absorbed.append(op)
         generic = Generic(op)

@@ -6,11 +6,12 @@ from linfuse._ir import emit, ops
 from linfuse._ir.generic import Generic, Operand, fill_value
 from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.sizes import Sizes
+from linfuse._stages.normalize.empties import analyze_without_empty_ops
 
 
 def simplify_operands(module: ir.Module) -> None:
     for function in ops.functions(module):
-        sizes, replaced = Sizes(function), []
+        sizes, replaced = analyze_without_empty_ops(function), []
         for op in ops.find(function, ["linalg.generic"]):
             if generic := Generic.editable(op):
                 with ir.InsertionPoint(op), op.location:

@@ -20,11 +20,11 @@ def generalize_pads(module: ir.Module) -> None:
             sizes = Sizes(function)
             for pad in pads:
                 with ir.InsertionPoint(pad), pad.location:
-                    _generalize(pad, sizes)
+                    generalize_pad(pad, sizes)
             ops.erase(pads)
 
 
-def _generalize(pad: ir.Operation, sizes: Sizes) -> None:
+def generalize_pad(pad: ir.Operation, sizes: Sizes) -> None:
     source, shape, element = pad.operands[0], sizes.shape(pad.result), pad.result.type.element_type
     low, high = sizes.padding(pad)
     offsets = [sizes.symbols.compute(size) for size in low]
