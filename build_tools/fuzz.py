@@ -1,91 +1,91 @@
 #!/usr/bin/env python3
-"""Check many generated programs against scalar loops, on every core.
+"""Check many generated programs, on every core.
+
+    programs   against NumPy
+    reference  the same, with the pipeline that `linfuse run --check` trusts
+    buffers    programs that `linfuse-fuse-buffers` has work in, against that pipeline
 
 A failure prints its seed and the shortest length at which it fails. `--show` prints that program.
 """
 
 import argparse
+import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test" / "python"))
 
-from support import buffer_programs, differential, tensor_programs
+from support import buffer_programs, differential, generator
 
 KINDS = {
-    "tensor": (tensor_programs.Program, differential.check_tensor_program),
-    "buffer": (buffer_programs.Program, differential.check_buffer_program),
+    "programs": (generator.Program, differential.check_program),
+    "reference": (generator.Program, differential.check_reference),
+    "buffers": (buffer_programs.Program, differential.check_buffer_program),
 }
+LENGTHS = (1, 1, 2, 2, 2, 3, 3, 5)
 MOST_SECONDS = 120
 # A new process for each program would take half as long again.
-BATCH = 25
-FAILED = 255
+BATCH = 250
+FORK = multiprocessing.get_context("fork")
 
 
-def length_of(seed: int) -> int:
-    return 1 + seed % 6
+def check_each(kind: str, programs: Sequence[tuple[int, int]], pipe: Connection, log: int) -> None:
+    os.dup2(log, 2)
+    for program in programs:
+        signal.alarm(MOST_SECONDS)
+        try:
+            KINDS[kind][1](*program)
+            pipe.send("")
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            pipe.send(f"{place.name}: {' '.join(str(error).splitlines()[:2])}")
 
 
-def start(kind: str, programs: Iterable[tuple[int, int]], is_quiet: bool) -> int:
-    """Check programs in a process that a crash may end. It exits with the number that fused."""
-    if process := os.fork():
-        return process
-    if is_quiet:
-        os.close(2)
-    try:
-        fused = 0
-        for seed, length in programs:
-            signal.alarm(MOST_SECONDS)
-            fused += bool(KINDS[kind][1](seed, length))
-        os._exit(fused)
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        message = " ".join(str(error).splitlines()[:2])[:300]
-        os.write(2, f"  {place.name}:{place.lineno}: {message}\n".encode())
-    finally:
-        os._exit(FAILED)
+def complaints(kind: str, programs: Sequence[tuple[int, int]]) -> Iterator[str]:
+    """What is wrong with each program, if anything. A crash costs only the process that had it."""
+    while programs:
+        receiver, sender = FORK.Pipe(duplex=False)
+        with tempfile.TemporaryFile() as log, receiver:
+            with sender:
+                child = FORK.Process(target=check_each, args=(kind, programs, sender, log.fileno()))
+                child.start()
+            try:
+                while programs:
+                    programs = programs[1:]
+                    yield receiver.recv()
+            except EOFError:
+                child.join()
+                log.seek(0)
+                last = log.read().decode(errors="replace").splitlines()[-1:]
+                yield f"exit status {child.exitcode}: {''.join(last)[-250:]}"
+            child.join()
 
 
-def outcomes(kind: str, seeds: range, jobs: int) -> Iterator[tuple[range, int]]:
-    running: dict[int, range] = {}
-    batches = [seeds[first : first + BATCH] for first in range(0, len(seeds), BATCH)]
-    for batch in [*batches, *[None] * jobs]:
-        if running and (len(running) == jobs or batch is None):
-            process, status = os.wait()
-            yield running.pop(process), os.waitstatus_to_exitcode(status)
-        if batch is not None:
-            running[start(kind, [(seed, length_of(seed)) for seed in batch], True)] = batch
-
-
-def run_alone(kind: str, seed: int, length: int, is_quiet: bool) -> int:
-    _, status = os.waitpid(start(kind, [(seed, length)], is_quiet), 0)
-    return os.waitstatus_to_exitcode(status)
-
-
-def has_failed(code: int) -> bool:
-    return code < 0 or code == FAILED
-
-
-def report(kind: str, batch: range) -> int:
-    """Print the failures in a batch that failed, and return how many there are."""
-    failed = [seed for seed in batch if has_failed(run_alone(kind, seed, length_of(seed), True))]
-    for seed in failed:
-        for length in range(1, length_of(seed) + 1):
-            if has_failed(code := run_alone(kind, seed, length, False)):
-                break
-        how = f"signal {-code}" if code < 0 else "failed"
-        print(f"seed {seed}, length {length}: {how}", flush=True)
-    if not failed:
-        print(f"seeds {batch[0]} to {batch[-1]} failed together, but none fails alone", flush=True)
-    return len(failed) or 1
+def failures(kind: str, seeds: range) -> list[str]:
+    programs = [(seed, LENGTHS[seed % len(LENGTHS)]) for seed in seeds]
+    found = []
+    for (seed, length), complaint in zip(programs, list(complaints(kind, programs)), strict=True):
+        if complaint:
+            shorter = [(seed, n) for n in range(1, length)]
+            tried = enumerate([*complaints(kind, shorter), complaint], start=1)
+            found.append(
+                next(f"seed {seed}, length {n}: {what[:300]}" for n, what in tried if what)
+            )
+    return found
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("kind", choices=KINDS)
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
@@ -95,18 +95,16 @@ def main() -> None:
     if options.show:
         print(KINDS[options.kind][0](*options.show).text)
         return
-    KINDS[options.kind][1](0, 1)  # Every child then starts with MLIR warmed up.
-    done = fused = failed = 0
+    differential.check_buffer_program(0, 1)  # Every child then starts with MLIR warmed up.
     seeds = range(options.first, options.first + options.count)
-    for batch, code in outcomes(options.kind, seeds, options.jobs):
-        done += len(batch)
-        if has_failed(code):
-            failed += report(options.kind, batch)
-        else:
-            fused += code
-        if done % 1000 == 0 or done == len(seeds):
-            share = f", {fused} fused" if options.kind == "buffer" else ""
-            print(f"{done} programs{share}, {failed} failed", flush=True)
+    batches = [seeds[first : first + BATCH] for first in range(0, len(seeds), BATCH)]
+    done = failed = 0
+    with ProcessPoolExecutor(options.jobs, FORK) as pool:
+        for batch, found in zip(
+            batches, pool.map(partial(failures, options.kind), batches), strict=True
+        ):
+            done, failed = done + len(batch), failed + len(found)
+            print(*found, f"{done} programs, {failed} failed", sep="\n", flush=True)
     sys.exit(failed > 0)
 
 

@@ -8,8 +8,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from linfuse import Pipeline, match, passes
 from mlir import ir
+from support.generator import Program, generics
 from support.named_ops import named_ops
-from support.tensor_programs import Program
 
 OPS = named_ops()
 POSITIONS = {
@@ -142,8 +142,8 @@ def test_named_op(name):
 @settings(max_examples=40)
 @given(st.integers(0, 2**32))
 def test_generated_generics(seed):
-    program = Program(seed, 4)
-    program.values += program.map(program.argument((3, 4), "f32"))
+    program = Program(seed, 4, [generics])
+    generics.map_elements(program, program.operand((3, 4), "f32"))
     # Upstream aborts when it is asked about the loops of an op that has none.
     assume(not match.rank(0).find_all(ir.Module.parse(program.text, ir.Context())))
-    compare(program.text)
+    compare(program.text.partition("{-#")[0])  # Without the data of its resources.

@@ -1,23 +1,33 @@
-"""Compares the fused lowerings of a generated program with scalar loops."""
+"""Compares what a generated program gives with what it should."""
 
-import os
 import random
 from dataclasses import replace
-from unittest import mock
 
+import linfuse
 import numpy as np
 from linfuse import Pipeline, passes
-from linfuse._driver import compile as driver
 from linfuse._stages.reference import reference_pipeline
 from linfuse._target.target import Target
 from mlir import ir
 
-from support import buffer_programs, tensor_programs
+from support import buffer_programs
+from support.generator import Program
+
+# Each older CPU has other vectors than the host, and gets its turn if the host can run its code.
+_CPUS = [None, None, None, "x86-64-v3", "x86-64-v2"]
 
 
-def check_tensor_program(seed, length):
-    program = tensor_programs.Program(seed, length)
-    _compare(program, _compile_for_some_target(program.text, seed))
+def check_program(seed, length):
+    program = Program(seed, length)
+    executable = _compile_for_some_target(program.text, seed)
+    _compare(_outputs(executable, program.arguments()), program.expected(), program.text)
+
+
+def check_reference(seed, length):
+    """What `linfuse run --check` compares with has to be right too."""
+    program = Program(seed, length)
+    executable = linfuse.compile(program.text, pipeline=reference_pipeline())
+    _compare(_outputs(executable, program.arguments()), program.expected(), program.text)
 
 
 def check_buffer_program(seed, length):
@@ -30,8 +40,16 @@ def check_buffer_program(seed, length):
         did_fuse = _ops_in_loops(module) > before
         tiles = random.Random(seed).choice([[3], [4, 8], [2, 0, 2]])
         Pipeline([passes.linfuse_fuse_buffers(tile_sizes=tiles)]).run(module)
-    fused = driver.compile(module, pipeline=reference_pipeline())
-    _compare(program, fused, _compile_for_some_target(program.text, seed))
+    expected, *others = (
+        _outputs(executable, [array.copy() for array in program.arrays])
+        for executable in (
+            linfuse.compile(program.text, pipeline=reference_pipeline()),
+            linfuse.compile(module, pipeline=reference_pipeline()),
+            _compile_for_some_target(program.text, seed),
+        )
+    )
+    for found in others:
+        _compare(found, expected, program.text)
     return did_fuse
 
 
@@ -42,26 +60,27 @@ def _ops_in_loops(module):
     return sum(op.operation.name.startswith("linalg.") for op in inner)
 
 
-def _compile_for_some_target(text, seed):
+def some_target(seed):
     """Small caches make small programs take the paths that large ones do."""
     choose = random.Random(seed + 1).choice
-    with mock.patch.dict(os.environ, LINFUSE_VECTOR_BITS=choose(["256", "512"])):
-        target = Target.host(choose([1, 2, 2, 3]))
+    target = Target.named(choose(_CPUS), threads := choose([1, 2, 2, 3]))
+    if target.why_not_on_host():
+        target = Target.named(None, threads)
     if scale := choose([0, 1, 1, 8]):
         target = replace(target, l1_bytes=scale << 10, l2_bytes=scale << 13, l3_bytes=scale << 15)
-    with mock.patch.object(Target, "host", lambda _: target):
-        return driver.compile(text, cache=False)
+    return target
 
 
-def _compare(program, *executables):
-    expected = _outputs(driver.compile(program.text, pipeline=reference_pipeline()), program)
-    for executable in executables:
-        for number, pair in enumerate(zip(_outputs(executable, program), expected, strict=True)):
-            assert np.array_equal(*pair), f"output {number} is wrong, in\n{program.text}"
+def _compile_for_some_target(text, seed):
+    return linfuse.compile(text, target=some_target(seed), cache=False)
 
 
-def _outputs(executable, program):
-    arguments = [array.copy() for array in program.arrays]
+def _outputs(executable, arguments):
     returned = executable(*arguments)
     results = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
     return [*results, *arguments]
+
+
+def _compare(found, expected, text):
+    for number, pair in enumerate(zip(found, expected, strict=True)):
+        assert np.array_equal(*pair), f"output {number} is wrong, in\n{text}"
