@@ -1,7 +1,9 @@
 """Ops that MLIR itself cannot bufferize or lower."""
 
 import numpy as np
-from support.checks import build, equal, raises
+import pytest
+from support.checks import build, data, equal, raises
+from support.functions import function
 
 
 def test_scatter():
@@ -43,3 +45,50 @@ def test_winograd_is_refused_with_advice():
               ins(%filter : !filter) outs(%out : !wide) -> !wide
           return %wide : !wide
         }""")
+
+
+def test_casts_of_bits_and_powers_of_indices():
+    exe = function(
+        "(%x: tensor<2xui8>, %z: complex<f32>) -> (tensor<2xi8>, i64, complex<f32>, index)",
+        """%signless = tensor.bitcast %x : tensor<2xui8> to tensor<2xi8>
+        %bits = complex.bitcast %z : complex<f32> to i64
+        %back = complex.bitcast %bits : i64 to complex<f32>
+        %power = math.ipowi %c3, %c4 : index
+        %again = math.ipowi %power, %c2 : index
+        return %signless, %bits, %back, %again : tensor<2xi8>, i64, complex<f32>, index""",
+    )
+    signless, *scalars = exe(np.uint8([1, 200]), z := np.complex64(1 + 2j))
+    equal(signless, [1, -56])
+    assert scalars == [z.view(np.int64), z, 3**8]
+
+
+@pytest.mark.parametrize("inclusive", ["true", "false"])
+def test_scan_of_rows_loaded_at_once(inclusive):
+    exe = function(
+        "(%m: !m)",
+        f"""%rows = vector.load %m[%c0, %c0] : !m, !v
+        %start = arith.constant dense<10.0> : vector<2xf32>
+        %sums:2 = vector.scan <add>, %rows, %start
+            {{inclusive = {inclusive}, reduction_dim = 1 : i64}} : !v, vector<2xf32>
+        vector.store %sums#0, %m[%c2, %c4] : !m, !v
+        return""",
+        "!m = memref<4x8xf32>\n!v = vector<2x4xf32>",
+    )
+    exe(m := data(4, 8))
+    rows = m[:2, :4]
+    equal(m[2:, 4:], rows.cumsum(1) + (0 if inclusive == "true" else 10 - rows))
+
+
+def test_the_bound_of_a_mask_has_64_bits():
+    exe = function(
+        "(%n: index) -> i1",
+        """%mask = vector.create_mask %n : vector<8xi1>
+        %all = vector.reduction <and>, %mask : vector<8xi1> into i1
+        return %all : i1""",
+    )
+    assert [exe(n) for n in (7, 8, 2**32, 8 - 2**32)] == [False, True, True, False]
+
+
+def test_scalable_vectors_are_refused():
+    with raises("scalable"):
+        function("() -> index", "%n = vector.vscale\nreturn %n : index")

@@ -4,6 +4,7 @@ import gc
 from pathlib import Path
 
 import numpy as np
+import pytest
 from support.checks import (
     RANDOM,
     adds,
@@ -14,7 +15,6 @@ from support.checks import (
     file,
     parse,
     raises,
-    right_or_raises,
 )
 from support.programs import (
     add,
@@ -130,8 +130,39 @@ def test_utf16_text():
     for codec in ("utf-16-le", "utf-16-be"):
         content = ("\ufeff" + add()).encode(codec)
         for source in (file(content), content):
-            with right_or_raises("utf|encod"):
-                adds(build(source))
+            with raises("save it as UTF-8"):
+                build(source)
+        with raises("save it as UTF-8"):
+            build(add().encode(codec))
+
+
+def test_windows_text_with_weights():
+    weights = data(100)
+    text = "\ufeff// \u00e9\n" + with_resource(weights, "f32")
+    equal(build(text.replace("\n", "\r\n").encode())(), weights)
+
+
+def with_resource(array, element, alignment=16):
+    blob = alignment.to_bytes(4, "little") + array.tobytes()
+    return f"""!t = tensor<{array.size}x{element}>
+    func.func @main() -> !t {{
+      %w = arith.constant dense_resource<w> : !t
+      return %w : !t
+    }}\n{{-# dialect_resources: {{ builtin: {{\n w: "0x{blob.hex()}" }} }} #-}}"""
+
+
+@pytest.mark.parametrize("alignment", [64, 4096, 1 << 16])
+def test_aligned_resources_in_modules_and_bytecode(alignment):
+    text = with_resource(weights := data(300), "f32", alignment)
+    equal(build(parse(text))(), weights)
+    equal(build(bytecode(text))(), weights)
+    with raises("damaged"):
+        build(bytecode(text)[:-40])
+
+
+def test_complex_resource():
+    weights = data(100) + 1j * data(100)
+    equal(build(with_resource(weights, "complex<f32>"))(), weights)
 
 
 def test_bytecode_source():

@@ -132,3 +132,17 @@ def test_a_resource_of_nibbles_is_refused():
           %y = arith.extsi %w : tensor<4xi4> to tensor<4xi8>
           return %y : tensor<4xi8>
         }}\n{blob([1, 2], 8)}""")
+
+
+def test_constants_beyond_64_bits():
+    exe = build(f"""func.func @main(%x: i64) -> (i64, i64) {{
+      %huge = arith.constant {2**80 + 5} : i128
+      %signed = arith.extsi %x : i64 to i128
+      %unsigned = arith.extui %x : i64 to i128
+      %quotient = arith.divsi %signed, %huge : i128
+      %rest = arith.remsi %huge, %unsigned : i128
+      %a = arith.trunci %quotient : i128 to i64
+      %b = arith.trunci %rest : i128 to i64
+      return %a, %b : i64, i64
+    }}""")
+    assert exe(-1) == (0, (2**80 + 5) % (2**64 - 1))

@@ -11,6 +11,7 @@ import numpy as np
 import xxhash
 from mlir import ir
 
+from linfuse import _native
 from linfuse._driver import affine_text
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import ops
@@ -29,6 +30,7 @@ _NO_NESTING = re.compile(affine_text.STRING_OR_COMMENT + rb"|->|>=|<=")
 _DEPTH_CHANGE = bytes(1 if c in b"{([<" else 255 for c in range(256))
 _NO_BRACKET = bytes(c for c in range(256) if c not in b"{([<>])}")
 _LONGEST_EXCERPT = 160
+_MOST_ALIGNMENT = 2 << 20  # A huge page.
 _FOREIGN = re.compile(rf"\b({'|'.join(ADVICE)})\b")
 
 
@@ -86,10 +88,23 @@ def parse(content: Content, scripted: bool = False) -> ir.Module:
     try:
         module = ir.Module.parse(data, context)
     except ir.MLIRError as error:
-        explain = _explain_bytecode_error if content.is_bytecode else _explain_text_error
-        raise SourceError(explain(error, data)) from None
+        if not content.is_bytecode:
+            raise SourceError(_explain_text_error(error, data)) from None
+        module = _parse_aligned(data, context) if "align" in str(error) else None
+        if module is None:
+            raise SourceError(_explain_bytecode_error(error)) from None
     _check_limits(module)
     return module
+
+
+def _parse_aligned(data: bytes, context: ir.Context) -> ir.Module | None:
+    """Bytecode has to lie in memory as aligned as its resources, and `bytes` lie anywhere."""
+    memory = np.empty(len(data) + _MOST_ALIGNMENT, np.uint8)  # Unwritten pages cost nothing.
+    start = -memory.ctypes.data % _MOST_ALIGNMENT
+    aligned = memory[start : start + len(data)]
+    aligned[:] = np.frombuffer(data, np.uint8)
+    with context.attach_diagnostic_handler(lambda _: True):
+        return _native.parse_in_place(aligned, context)
 
 
 def _bytecode_of(module: ir.Module) -> bytes:
@@ -147,7 +162,7 @@ def _advise(message: str) -> str:
     return f"{message}\nlinfuse runs Linalg: {ADVICE[foreign[1]]}" if foreign else message
 
 
-def _explain_bytecode_error(error: ir.MLIRError, _: bytes) -> str:
+def _explain_bytecode_error(error: ir.MLIRError) -> str:
     return (
         f"{_advise(_describe(error))}\nThe bytecode is damaged, or from a newer MLIR than 22; "
         "save the program as text instead"
