@@ -101,7 +101,8 @@ def test_slices_that_keep_a_unit_dimension_178118_217361(shape, sizes, part):
     for pipeline in (None, reference_pipeline()):
         exe = function(
             "(%x: !whole, %n: index) -> (!part, !whole)",
-            f"""%part = tensor.extract_slice %x[1, 0, %c2, 0] [{sizes}] [1, 1, 1, 1] : !whole to !part
+            f"""%part = tensor.extract_slice %x[1, 0, %c2, 0] [{sizes}] [1, 1, 1, 1]
+                : !whole to !part
             %moved = tensor.insert_slice %part into %x[%c0, 1, 0, 1] [{sizes}] [1, 1, 1, 1]
                 : !part into !whole
             return %part, %moved : !part, !whole""",
@@ -124,7 +125,8 @@ def test_views_that_keep_a_unit_dimension_184334(sizes, part):
         return %rows : index""",
         f"!whole = memref<?x?x?x?xf32>\n!part = memref<{part}xf32, strided<[?, ?, 1], offset: ?>>",
     )
-    assert exe(x := data(2, 5, 3, 7), y := data(1, 4, 6), 4) == 4
+    x, y = data(2, 5, 3, 7), data(1, 4, 6)
+    assert exe(x, y, 4) == 4
     equal(y, x[1:, :4, 2, :6])
 
 

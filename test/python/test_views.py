@@ -101,7 +101,8 @@ def test_only_the_lanes_that_are_on_have_to_be_in_range(access):
         return %sum : f32""",
         "!m = memref<8xf32>\n!k = vector<4xi1>\n!v = vector<4xf32>",
     )
-    assert exe(x := data(8), 6) == x[6:].sum()
+    x = data(8)
+    assert exe(x, 6) == x[6:].sum()
     for outside in (7, -1, 2**40):
         with raises("out of range"):
             exe(x, outside)

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from mlir import ir
 
 from linfuse import _native, passes
+from linfuse._driver.signedness import signed_use
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import marks, ops
 from linfuse._ir.slots import slot_of
@@ -124,8 +125,9 @@ def _describe(function: ir.OpView, name: str) -> Signature:
             except RuntimeError:
                 raise SourceError(f"{label} is {of}, whose layout has no strides") from None
             strides = tuple(None if n == ir.ShapedType.get_dynamic_size() else n for n in found)
+        signed = signed_use(ops.body_of(function).arguments[number])
         parameters.append(
-            Slot(slot.type, slot.kind, slot.dtype, slot.shape, strides, number in written)
+            Slot(slot.type, slot.kind, slot.dtype, slot.shape, strides, number in written, signed)
         )
     results = [slot_of(of, f"result {n} of @{name}") for n, of in enumerate(signature.results)]
     return Signature(name, tuple(parameters), tuple(results))

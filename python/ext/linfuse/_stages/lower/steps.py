@@ -4,6 +4,7 @@ from linfuse import passes
 from linfuse._codegen.math import expand_extrema, expand_math
 from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.frames import take_frames
+from linfuse._stages.lower.polls import insert_polls
 from linfuse._stages.lower.runtime_calls import call_runtime
 from linfuse.passes._pipeline import Step
 
@@ -23,6 +24,7 @@ def lowering_steps() -> list[Step]:
         call_runtime,
         passes.expand_strided_metadata(),
         passes.lower_affine(),
+        insert_polls,
         passes.convert_math_to_funcs(),
         expand_extrema,
         passes.arith_expand(include_bf16=True),
