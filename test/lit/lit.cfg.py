@@ -1,6 +1,10 @@
-"""Runs each test through stock mlir-opt with the plugin loaded."""
+"""`%opt` is stock mlir-opt with the plugin loaded.
+
+`%steps` runs a pipeline, which may have steps in Python, on each part of the test's file.
+"""
 
 import os
+import sys
 from importlib.resources import files
 
 import lit.formats
@@ -10,6 +14,7 @@ params = globals()["lit_config"].params
 
 if "plugin" in params:  # A plugin built against another MLIR, and that MLIR's tools.
     plugin, tools = params["plugin"], [params["tools"]]
+    config.excludes = ["stages"]  # They need the Python package.
 else:
     import linfuse
     import mlir.ir
@@ -26,3 +31,5 @@ config.environment["PATH"] = os.pathsep.join([*tools, config.environment["PATH"]
 config.substitutions.append(
     ("%opt", f"mlir-opt --load-pass-plugin={plugin} --load-dialect-plugin={plugin}")
 )
+opt = f"{sys.executable} -m linfuse opt %s --split-input-file --mlir-print-local-scope"
+config.substitutions.append(("%steps", f"{opt} -p"))

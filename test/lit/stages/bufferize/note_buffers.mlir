@@ -1,0 +1,4 @@
+// RUN: %steps 'builtin.module(step-note-buffers)' | FileCheck %s
+
+// CHECK: module attributes {linfuse.bufferized}
+module {}
