@@ -20,6 +20,7 @@ from linfuse import _native
 from linfuse._errors import PipelineError
 from linfuse._ir import erasure, ops
 from linfuse._ir.dominance import dominates, parent_of, within
+from linfuse._runtime.process import compiling
 from linfuse.match import Match, Pattern
 from linfuse.match._pattern import Failure, check_pattern
 from linfuse.passes._run import verify
@@ -217,7 +218,7 @@ class _Driver:
 
     def sweep(self) -> int:
         self.applied, count = {}, 0
-        with self.root.context:
+        with compiling(), self.root.context:
             self.pending = [
                 op for op in reversed(ops.find(self.root, self.names)) if op != self.root
             ]

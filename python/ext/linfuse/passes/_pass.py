@@ -22,7 +22,7 @@ class Definition(NamedTuple):
     defaults: Mapping[str, Any] = {}
     function: Callable[..., object] | None = None  # For a pass that is written in Python.
 
-    def call(self, module: object, options: Mapping[str, Any]) -> object:
+    def call(self, options: Mapping[str, Any], module: object) -> object:
         """Run the function, with each list as the kind of sequence that it asks for."""
         assert self.function is not None
         keywords = {

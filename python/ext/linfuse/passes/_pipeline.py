@@ -12,6 +12,7 @@ from mlir._mlir_libs import get_dialect_registry
 
 from linfuse import _native
 from linfuse._errors import PipelineError
+from linfuse._runtime.process import compiling
 from linfuse.passes import _run, _text
 from linfuse.passes._dumps import Dumps
 from linfuse.passes._options import suggest
@@ -138,42 +139,34 @@ class Pipeline:
         if not isinstance(module, ir.Module):
             raise PipelineError(f"run needs an mlir.ir.Module, not a {type(module).__name__}")
         dumps = None if dump_dir is None else Dumps(dump_dir)
-        leaves = list(self._leaves())
+        leaves, timings = list(self._leaves()), []
         # A pipeline that names nested modules itself is taken at its word.
-        descends = not any("builtin.module" in _anchor_of(leaf.step) for _, leaf in leaves)
-        timings = []
-        with module.context, ir.Location.unknown():
+        descends = not any("builtin.module" in _anchor_of(leaf.step) for leaf in leaves)
+        lasts = {leaf.position[0]: leaf for leaf in leaves}
+        by_step = bool(verify) and verify != "stages"
+        with compiling(), module.context, ir.Location.unknown():
             if dumps:
                 dumps.write(module, "input", str(self))
-            if verify and verify != "stages":
+            if by_step:
                 _run.verify(module, "the module is invalid")
-            for number, (position, leaf) in enumerate(leaves):
+            for leaf in leaves:
                 _logger.debug("%s", leaf.path)
-                start, top = time.perf_counter(), self._steps[position[0]]
+                stage = self._steps[leaf.position[0]]
+                is_quiet = not by_step or _stage_name(stage) in _named
                 try:
-                    if _is_mlirs(leaf.step):
-                        is_quiet = verify is not True or _stage_name(top) in _named
-                        _run.run_pass(
-                            leaf,
-                            module,
-                            descends=descends,
-                            is_quiet=is_quiet,
-                            statistics=statistics,
-                        )
-                    else:
-                        _run.run_function(leaf, module)
+                    start = time.perf_counter()
+                    _run.run(leaf, module, _run.Manner(descends, is_quiet, statistics))
                     timings.append(Timing(leaf.path, time.perf_counter() - start))
-                    if verify != "stages":
-                        if verify:
-                            _run.verify(module, f"step {leaf.path} left the module invalid")
-                    elif number + 1 == len(leaves) or leaves[number + 1][0][0] != position[0]:
-                        _run.verify(module, f"stage {_name_of(top)} left the module invalid")
+                    if by_step:
+                        _run.verify(module, f"step {leaf.path} left the module invalid")
+                    elif verify and leaf is lasts[leaf.position[0]]:
+                        _run.verify(module, f"stage {_name_of(stage)} left the module invalid")
                 except Exception:
                     if dumps:
                         dumps.write(module, f"{leaf.path}-failed", None)
                     raise
                 if dumps:
-                    dumps.write(module, leaf.path, str(self._after(position)))
+                    dumps.write(module, leaf.path, str(self._after(leaf.position)))
         return timings if timed else []
 
     def _walk(self) -> Iterator[tuple[tuple[int, ...], str, Step]]:
@@ -185,10 +178,10 @@ class Pipeline:
                 for position, path, inner in step._walk():
                     yield (index, *position), f"{name}/{path}", inner
 
-    def _leaves(self) -> Iterator[tuple[tuple[int, ...], Leaf]]:
+    def _leaves(self) -> Iterator[Leaf]:
         for position, path, step in self._walk():
             if not isinstance(step, Pipeline):
-                yield position, Leaf(path, step)
+                yield Leaf(position, path, step)
 
     def _after(self, position: Sequence[int]) -> "Pipeline":
         index, *rest = position
@@ -206,7 +199,7 @@ class Pipeline:
                 yield from step._texts()
 
     def _key(self) -> tuple[str, list[Step]]:
-        steps = [leaf.step for _, leaf in self._leaves()]
+        steps = [leaf.step for leaf in self._leaves()]
         texts = list(map(_text_of, steps))
         unnamed: list[Step] = [step for step, text in zip(steps, texts, strict=True) if not text]
         return ",".join(texts), unnamed
@@ -235,13 +228,14 @@ class Pipeline:
 def name_stages(pipeline: Pipeline) -> None:
     """Let text name each stage of `pipeline`, and each function in them."""
     _named.update((_stage_name(stage), stage) for stage in pipeline)
-    steps = (leaf.step for _, leaf in pipeline._leaves())
+    steps = (leaf.step for leaf in pipeline._leaves())
     _named.update((_step_name(step), step) for step in steps if not isinstance(step, Pass))
 
 
 def runs_python(text: str) -> bool:
     """Whether a textual pipeline has a step that `mlir-opt` cannot run."""
-    return any(name in _named or in_python(name) for name, _, _ in _text.Reader(text).entries())
+    names = (name for name, _, _ in _text.Reader(text).entries())
+    return any(name.startswith((_text.STAGE, _text.STEP)) or in_python(name) for name in names)
 
 
 def _as_step(step: Step) -> Step:
@@ -291,7 +285,3 @@ def _contents(function: object) -> object:
 
 def _anchor_of(step: Step) -> str:
     return (step.anchor or "") if isinstance(step, Pass) else ""
-
-
-def _is_mlirs(step: Step) -> bool:
-    return isinstance(step, Pass) and not in_python(step.name)

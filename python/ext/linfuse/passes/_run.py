@@ -7,6 +7,7 @@ import io
 import logging
 import textwrap
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from mlir import ir
@@ -23,62 +24,64 @@ _logger = logging.getLogger("linfuse")
 class Leaf(NamedTuple):
     """A step that is no pipeline."""
 
+    position: tuple[int, ...]
     path: str
     step: Pass | Callable[[ir.Module], object]
 
 
-def run_pass(
-    leaf: Leaf, module: ir.Module, *, descends: bool, is_quiet: bool, statistics: bool
-) -> None:
-    """Run one of MLIR's passes.
+class Manner(NamedTuple):
+    """How to run one of MLIR's passes."""
 
-    Args:
-        descends: Whether an anchor also stands for the ops of that name in nested modules.
-        is_quiet: Whether the remarks that nobody collects are for debugging only.
-    """
-    step = leaf.step
-    assert isinstance(step, Pass)
+    descends: bool  # Whether an anchor also stands for the ops of that name in nested modules.
+    is_quiet: bool  # Whether the remarks that nobody collects are for debugging only.
+    statistics: bool
+
+
+def run(leaf: Leaf, module: ir.Module, manner: Manner) -> None:
+    _, path, step = leaf
+    if not isinstance(step, Pass):
+        _run_function(path, step, module, is_pass=False)
+    elif definition := in_python(step.name):
+        _run_function(path, functools.partial(definition.call, step.options), module, is_pass=True)
+    else:
+        _run_pass(path, step, module, manner)
+
+
+def _run_pass(path: str, step: Pass, module: ir.Module, manner: Manner) -> None:
     known = DEFINITIONS.get(step.name)
     if _remarks.are_collected() and known and "remarks" in known.hints:
         step = dataclasses.replace(step, options={**step.options, "remarks": True})
     text = own = str(step)
     if step.anchor:
-        for _ in range(_depth_of(module.operation) if descends else 0):
+        for _ in range(_depth_of(module.operation) if manner.descends else 0):
             text = f"{own},builtin.module({text})"
     manager = manager_for(text, module.context)
     manager.enable_verifier(False)
-    if statistics:
+    if manner.statistics:
         manager.enable_statistics()
     erasure.expire_handles(module)
     try:
-        with module.context.attach_diagnostic_handler(functools.partial(_hear, is_quiet)):
+        with module.context.attach_diagnostic_handler(functools.partial(_hear, manner.is_quiet)):
             manager.run(module.operation)
     except ir.MLIRError as error:
-        raise _failure(f"{leaf.path} failed", error) from None
+        raise _failure(f"{path} failed", error) from None
 
 
-def run_function(leaf: Leaf, module: ir.Module) -> None:
-    """Run a step that is written in Python."""
-    path, step = leaf
-    is_ours = is_linfuses(step)
+def _run_function(
+    path: str, function: Callable[[ir.Module], object], module: ir.Module, is_pass: bool
+) -> None:
+    is_ours = not is_pass and _is_of_a_stage(function)
     if is_ours:
         erasure.expire_handles(module)
     try:
-        if is_ours and not isinstance(step, Pass):
-            with erasure.untracked():
-                outcome = step(module)
-        elif isinstance(step, Pass):
-            definition = in_python(step.name)
-            assert definition is not None
-            outcome = definition.call(module, step.options)
-        else:
-            outcome = step(module)
+        with erasure.untracked() if is_ours else nullcontext():
+            outcome = function(module)
     except PipelineError as error:
         raise PipelineError(f"{path} failed: {error}") from error
     except (Error, MemoryError):
         raise
     except Exception as error:
-        if is_ours or isinstance(step, Pass):
+        if is_ours or is_pass:
             raise PipelineError(f"{path} failed: {type(error).__name__}: {error}") from error
         # A plain function's caller may be waiting for its exception.
         vars(error).setdefault("__notes__", []).append(f"in the step {path} of a pipeline")
@@ -86,11 +89,9 @@ def run_function(leaf: Leaf, module: ir.Module) -> None:
     _accept(outcome, module, path)
 
 
-def is_linfuses(step: object) -> bool:
-    """Whether `step` is a function of a stage."""
+def _is_of_a_stage(step: object) -> bool:
     function = step.func if isinstance(step, functools.partial) else step
-    module = str(getattr(function, "__module__", ""))
-    return module.startswith("linfuse._")
+    return str(getattr(function, "__module__", "")).startswith("linfuse._")
 
 
 def verify(root: ir.Module | ops.Op, complaint: str) -> None:
