@@ -314,6 +314,12 @@ def test_what_does_not_fit_is_refused_with_or_without_an_entry(constants, compla
             linfuse.compile(layer(), constants=constants)
 
 
+def test_a_view_that_no_memory_can_hold_is_refused():
+    huge = np.broadcast_to(np.float32(1), (1 << 46,))
+    with pytest.raises(linfuse.ArgumentError, match="need a copy"):
+        linfuse.compile("func.func @main(%c: tensor<?xf32>) { return }", constants={0: huge})
+
+
 def test_a_memref_that_is_written_is_refused():
     with pytest.raises(linfuse.ArgumentError, match=r"argument 1 of @main .* write to it"):
         linfuse.compile(copying(""), constants={1: W})

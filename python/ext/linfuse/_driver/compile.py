@@ -69,7 +69,8 @@ def compile(
     if not isinstance(dump_dir, str | os.PathLike | None):
         raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")
     machine = options.runnable_machine()
-    return compile_for(machine, SourceHandle(source), options, cache, dump_dir)
+    with compiling():
+        return compile_for(machine, SourceHandle(source), options, cache, dump_dir)
 
 
 def compile_for(
@@ -82,9 +83,11 @@ def compile_for(
     with naming(source.path), compiling():
         is_cached = cache and options.pipeline is None and dump_dir is None and disk.is_enabled()
         code, special = _code_of(source, options, target, is_cached, dump_dir)
-        program, copies = code.initialize(special.bound, target.threads)
-        del code  # And with it the literals that only the initializer reads.
-        recipe = Recipe(source, options, special, copies)
+        try:
+            program, copies = code.initialize(special.bound, target.threads)
+            recipe = Recipe(source, options, special, copies)
+        except MemoryError as error:
+            raise ArgumentError(f"the constants need a copy: {error}") from None
     return Executable(program, target.threads, source.path, recipe.ingredients)
 
 

@@ -95,7 +95,8 @@ def explain(
     if inputs is not None and not profile:
         raise ArgumentError("explain takes inputs only with profile=True, or --profile")
     machine = options.runnable_machine() if profile else options.machine()
-    content = Content.of(source)
+    with compiling():
+        content = Content.of(source)
     with naming(content.path), compiling(), passes.remarks() as remarks:
         module = parse(content, scripted=options.pipeline is not None)
         signature = select_entry(module, entry)
