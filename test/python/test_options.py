@@ -105,6 +105,15 @@ def test_late_stages_refuse_tensors(stage):
         linfuse.default_pipeline()[stage].run(parse(add()))
 
 
+@pytest.mark.parametrize(
+    ("step", "complaint"),
+    [("linfuse_bufferize", "'bufferize'"), ("reconcile_unrealized_casts", "LLVM")],
+)
+def test_a_step_that_is_needed_is_missed(step, complaint):
+    with pytest.raises(linfuse.PipelineError, match=complaint):
+        linfuse.compile(add(), pipeline=linfuse.default_pipeline().drop(step))
+
+
 def test_bound_constants_need_their_stage():
     w, pipeline = data(37, 67), linfuse.default_pipeline()
     equal(linfuse.compile(add(), constants={1: w}, pipeline=pipeline)(w), 2 * w)

@@ -71,7 +71,11 @@ class Unit:
                 )
             initializer = initializer_of(self.module, self.resources)
             _logger.debug("generating machine code")
-            return Code(self.signature, Image.of_module(self.module, libraries), initializer)
+            try:
+                image = Image.of_module(self.module, libraries)
+            except RuntimeError as error:
+                raise PipelineError(f"LLVM does not take what the pipeline left: {error}") from None
+        return Code(self.signature, image, initializer)
 
 
 def build(unit: Unit, options: Options, dump_dir: str | os.PathLike[str] | None = None) -> Code:

@@ -13,22 +13,25 @@ from linfuse.passes._pipeline import Pipeline
 _BUFFERIZED = "linfuse.bufferized"
 
 
-def note_buffers(module: ir.Module) -> None:
-    module.operation.attributes[_BUFFERIZED] = ir.UnitAttr.get()
-
-
 def require_buffers(module: ir.Module) -> None:
     if _BUFFERIZED in module.operation.attributes:
         return
     for op in ops.nested(module.operation):
-        types = [value.type for value in (*op.operands, *op.results)]
-        if op.name == "func.func":
-            types = op.attributes["function_type"].value.inputs
-        if any(isinstance(of, ir.RankedTensorType | ir.UnrankedTensorType) for of in types):
+        if any(isinstance(of, ir.RankedTensorType | ir.UnrankedTensorType) for of in _makes(op)):
             raise PipelineError(
                 f"{ops.place_of(op.location)}: {op.name} is still on tensors; the pipeline needs "
                 "the stage 'bufferize' before 'outline', 'generate_leaves' and 'lower'"
             )
+    module.operation.attributes[_BUFFERIZED] = ir.UnitAttr.get()
+
+
+def _makes(op: ir.Operation) -> list[ir.Type]:
+    """The types that `op` brings in, if it is one that can make a tensor out of none."""
+    if (name := op.name) == "func.func":
+        signature = op.attributes["function_type"].value
+        return [*signature.inputs, *signature.results]
+    is_source = name.startswith(("tensor.", "bufferization.", "arith.constant", "ub."))
+    return op.results.types if is_source else []
 
 
 @contextmanager

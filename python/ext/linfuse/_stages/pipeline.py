@@ -10,7 +10,7 @@ from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.microkernels import emit_microkernels, plan_microkernels
 from linfuse._stages.lower.outline import outline_kernels
 from linfuse._stages.lower.steps import lowering_steps
-from linfuse._stages.needs import note_buffers, require_buffers
+from linfuse._stages.needs import require_buffers
 from linfuse._stages.normalize import arithmetic, inserts, loops, operands, pads, slices
 from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.keep import keep_constant_results
@@ -73,7 +73,7 @@ def default_pipeline() -> Pipeline:
         ],
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.
         tile_and_fuse=[passes.linfuse_tile_and_fuse(), passes.linfuse_fuse_buffers()],
-        bufferize=[passes.linfuse_bufferize(), note_buffers],
+        bufferize=[passes.linfuse_bufferize()],
         # Before the microkernels, so that equal kernels are generated once.
         outline=[require_buffers, to_llvm.guard_recursion, outline_kernels, *clean],
         generate_leaves=[require_buffers, plan_microkernels, emit_microkernels],
