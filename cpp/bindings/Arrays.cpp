@@ -142,19 +142,9 @@ nb::object linfuse::python::makeArray(nb::handle dtype, int rank,
   return array;
 }
 
-void linfuse::python::bindArrays(nb::module_ &module) {
+void linfuse::python::importNumPy() {
   if (PyArray_ImportNumPyAPI() < 0)
     throw nb::python_error();
   freed = new FreedBlocks;
   handlerCapsule = PyCapsule_New(&handler, "mem_handler", nullptr);
-  module.def(
-      "empty_bytes",
-      [](int64_t size) {
-        nb::object byte = nb::steal(
-            reinterpret_cast<PyObject *>(PyArray_DescrFromType(NPY_UINT8)));
-        if (nb::object array = makeArray(byte, 1, &size))
-          return array;
-        throw std::bad_alloc();
-      },
-      "An array of bytes, aligned as results are.");
 }

@@ -7,7 +7,7 @@
 
 namespace linfuse::python {
 
-void bindArrays(nanobind::module_ &module);
+void importNumPy();
 void bindFunction(nanobind::module_ &module);
 void bindHost(nanobind::module_ &module);
 void bindObjects(nanobind::module_ &module);

@@ -10,10 +10,12 @@
 
 #include "Bindings.h"
 #include "NarrowFloats.h"
+#include "Overlaps.h"
 #include "Pool.h"
 #include "Runtime.h"
 #include "Timer.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVector.h"
 
@@ -58,7 +60,8 @@ struct Slot {
     isScalar = kind == "scalar";
     isBuffer = kind == "memref";
     isStrided = !slot.attr("strides").is_none();
-    isWritten = nb::cast<bool>(slot.attr("is_written"));
+    nb::try_cast(slot.attr("donated_to"), donatedTo);
+    isWritten = nb::cast<bool>(slot.attr("is_written")) || donatedTo >= 0;
     isStatic = llvm::all_of(shape, [](int64_t size) { return size >= 0; });
   }
 
@@ -79,6 +82,8 @@ struct Slot {
   nb::object dtype;
   std::vector<int64_t> shape; // Negative where dynamic.
   bool isScalar, isBuffer, isStrided, isWritten, isStatic;
+  int donatedTo = -1;     // Of a parameter: the result that it becomes.
+  bool isDonated = false; // Of a result.
 };
 
 template <typename T>
@@ -128,19 +133,27 @@ bool appendArgument(Frame &frame, const Slot &slot, nb::handle argument,
   return true;
 }
 
-/// Takes contiguous arrays.
-bool overlap(PyArrayObject *a, PyArrayObject *b) {
-  return PyArray_BYTES(a) < PyArray_BYTES(b) + PyArray_NBYTES(b) &&
-         PyArray_BYTES(b) < PyArray_BYTES(a) + PyArray_NBYTES(a);
+[[noreturn]] void raise(const char *error, const std::string &message) {
+  nb::object type = nb::module_::import_("linfuse._errors").attr(error);
+  PyErr_Format(type.ptr(), "%s", message.c_str());
+  throw nb::python_error();
 }
+
+/// The array that the caller wants a result in, if any.
+struct Destination {
+  nb::handle array;
+  /// The program still reads its memory, so the result is copied there after.
+  bool isArgument = false;
+};
+using Destinations = llvm::SmallVector<Destination, 4>;
 
 /// One call's results. The GIL is held unless `released` is set.
 class Results final : public runtime::Call {
 public:
-  Results(const std::vector<Slot> &slots, const nb::tuple &destinations)
+  Results(const std::vector<Slot> &slots, const Destinations &destinations)
       : values(slots.size()), slots(slots), destinations(destinations) {
     for (auto [number, slot] : llvm::enumerate(slots))
-      if (slot.isStatic)
+      if (slot.isStatic || slot.isDonated)
         make(number, slot.shape.data());
   }
 
@@ -163,7 +176,10 @@ public:
 
   /// Returns what the call gives in Python. `words` has the scalar results.
   nb::object finish(const int64_t *words) {
-    for (auto [value, slot] : llvm::zip(values, slots)) {
+    for (auto [number, value, slot] : llvm::enumerate(values, slots)) {
+      if (nb::handle array = destinations[number].array;
+          array && !value.is(array))
+        deliver(number, array);
       if (!slot.isScalar)
         continue;
       std::memcpy(PyArray_DATA(asArray(value)), words, slot.getBytes());
@@ -184,17 +200,30 @@ private:
   void make(size_t number, const int64_t *sizes) {
     const Slot &slot = slots[number];
     int rank = slot.shape.size();
-    if (number < destinations.size() && !destinations[number].is_none() &&
-        PyArray_CompareLists(PyArray_DIMS(asArray(destinations[number])), sizes,
-                             rank))
-      values[number] = destinations[number];
+    auto [array, isArgument] = destinations[number];
+    if (array && !isArgument &&
+        (slot.isDonated ||
+         PyArray_CompareLists(PyArray_DIMS(asArray(array)), sizes, rank)))
+      values[number] = nb::borrow(array);
     else
       values[number] = makeArray(slot.dtype, rank, sizes);
   }
 
+  void deliver(size_t number, nb::handle array) {
+    nb::object &value = values[number];
+    if (!PyArray_SAMESHAPE(asArray(array), asArray(value)))
+      raise("ArgumentError",
+            nb::str("out for result {} has shape {}, not {}")
+                .format(number, array.attr("shape"), value.attr("shape"))
+                .c_str());
+    std::memcpy(PyArray_DATA(asArray(array)), PyArray_DATA(asArray(value)),
+                PyArray_NBYTES(asArray(value)));
+    value = nb::borrow(array);
+  }
+
   llvm::SmallVector<nb::object, 4> values;
   const std::vector<Slot> &slots;
-  const nb::tuple &destinations;
+  const Destinations &destinations;
 };
 
 class Function {
@@ -207,6 +236,11 @@ public:
       parameters.emplace_back(slot);
     for (nb::handle slot : resultSlots)
       results.emplace_back(slot);
+    for (const Slot &slot : parameters) {
+      writesArguments |= slot.isWritten;
+      if (slot.donatedTo >= 0)
+        results.at(slot.donatedTo).isDonated = true;
+    }
     for (nb::handle array : this->constants)
       append(addresses, PyArray_DATA(asArray(array)));
     runtime::wakeTimer(); // So that no call waits for it to start.
@@ -214,11 +248,18 @@ public:
 
   ~Function() { runtime::releaseReserves(); }
 
-  nb::object call(const nb::tuple &arguments, const nb::tuple &destinations,
+  nb::object call(const nb::tuple &arguments, nb::handle out,
                   bool isPrepared) const {
     Frame frame;
-    if (!accept(arguments, isPrepared, frame))
+    Destinations destinations(results.size());
+    if (!accept(arguments, isPrepared, frame) || !accept(out, destinations))
       return nb::not_implemented();
+    if ((writesArguments || !out.is_none()) &&
+        !areApart(arguments, destinations) && !isPrepared)
+      return nb::not_implemented();
+    for (auto [i, slot] : llvm::enumerate(parameters))
+      if (slot.donatedTo >= 0)
+        destinations[slot.donatedTo].array = arguments[i];
     frame.append(addresses);
     size_t firstResult = frame.size();
     frame.append(2 * results.size(), 0);
@@ -233,10 +274,7 @@ public:
       throw nb::python_error();
     if (!fault)
       return call.finish(frame.data() + firstResult);
-    nb::object error =
-        nb::module_::import_("linfuse._errors").attr("ExecutionError");
-    PyErr_Format(error.ptr(), "%s", fault->c_str());
-    throw nb::python_error();
+    raise("ExecutionError", *fault);
   }
 
 private:
@@ -246,13 +284,48 @@ private:
     for (auto [i, slot] : llvm::enumerate(parameters))
       if (!appendArgument(frame, slot, arguments[i], isPrepared))
         return false;
-    for (auto [i, written] : llvm::enumerate(parameters))
-      if (written.isWritten && !isPrepared)
-        for (auto [j, other] : llvm::enumerate(parameters))
-          if (i != j && !other.isScalar &&
-              overlap(asArray(arguments[i]), asArray(arguments[j])))
-            return false;
     return true;
+  }
+
+  /// `out` is None, an array, or a tuple with either for each result.
+  bool accept(nb::handle out, Destinations &destinations) const {
+    if (out.is_none())
+      return true;
+    PyObject *only = out.ptr();
+    llvm::ArrayRef<PyObject *> given(only);
+    if (PyTuple_CheckExact(only))
+      given = {PySequence_Fast_ITEMS(only), size_t(PyTuple_GET_SIZE(only))};
+    if (given.size() != results.size())
+      return false;
+    for (auto [array, slot, own] : llvm::zip(given, results, destinations)) {
+      if (array == Py_None)
+        continue;
+      if (slot.isScalar || slot.isDonated || !PyArray_CheckExact(array) ||
+          !slot.fits(asArray(array)) || !PyArray_ISCARRAY(asArray(array)))
+        return false;
+      own.array = array;
+    }
+    return true;
+  }
+
+  /// Returns false if an array that is written may overlap another. A result
+  /// may go where an argument is read.
+  bool areApart(const nb::tuple &arguments, Destinations &destinations) const {
+    Overlaps overlaps;
+    for (auto [i, slot] : llvm::enumerate(parameters))
+      if (!slot.isScalar)
+        overlaps.add(asArray(arguments[i]),
+                     slot.isWritten ? Overlaps::kWritten : Overlaps::kRead);
+    for (auto [number, destination] : llvm::enumerate(destinations))
+      if (destination.array)
+        overlaps.add(asArray(destination.array), number);
+    bool areApart = true;
+    overlaps.find([&](int first, int second) {
+      if (second >= 0)
+        destinations[second].isArgument = true;
+      areApart &= first == Overlaps::kRead && second != Overlaps::kWritten;
+    });
+    return areApart;
   }
 
   runtime::Entry entry;
@@ -260,6 +333,7 @@ private:
   nb::tuple constants;
   Frame addresses;
   int threads;
+  bool writesArguments = false;
 };
 } // namespace
 
@@ -271,7 +345,7 @@ void linfuse::python::bindFunction(nb::module_ &module) {
   nb::class_<Function>(module, "Function")
       .def(nb::init<uintptr_t, const nb::iterable &, const nb::iterable &,
                     nb::tuple, int>())
-      .def("call", &Function::call,
+      .def("call", &Function::call, nb::arg(), nb::arg().none(), nb::arg(),
            "Run it, or return NotImplemented if the arguments need preparing.");
 
   nb::dict symbols;

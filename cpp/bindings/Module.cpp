@@ -8,7 +8,7 @@ NB_MODULE(_native, module) {
   nanobind::module_::import_("mlir.ir");
   nanobind::set_leak_warnings(false);
   mlir::linfuse::registerPasses();
-  linfuse::python::bindArrays(module);
+  linfuse::python::importNumPy();
   linfuse::python::bindFunction(module);
   linfuse::python::bindHost(module);
   linfuse::python::bindObjects(module);

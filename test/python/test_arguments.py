@@ -1,7 +1,7 @@
 """Arguments that do not fit, and unusual arrays that do."""
 
 import numpy as np
-from support.checks import adds, build, data, equal, file, raises, right_or_raises
+from support.checks import adds, build, data, equal, file, raises
 from support.programs import BUFFERS, FULL, MATMULS, add
 
 
@@ -31,11 +31,9 @@ def test_wrong_rank_or_shape():
 
 def test_argument_is_not_an_array():
     exe, a = build(add()), data(37, 67)
-    for value in (None, "text", 1.5, [[1.0], [1.0, 2.0]]):
-        with raises():
+    for value in (None, "text", 1.5, [[1.0], [1.0, 2.0]], a.tolist()):
+        with raises("argument 1"):
             exe(a, value)
-    with right_or_raises():
-        equal(exe(a, a.tolist()), a + a)
 
 
 def test_wrong_scalar():
@@ -110,9 +108,8 @@ def test_non_contiguous_memref():
     for part in (np.s_[:389, :521], np.s_[:389, ::2], np.s_[520:131:-1, :521]):
         whole = data(521, 1042)
         expected = whole.copy()
-        with right_or_raises():
-            exe(a, b, whole[part])
-            expected[part] = a + a + b
+        exe(a, b, whole[part])
+        expected[part] = a + a + b
         equal(whole, expected, "the array behind the view")
 
 
@@ -131,9 +128,8 @@ def test_overlapping_memrefs():
     for shift in (0, 1, 200):
         whole = data(589, 521)
         expected = whole.copy()
-        with right_or_raises():
+        with raises("argument 0", "argument 2", "overlap"):
             exe(whole[:389], b, whole[shift : shift + 389])
-            expected[shift : shift + 389] = 2 * expected[:389] + b
         equal(whole, expected, f"the buffer, with the output {shift} rows past the input,")
 
 

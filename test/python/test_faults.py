@@ -1,7 +1,7 @@
 """Faults at run time. The executable still works after each."""
 
 import numpy as np
-from support.checks import RANDOM, build, data, equal, raises, right_or_raises
+from support.checks import RANDOM, build, data, equal, raises
 from support.programs import FULL, elementwise
 
 
@@ -60,8 +60,8 @@ def test_division_overflow():
     a = np.full(131, -(2**31), np.int32)
     for op, expected in [("divsi", a // 2), ("remsi", a % 2)]:
         exe = build(elementwise(f"%r = arith.{op} %x, %y : i32"))
-        with right_or_raises():
-            exe(a, np.full_like(a, -1))  # Any value will do.
+        with raises("overflow"):
+            exe(a, np.full_like(a, -1))
         equal(exe(a, np.full_like(a, 2)), expected)
 
 

@@ -3,18 +3,15 @@
 import numbers
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import combinations
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from linfuse._errors import ArgumentError
+from linfuse._runtime.overlaps import may_repeat_elements, overlapping
 from linfuse._runtime.signature import Signature, Slot, dtype_named
-
-# How hard NumPy tries to show that two interleaved arrays are disjoint.
-_OVERLAP_EFFORT = 100_000
 
 
 @contextmanager
@@ -30,17 +27,16 @@ def prepared(signature: Signature, arguments: Sequence[Any]) -> Iterator[tuple[n
     given = [convert(value, slots[n], signature.label(n)) for n, value in enumerate(arguments)]
     ready = [_with_layout(array, slot) for array, slot in zip(given, slots, strict=True)]
 
-    for first, second in combinations(range(len(slots)), 2):
-        if (slots[first].is_written or slots[second].is_written) and overlap(
-            given[first], given[second]
-        ):
-            if slots[first].kind == slots[second].kind:
-                raise ArgumentError(
-                    f"{signature.label(first)} and {signature.label(second)} overlap in memory, "
-                    "and the program writes to one of them; pass a copy of the other"
-                )
-            value = second if slots[first].is_written else first
-            ready[value] = ready[value].copy()
+    written = {n for n, slot in enumerate(slots) if slot.is_written or slot.donated_to is not None}
+    for first, second in overlapping(dict(enumerate(given)), written):
+        is_donated = (slots[first].donated_to, slots[second].donated_to) != (None, None)
+        if is_donated or slots[first].kind == slots[second].kind:
+            raise ArgumentError(
+                f"{signature.label(first)} and {signature.label(second)} overlap in memory, and "
+                f"one of them is {'donated' if is_donated else 'written'}; pass a copy of the other"
+            )
+        value = second if slots[first].is_written else first
+        ready[value] = ready[value].copy()
     yield tuple(ready)
     for slot, original, copy in zip(slots, given, ready, strict=True):
         if slot.is_written and copy is not original:
@@ -54,7 +50,7 @@ def convert(value: Any, slot: Slot, label: str) -> np.ndarray:
 
 def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> np.ndarray:
     """A view of `value`, if it is an array of the slot's dtype and shape."""
-    is_written = slot.is_written or is_output
+    is_written = slot.is_written or slot.donated_to is not None or is_output
     array = _view(_resolved(value, label, is_written), slot, label)
     if (array.dtype.kind, slot.dtype.kind, array.itemsize) == ("u", "i", slot.dtype.itemsize):
         if slot.signed_use:
@@ -73,17 +69,17 @@ def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> 
     if array.ndim != len(slot.shape) or any(wanted not in (None, size) for wanted, size in sizes):
         raise ArgumentError(f"{label} has shape {array.shape}, which does not fit {slot.type}")
     if is_written:
-        if not array.flags.writeable:
+        if not array.flags.writeable or isinstance(value, np.generic):
             raise ArgumentError(f"{label} is read-only, but the program writes to it")
-        if _may_repeat_elements(array):
+        if may_repeat_elements(array):
             raise ArgumentError(f"{label} is written, but its strides give elements one address")
+    is_plain = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+    if slot.donated_to is not None and not is_plain:
+        raise ArgumentError(
+            f"{label} is donated, so it has to be C-contiguous, aligned and in the machine's byte "
+            "order; pass a copy that is"
+        )
     return array
-
-
-def overlap(first: np.ndarray, second: np.ndarray) -> bool:
-    with suppress(np.exceptions.TooHardError):
-        return np.shares_memory(first, second, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
-    return True
 
 
 def _resolved(value: Any, label: str, is_written: bool) -> Any:
@@ -163,15 +159,6 @@ def _brief(value: Any) -> str:
     return repr(value) if isinstance(value, numbers.Number | None) else f"a {type(value).__name__}"
 
 
-def _may_repeat_elements(array: np.ndarray) -> bool:
-    reach = 0
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < reach + array.itemsize:
-            return array.size > 0
-        reach += stride * (size - 1)
-    return False
-
-
 def _with_layout(array: np.ndarray, slot: Slot) -> np.ndarray:
     """`array` itself if its memory is as the slot says, and otherwise a copy that is."""
     try:
@@ -202,6 +189,6 @@ def strided_copy(
     steps = [stride * dtype.itemsize for stride in strides]
     copy = as_strided(np.empty(reach, dtype)[start:], array.shape, steps)
     copy[...] = array
-    if _may_repeat_elements(copy) and not np.array_equal(copy, array, equal_nan=True):
+    if may_repeat_elements(copy) and not np.array_equal(copy, array, equal_nan=True):
         raise ArgumentError(f"an array of shape {array.shape} cannot have the strides {wanted}")
     return copy

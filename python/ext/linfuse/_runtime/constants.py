@@ -78,7 +78,7 @@ class Initializer:
             _logger.debug("computing constants")
             given = [arrays[o] if o in arrays else bound[o.number].row_major() for o in self.inputs]
             once = image.bind(INITIALIZER, Signature(name, (), self.computed), given, threads)
-            results = once.call((), (), True)
+            results = once.call((), None, True)
             results = results if len(self.computed) > 1 else (results,)
             arrays |= {Origin("computed", n): result for n, result in enumerate(results)}
         return {origin: arrays[origin] for origin in self.outputs}

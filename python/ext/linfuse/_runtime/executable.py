@@ -2,15 +2,15 @@
 
 import inspect
 from collections.abc import Callable
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from linfuse._errors import ArgumentError, ExecutionError, name_source
-from linfuse._runtime.arguments import as_array, overlap, prepared
+from linfuse._runtime.arguments import as_array, prepared
 from linfuse._runtime.image import MAIN, Program
+from linfuse._runtime.overlaps import overlapping
 from linfuse._runtime.signature import Signature
 
 
@@ -22,7 +22,7 @@ class Executable:
         program: Program,
         threads: int,
         path: Path | None = None,
-        recipe: Callable[[], dict[str, Any]] | None = None,
+        recipe: Callable[[], tuple[bytes, Any]] | None = None,
     ) -> None:
         """Not for users: call `linfuse.compile`."""
         self._program, self._threads = program, threads
@@ -42,47 +42,51 @@ class Executable:
             ExecutionError: The program faulted.
         """
         try:
-            if out is not None:
-                return self._call_into(arguments, out)
-            results = self._call(arguments, (), False)
-            if results is not NotImplemented:
-                return results
-            with prepared(self.signature, arguments) as arrays:
-                return self._call(arrays, (), True)
+            results = self._call(arguments, out, False)
+            return self._prepare_and_call(arguments, out) if results is NotImplemented else results
         except ExecutionError as fault:
             raise ExecutionError(name_source(self._path, str(fault))) from None
 
-    def _call_into(self, arguments: tuple[Any, ...], out: Any) -> Any:
-        slots = self.signature.results
-        given = tuple(out) if isinstance(out, tuple | list) else (out,)
-        if len(given) != len(slots):
-            raise ArgumentError(f"out has {len(given)} arrays for {len(slots)} results")
+    def _prepare_and_call(self, arguments: tuple[Any, ...], out: Any) -> Any:
+        """Make a call whose arrays native code has declined as they are."""
+        signature, count = self.signature, len(self.signature.results)
+        given = out if isinstance(out, tuple | list) else [None] * count if out is None else [out]
+        if len(given) != count:
+            raise ArgumentError(f"out has {len(given)} arrays for {count} results")
         targets = {
-            n: as_array(value, slots[n], f"out for result {n}", is_output=True)
+            n: as_array(value, signature.results[n], f"out for result {n}", is_output=True)
             for n, value in enumerate(given)
             if value is not None
         }
-        if any(overlap(*pair) for pair in combinations(targets.values(), 2)):
-            raise ArgumentError("two arrays of out overlap in memory")
-        with prepared(self.signature, arguments) as arrays:
-            direct = [
-                target
-                if (target := targets.get(n)) is not None
-                and (slot.kind != "scalar" and target.dtype == slot.dtype)
-                and (target.flags.c_contiguous and target.flags.aligned)
-                and not any(np.may_share_memory(target, array) for array in arrays)
-                else None
-                for n, slot in enumerate(slots)
-            ]
-            returned = self._call(arrays, tuple(direct), True)
-        results = list(returned) if len(slots) > 1 else [returned]
+        donors = {
+            slot.donated_to: position
+            for position, slot in enumerate(signature.parameters)
+            if slot.donated_to is not None
+        }
+        direct = {
+            n: target
+            for n, target in targets.items()
+            if (signature.results[n].kind != "scalar" and n not in donors)
+            and (target.flags.c_contiguous and target.flags.aligned and target.dtype.isnative)
+        }
+        with prepared(signature, arguments) as arrays:
+            if targets:
+                holders = targets | {~n: arrays[position] for n, position in donors.items()}
+                if any(first != ~second for first, second in overlapping(holders, holders)):
+                    raise ArgumentError(
+                        "an array of out overlaps in memory with that of another result"
+                    )
+            returned = self._call(arrays, tuple(map(direct.get, range(count))), True)
+        results = list(returned) if count > 1 else [returned]
         for n, target in targets.items():
             if target.shape != (shape := np.shape(results[n])):
                 raise ArgumentError(f"out for result {n} has shape {target.shape}, not {shape}")
-            if results[n] is not target:
+            if n not in direct:
                 target[...] = results[n]
             results[n] = given[n]
-        return tuple(results) if len(slots) > 1 else results[0]
+        for n in donors.keys() - targets.keys():
+            results[n] = arguments[donors[n]]
+        return tuple(results) if count > 1 else results[0]
 
     @property
     def signature(self) -> Signature:

@@ -3,7 +3,9 @@
 import math
 import os
 import re
+import time
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from linfuse import _native
@@ -13,14 +15,21 @@ _PROCESS = Path("/proc/self")
 
 def usable_cores() -> int:
     """The cores that the process may run on, but no more than its CPU quota keeps busy."""
-    return math.ceil(min(_native.allowed_cores(), cpu_quota(_PROCESS)))
+    return math.ceil(min(_native.allowed_cores(), _quotas(int(time.monotonic()))[0]))
 
 
 def usable_bytes() -> int:
     """The memory and swap of the machine, but no more than the process's quota."""
+    return _quotas(int(time.monotonic()))[1]
+
+
+@lru_cache(maxsize=1)
+def _quotas(second: int) -> tuple[float, int]:
+    """Read once a second at most, since that takes as long as loading a cached program."""
     swap = re.search(r"SwapTotal: *(\d+) kB", _text(_PROCESS.parent / "meminfo"))
     ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return memory_quota(_PROCESS, ram_bytes, int(swap[1]) << 10 if swap else 0)
+    swap_bytes = int(swap[1]) << 10 if swap else 0
+    return cpu_quota(_PROCESS), memory_quota(_PROCESS, ram_bytes, swap_bytes)
 
 
 def cpu_quota(process: Path) -> float:

@@ -38,6 +38,8 @@ class Signature:
     results: tuple[Slot, ...]
     # The source's numbers of the arguments that are bound, and so are not among `parameters`.
     bound: tuple[int, ...] = ()
+    # Whether the program calls a function that it does not define, or has a mutable global.
+    has_side_effects: bool = False
 
     @cached_property
     def numbers(self) -> list[int]:
