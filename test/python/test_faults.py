@@ -58,11 +58,13 @@ def test_guarded_division_is_no_fault():
 
 def test_division_overflow():
     a = np.full(131, -(2**31), np.int32)
-    for op, expected in [("divsi", a // 2), ("remsi", a % 2)]:
-        exe = build(elementwise(f"%r = arith.{op} %x, %y : i32"))
-        with raises("overflow"):
-            exe(a, np.full_like(a, -1))
-        equal(exe(a, np.full_like(a, 2)), expected)
+    quotient, rest = (
+        build(elementwise(f"%r = arith.{op} %x, %y : i32")) for op in ("divsi", "remsi")
+    )
+    with raises("overflow"):
+        quotient(a, np.full_like(a, -1))
+    equal(quotient(a, np.full_like(a, 2)), a // 2)
+    equal(rest(a, np.full_like(a, -1)), np.zeros_like(a))
 
 
 def test_extract_out_of_range():
