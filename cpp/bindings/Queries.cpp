@@ -32,6 +32,15 @@ static nb::object takeBytes(MlirAttribute attribute) {
                : bytes.cast(nb::rv_policy::copy);
 }
 
+/// `Module.parse` takes only `bytes`, whose alignment cannot be chosen.
+static std::optional<MlirModule>
+parseInPlace(const nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig> &code,
+             MlirContext context) {
+  MlirModule parsed = mlirModuleCreateParse(
+      context, {reinterpret_cast<const char *>(code.data()), code.size()});
+  return mlirModuleIsNull(parsed) ? std::nullopt : std::optional(parsed);
+}
+
 void linfuse::python::bindQueries(nb::module_ &module) {
   module.def("register_extensions", registerExtensions);
   module.def("structure", getStructure);
@@ -45,11 +54,14 @@ void linfuse::python::bindQueries(nb::module_ &module) {
   module.def("contraction_dims", getContractionDims);
   module.def("convolution_dims", getConvolutionDims);
   module.def("is_shift", isShift);
+  module.def("why_not_gather", whyNotGather);
+  module.def("size_bounds", getSizeBounds);
   module.def("plan_cuts", planCuts);
   module.def("why_not_reorder", whyNotReorder);
   module.def("written_arguments", getWrittenArguments);
   module.def("buffer_edges", getBufferEdges);
   module.def("take_bytes", takeBytes);
+  module.def("parse_in_place", parseInPlace);
   module.def("is_dead", isDead);
   using mlir::linfuse::ErasedOps;
   nb::class_<ErasedOps>(module, "ErasedOps")

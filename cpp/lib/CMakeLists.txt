@@ -1,10 +1,11 @@
 # The bindings and mlir-opt each carry their own MLIR, so this is compiled once
-# and linked twice.
-add_library(LinfusePasses OBJECT
+# and linked into both, and into other compilers.
+add_library(LinfusePasses STATIC
   Analysis/BufferAliases.cpp
   Analysis/BufferFusionLegality.cpp
   Analysis/BufferTiles.cpp
   Analysis/BufferUses.cpp
+  Analysis/Cluster.cpp
   Analysis/Dependences.cpp
   Analysis/IndexBounds.cpp
   Analysis/TilePlan.cpp
@@ -17,12 +18,14 @@ add_library(LinfusePasses OBJECT
   Transforms/ForwardDestinations.cpp
   Transforms/FuseBuffers.cpp
   Transforms/FuseElementwise.cpp
+  Transforms/FusionListener.cpp
   Transforms/FusionPasses.cpp
   Transforms/LowerTransfers.cpp
   Transforms/OneShot.cpp
   Transforms/Simplify.cpp
   Transforms/Temporaries.cpp
   Transforms/TileAndFuse.cpp
+  Transforms/TileGroup.cpp
   Transforms/Tiling.cpp
   Transforms/TransformOps.cpp
   Transforms/UpdateChains.cpp
@@ -44,5 +47,20 @@ target_precompile_headers(LinfusePasses PRIVATE
 )
 target_compile_options(LinfusePasses PRIVATE $<$<CONFIG:Release>:-O1>)
 if(NOT LLVM_ENABLE_RTTI)
-  target_compile_options(LinfusePasses PRIVATE -fno-rtti)
+  target_compile_options(LinfusePasses PRIVATE -fno-rtti
+                         INTERFACE $<INSTALL_INTERFACE:-fno-rtti>)
 endif()
+
+# The CMake package, in the Python package's folder.
+if(LLVM_ENABLE_ASSERTIONS)
+  target_compile_options(LinfusePasses INTERFACE $<INSTALL_INTERFACE:-UNDEBUG>)
+endif()
+target_compile_features(LinfusePasses INTERFACE cxx_std_17)
+set_target_properties(LinfusePasses PROPERTIES EXPORT_NAME Passes)
+install(TARGETS LinfusePasses EXPORT LinfuseTargets
+        ARCHIVE DESTINATION linfuse/lib INCLUDES DESTINATION linfuse/include)
+install(EXPORT LinfuseTargets NAMESPACE Linfuse::
+        DESTINATION linfuse/lib/cmake/linfuse)
+configure_file(LinfuseConfig.cmake.in package/LinfuseConfig.cmake @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/package/LinfuseConfig.cmake
+        DESTINATION linfuse/lib/cmake/linfuse)

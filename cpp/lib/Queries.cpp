@@ -114,6 +114,21 @@ Dims getConvolutionDims(MlirOperation operation) {
 
 bool isShift(MlirOperation op) { return asShift(unwrap(op)) != nullptr; }
 
+Reason whyNotGather(
+    const std::vector<MlirOperation> &ops,
+    const std::vector<std::tuple<MlirOperation, MlirOperation>> &readers) {
+  Group group =
+      makeGroup(llvm::map_to_vector(ops, structured), structured(ops.back()));
+  SmallVector<Operation *> users = getOutsideUsers(group);
+  for (auto [reader, place] : readers)
+    llvm::erase(users, unwrap(reader));
+  for (auto [reader, place] : readers)
+    users.push_back(unwrap(place));
+  if (std::optional<Refusal> refusal = linfuse::whyNotGather(group, users))
+    return refusal->reason;
+  return std::nullopt;
+}
+
 std::vector<Cut> planCuts(const std::vector<MlirOperation> &ops,
                           const std::vector<Edge<unsigned>> &edges,
                           const std::vector<unsigned> &escaping) {
@@ -141,6 +156,15 @@ std::vector<Cut> planCuts(const std::vector<MlirOperation> &ops,
 //===----------------------------------------------------------------------===//
 // Buffers
 //===----------------------------------------------------------------------===//
+
+std::tuple<std::optional<int64_t>, std::optional<std::vector<int64_t>>>
+getSizeBounds(MlirValue memref, unsigned dim) {
+  IndexBounds bounds;
+  Linear size = bounds.getSize(unwrap(memref), dim);
+  auto values = bounds.getPositiveValues(size);
+  return {bounds.getUpperBound(size),
+          values ? std::optional(toVector(*values)) : std::nullopt};
+}
 
 Reason whyNotReorder(MlirOperation op) {
   if (auto refusal = BufferAliases().whyNotReorder(structured(op)))

@@ -10,7 +10,7 @@
 //       CHECK:   memref.alloc() : memref<8xf32>
 //       CHECK:   linalg.exp
 //       CHECK:   linalg.sqrt
-func.func @temporary_shrinks_in_forall(%x: !m, %y: !m) {
+func.func @temporary_shrinks_in_forall(%x: !m {llvm.noalias}, %y: !m {llvm.noalias}) {
   %tmp = memref.alloc() : !m
   linalg.exp ins(%x : !m) outs(%tmp : !m)
   scf.forall (%i) = (0) to (64) step (8) {
@@ -28,7 +28,7 @@ func.func @temporary_shrinks_in_forall(%x: !m, %y: !m) {
 //       CHECK:   memref.alloc() : memref<8xf32>
 //       CHECK:   linalg.exp
 //       CHECK:   linalg.sqrt
-func.func @temporary_shrinks_in_for(%x: !m, %y: !m) {
+func.func @temporary_shrinks_in_for(%x: !m {llvm.noalias}, %y: !m {llvm.noalias}) {
   %tmp = memref.alloc() : !m
   linalg.exp ins(%x : !m) outs(%tmp : !m)
   %c0 = arith.constant 0 : index
@@ -49,7 +49,7 @@ func.func @temporary_shrinks_in_for(%x: !m, %y: !m) {
 //       CHECK:   memref.alloc() : memref<8xf32>
 //       CHECK:   linalg.exp
 //       CHECK:   linalg.sqrt
-func.func @temporary_shrinks_in_parallel(%x: !m, %y: !m) {
+func.func @temporary_shrinks_in_parallel(%x: !m {llvm.noalias}, %y: !m {llvm.noalias}) {
   %tmp = memref.alloc() : !m
   linalg.exp ins(%x : !m) outs(%tmp : !m)
   %c0 = arith.constant 0 : index
@@ -70,7 +70,7 @@ func.func @temporary_shrinks_in_parallel(%x: !m, %y: !m) {
 //       CHECK:   linalg.log
 //       CHECK:   linalg.exp
 //       CHECK:   linalg.sqrt
-func.func @chain_fuses_in_one_run(%x: !m, %y: !m) {
+func.func @chain_fuses_in_one_run(%x: !m {llvm.noalias}, %y: !m {llvm.noalias}) {
   %tmp = memref.alloc() : !m
   %first = memref.alloc() : !m
   linalg.log ins(%x : !m) outs(%first : !m)
@@ -88,7 +88,7 @@ func.func @chain_fuses_in_one_run(%x: !m, %y: !m) {
 //       CHECK:   memref.alloc() : memref<16xf32>
 //       CHECK:   linalg.exp
 //       CHECK:   linalg.sqrt
-func.func @untiled_program_is_tiled_first(%x: !m, %y: !m) {
+func.func @untiled_program_is_tiled_first(%x: !m {llvm.noalias}, %y: !m {llvm.noalias}) {
   %tmp = memref.alloc() : !m
   linalg.exp ins(%x : !m) outs(%tmp : !m)
   linalg.sqrt ins(%tmp : !m) outs(%y : !m)
@@ -96,12 +96,13 @@ func.func @untiled_program_is_tiled_first(%x: !m, %y: !m) {
 }
 
 // CHECK-LABEL: @visible_output_keeps_its_buffer
-//  CHECK-SAME: (%{{.*}}: memref<64xf32>, %[[SEEN:.*]]: memref<64xf32>, %{{.*}})
+//  CHECK-SAME: (%{{[^,]*}}, %[[SEEN:[^:]*]]:
 //   CHECK-NOT: linalg.exp
 //       CHECK: scf.forall
 //       CHECK:   %[[TILE:.*]] = memref.subview %[[SEEN]]
 //  CHECK-NEXT:   linalg.exp {{.*}} outs(%[[TILE]] :
-func.func @visible_output_keeps_its_buffer(%x: !m, %tmp: !m, %y: !m) {
+func.func @visible_output_keeps_its_buffer(
+    %x: !m {llvm.noalias}, %tmp: !m {llvm.noalias}, %y: !m {llvm.noalias}) {
   linalg.exp ins(%x : !m) outs(%tmp : !m)
   scf.forall (%i) = (0) to (64) step (8) {
     %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
@@ -112,10 +113,18 @@ func.func @visible_output_keeps_its_buffer(%x: !m, %tmp: !m, %y: !m) {
 }
 
 // CHECK-LABEL: @original_stays_if_tiles_cover_part
-//       CHECK: linalg.exp
+//       CHECK: %[[WHOLE:.*]] = memref.alloc() : memref<64xf32>
+//       CHECK: %[[PART:.*]] = memref.subview %[[WHOLE]]
+//  CHECK-NEXT: linalg.exp {{.*}} outs(%[[PART]] :
 //       CHECK: scf.forall (%{{.*}}) = (0) to (32)
-//       CHECK:   linalg.sqrt
-func.func @original_stays_if_tiles_cover_part(%x: !m, %y: !m, %z: !m) {
+//       CHECK:   %[[OWN:.*]] = memref.alloc() : memref<8xf32>
+//       CHECK:   %[[WRITTEN:.*]] = memref.subview %[[OWN]]
+//  CHECK-NEXT:   linalg.exp {{.*}} outs(%[[WRITTEN]] :
+//       CHECK:   %[[READ:.*]] = memref.subview %[[OWN]]
+//  CHECK-NEXT:   linalg.sqrt ins(%[[READ]] :
+//       CHECK: memref.copy %[[WHOLE]]
+func.func @original_stays_if_tiles_cover_part(
+    %x: !m {llvm.noalias}, %y: !m {llvm.noalias}, %z: !m {llvm.noalias}) {
   %tmp = memref.alloc() : !m
   linalg.exp ins(%x : !m) outs(%tmp : !m)
   scf.forall (%i) = (0) to (32) step (8) {
@@ -132,7 +141,8 @@ func.func @original_stays_if_tiles_cover_part(%x: !m, %y: !m, %z: !m) {
 //       CHECK: linalg.fill
 //       CHECK: linalg.exp
 //       CHECK: linalg.sqrt
-func.func @disjoint_write_is_passed(%both: memref<128xf32>, %y: !m, %value: f32) {
+func.func @disjoint_write_is_passed(
+    %both: memref<128xf32> {llvm.noalias}, %y: !m {llvm.noalias}, %value: f32) {
   %x = memref.subview %both[0] [64] [1] : memref<128xf32> to memref<64xf32, strided<[1]>>
   %rest = memref.subview %both[64] [64] [1]
       : memref<128xf32> to memref<64xf32, strided<[1], offset: 64>>
@@ -149,9 +159,41 @@ func.func @disjoint_write_is_passed(%both: memref<128xf32>, %y: !m, %value: f32)
 
 // CHECK-LABEL: @unread_temporary_goes
 //  CHECK-NEXT: return
-func.func @unread_temporary_goes(%x: !m) {
+func.func @unread_temporary_goes(%x: !m {llvm.noalias}) {
   %tmp = memref.alloc() : !m
   linalg.exp ins(%x : !m) outs(%tmp : !m)
   memref.dealloc %tmp : !m
   return
+}
+
+// CHECK-LABEL: @one_marked_argument_is_enough
+//   CHECK-NOT: linalg.exp
+//       CHECK: scf.forall
+//       CHECK:   linalg.exp
+func.func private @one_marked_argument_is_enough(%x: !m, %y: !m {llvm.noalias}) {
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  linalg.sqrt ins(%tmp : !m) outs(%y : !m)
+  return
+}
+
+// CHECK-LABEL: @attributes_are_carried_over
+//       CHECK: scf.forall
+//       CHECK:   memref.alloc() {alignment = 64 : i64, my.buffer} : memref<16xf32>
+//       CHECK:   linalg.exp {my.producer}
+//       CHECK:   linalg.sqrt {my.consumer}
+func.func @attributes_are_carried_over(%x: !m, %y: !m {llvm.noalias}) {
+  %tmp = memref.alloc() {alignment = 64, my.buffer} : !m
+  linalg.exp {my.producer} ins(%x : !m) outs(%tmp : !m)
+  linalg.sqrt {my.consumer} ins(%tmp : !m) outs(%y : !m)
+  return
+}
+
+// CHECK-LABEL: @allocation_is_no_argument
+//       CHECK: scf.forall
+//       CHECK:   linalg.exp
+func.func @allocation_is_no_argument(%x: !m) -> !m {
+  %result = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%result : !m)
+  return %result : !m
 }

@@ -100,3 +100,30 @@ func.func @cheap_producer_is_repeated(%x: !v, %out: !v, %wide: !m) -> !m {
   %rows = linalg.broadcast ins(%negated : !v) outs(%wide : !m) dimensions = [0]
   return %rows : !m
 }
+
+// CHECK-LABEL: @attributes_are_carried_over
+//       CHECK: linalg.generic {{.*}} attrs = {linfuse.group = 2 : i64, my.both = "consumer", my.producer} {
+func.func @attributes_are_carried_over(%x: !v) -> !v {
+  %exp = linalg.exp {my.producer, my.both = "producer", linfuse.grain = 4}
+      ins(%x : !v) outs(%x : !v) -> !v
+  %roots = linalg.sqrt {my.both = "consumer", linfuse.group = 2} ins(%exp : !v) outs(%x : !v) -> !v
+  return %roots : !v
+}
+
+#reversed = {indexing_maps = [affine_map<(i) -> (7 - i)>, affine_map<(i) -> (i)>],
+             iterator_types = ["parallel"]}
+
+// CHECK-LABEL: @maps_cancel_on_the_whole_operand
+//  CHECK-NEXT: linalg.generic
+//   CHECK-NOT: linalg.generic
+func.func @maps_cancel_on_the_whole_operand(%x: !v, %out: !v) -> !v {
+  %back = linalg.generic #reversed ins(%x : !v) outs(%out : !v) {
+  ^bb0(%element: f32, %old: f32):
+    linalg.yield %element : f32
+  } -> !v
+  %forth = linalg.generic #reversed ins(%back : !v) outs(%out : !v) {
+  ^bb0(%element: f32, %old: f32):
+    linalg.yield %element : f32
+  } -> !v
+  return %forth : !v
+}

@@ -104,3 +104,44 @@ func.func @stencil_of_slices(%x: tensor<66xf32>, %out: !v) -> !v {
   %slope = linalg.sub ins(%right, %left : !v, !v) outs(%out : !v) -> !v
   return %slope : !v
 }
+
+// CHECK-LABEL: @returned_and_sliced
+//       CHECK: %[[BOTH:.*]]:2 = scf.forall
+//       CHECK:   %[[EXP:.*]] = linalg.exp {{.*}} -> tensor<8x64xf32>
+//       CHECK:   %[[HALF:.*]] = tensor.extract_slice %[[EXP]][0, 32] [8, 32]
+//       CHECK:   linalg.abs ins(%[[HALF]] :
+//       CHECK: return %[[BOTH]]#0, %[[BOTH]]#1
+func.func @returned_and_sliced(%x: !m, %out: tensor<64x32xf32>) -> (!m, tensor<64x32xf32>) {
+  %exp = linalg.exp ins(%x : !m) outs(%x : !m) -> !m
+  %half = tensor.extract_slice %exp[0, 32] [64, 32] [1, 1] : !m to tensor<64x32xf32>
+  %sizes = linalg.abs ins(%half : tensor<64x32xf32>) outs(%out : tensor<64x32xf32>) -> tensor<64x32xf32>
+  return %exp, %sizes : !m, tensor<64x32xf32>
+}
+
+// In the shared output, each tile would overwrite the results of the others.
+// CHECK-LABEL: @init_that_each_tile_computes_whole
+//  CHECK-SAME: (%[[X:[^:]*]]: tensor<64xf32>, %[[OUT:[^:]*]]: tensor<64xf32>,
+//       CHECK: scf.forall
+//       CHECK:   linalg.generic {{.*}} ins(%[[X]] : tensor<64xf32>) outs(%[[OUT]] :
+func.func @init_that_each_tile_computes_whole(%x: !v, %out: !v, %a: !m) -> !v {
+  %reversed = linalg.generic {indexing_maps = [affine_map<(i) -> (63 - i)>, affine_map<(i) -> (i)>],
+                              iterator_types = ["parallel"]} ins(%x : !v) outs(%out : !v) {
+  ^bb0(%element: f32, %old: f32):
+    linalg.yield %element : f32
+  } -> !v
+  %product = linalg.matvec ins(%a, %x : !m, !v) outs(%reversed : !v) -> !v
+  return %product : !v
+}
+
+!labelled = tensor<64xf32, "label">
+
+// CHECK-LABEL: @attributes_and_encodings_are_carried_over
+//       CHECK: scf.forall
+//       CHECK:   linalg.exp {my.producer} {{.*}} -> tensor<8xf32, "label">
+//       CHECK:   linalg.sqrt {my.consumer} {{.*}} -> tensor<8xf32, "label">
+func.func @attributes_and_encodings_are_carried_over(%x: !labelled) -> !labelled {
+  %empty = tensor.empty() : !labelled
+  %exp = linalg.exp {my.producer} ins(%x : !labelled) outs(%empty : !labelled) -> !labelled
+  %roots = linalg.sqrt {my.consumer} ins(%exp : !labelled) outs(%empty : !labelled) -> !labelled
+  return %roots : !labelled
+}

@@ -21,7 +21,7 @@ func.func @on_tensors(%x: !v) -> !v {
 //       CHECK:   memref.alloc() : memref<16xf32>
 //       CHECK:   linalg.exp
 //       CHECK:   linalg.sqrt
-func.func @on_buffers(%x: !m, %y: !m) {
+func.func @on_buffers(%x: !m {llvm.noalias}, %y: !m {llvm.noalias}) {
   %tmp = memref.alloc() : !m
   linalg.exp ins(%x : !m) outs(%tmp : !m)
   linalg.sqrt ins(%tmp : !m) outs(%y : !m)

@@ -1,9 +1,9 @@
 //===- BufferAliases.h - What memory an op touches --------------*- C++ -*-===//
 //
 // Each memref value is traced to the storage behind it, and to a box within
-// that storage. Two things are assumed. The memref arguments of a public
-// function overlap nothing else that it can reach, nor themselves, unless all
-// that overlap are only read. And views stay within their source's bounds.
+// that storage. Arguments may alias, unless they have `llvm.noalias`: then what
+// is written through one is reached in no other way, nor by two of its indices.
+// Views are taken to stay within their source's bounds.
 //
 //===----------------------------------------------------------------------===//
 
@@ -32,8 +32,8 @@ struct Span {
 
 using Box = SmallVector<Span, 4>;
 
-/// Identifies an allocation, an argument or a global. Null stands for any
-/// storage that is exposed.
+/// Identifies an allocation, a global or an argument with `llvm.noalias`. Null
+/// stands for any storage that is exposed.
 using Storage = const void *;
 
 /// The elements that a memref value names.
@@ -105,6 +105,10 @@ private:
   DenseMap<Value, const View *> views;
   DenseMap<Value, bool> exposedRoots;
 };
+
+/// Returns `reason` for a conflict between two views, and its remedy if they
+/// overlap only because arguments may.
+std::string blameArguments(std::string reason, const View &a, const View &b);
 
 /// Whether the only result of `op` is a traced view of its first operand.
 bool isTracedView(Operation *op);

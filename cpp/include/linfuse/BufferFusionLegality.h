@@ -20,6 +20,10 @@ struct BufferFusion {
   bool moves;
 };
 
+/// Returns why `op` cannot run in tiles, if so. `subject` names it.
+std::optional<Refusal> whyNotTile(linalg::LinalgOp op, StringRef subject,
+                                  BufferAliases &aliases);
+
 /// Returns how the op that writes `init` can run in `nest`, or why it cannot.
 std::variant<BufferFusion, Refusal>
 planBufferFusion(OpOperand &init, LoopNest &nest, Dependences &dependences);

@@ -48,6 +48,7 @@ public:
 
 private:
   bool isWithin(const Access &access, const View &view);
+  bool isConditional(const Access &access);
   bool isKnownAt(const Linear &index, Block *block);
   Block *findEnclosingBody(ArrayRef<Access> accesses);
   std::optional<Span> getHull(ArrayRef<Access> accesses, const View &view,

@@ -64,6 +64,14 @@ public:
   /// Whether `a <= b` provably holds wherever both are defined.
   bool isAtMost(const Linear &a, const Linear &b) const;
 
+  /// Returns a constant that `index` provably does not exceed.
+  std::optional<int64_t> getUpperBound(const Linear &index) const;
+
+  /// Returns all positive values of `index`, if it is a constant or the size of
+  /// a tile. Whatever `i` is, those of `min(T, N - T * i)` are T and N mod T.
+  std::optional<SmallVector<int64_t>>
+  getPositiveValues(const Linear &index) const;
+
   /// Whether `predicate` holds for each value that `index` is computed from.
   bool allValues(const Linear &index,
                  function_ref<bool(Value)> predicate) const;
@@ -94,6 +102,7 @@ private:
   std::optional<Linear> lookThroughInduction(BlockArgument variable);
   Linear add(Unknown unknown);
   bool isNonNegative(const Linear &index, int &fuel) const;
+  std::optional<int64_t> getUpperBound(const Linear &index, int &fuel) const;
   AffineExpr toExpr(OpBuilder &builder, Location loc, const Linear &index,
                     SmallVectorImpl<OpFoldResult> &operands) const;
 

@@ -28,6 +28,8 @@ Mismatch whyNotContraction(linalg::LinalgOp op, StringRef elementwise,
                            StringRef reduction);
 /// The body neither reads nor writes memory. It may assert.
 Mismatch whyNotPure(linalg::LinalgOp op);
+/// Any part of each operand can be named by a slice or a subview.
+Mismatch whyNotSliceable(linalg::LinalgOp op);
 
 /// Returns the coefficient of each loop in `subscript`, and then its constant
 /// term, if it is a sum of such terms and none is negative.

@@ -9,12 +9,14 @@ defvar kRemarks = Option<"remarks", "remarks", "bool", "false",
     "Emit a remark with the reason for each producer that is not fused">;
 defvar kTileSizes = ListOption<"tileSizes", "tile-sizes", "int64_t",
     "For the ops without a schedule: a size for each loop, or 0 to keep it whole">;
+defvar kNumFused = Statistic<"numFused", "fused", "Producers that are fused">;
+defvar kNumTiled = Statistic<"numTiled", "tiled", "Consumers that are tiled">;
 
 //===----------------------------------------------------------------------===//
 // Fusion on tensors
 //===----------------------------------------------------------------------===//
 
-def FuseElementwisePass : Pass<"linfuse-fuse-elementwise", "func::FuncOp"> {
+def FuseElementwisePass : Pass<"linfuse-fuse-elementwise"> {
   let summary = "Merge parallel producers on tensors into their consumers";
   let description = [{
     Composes the producer's indexing maps with the consumer's, and computes its
@@ -32,16 +34,40 @@ def FuseElementwisePass : Pass<"linfuse-fuse-elementwise", "func::FuncOp"> {
     %s = linalg.generic ins(%x) outs(%zero)   // %x is read as (i, j) -> (j, i)
     ```
 
-    A producer that later ops use too becomes another result of the fused op.
-    Only one of at most three simple ops is ever computed more than once, as
-    under a broadcast, and only a copy is merged into a factor of a contraction.
-    A producer with the unit attribute `linfuse.keep` stays as it is.
+    A producer that later ops use too becomes another result of the fused op, if
+    the consumer reads each element once. One that costs no more than
+    `reload-cost` may be computed again instead, or under a broadcast. Only a
+    copy is merged into an operand that a contraction reads many times.
+
+    A producer with `linfuse.keep`, `linfuse.tile_sizes` or `linfuse.plan` stays
+    as it is. So does an op with a `library_call`, a size of 0 or a sparse
+    operand. The fused op gets the attributes of the ops that it replaces.
+
+    A cost is a number of simple vector instructions, such as `arith.addf`. The
+    defaults are the figures of `compile`'s cost model.
   }];
-  let options = [kRemarks];
+  let options = [
+    kRemarks,
+    Option<"divisionCost", "division-cost", "unsigned", "22",
+           "The cost of a division or a remainder">,
+    Option<"functionCost", "function-cost", "unsigned", "20",
+           "The cost of a math function, and of any op of another dialect">,
+    Option<"reloadCost", "reload-cost", "unsigned", "3",
+           "The cost of storing a value and loading it again">,
+    Option<"maxRepeatedCost", "max-repeated-cost", "unsigned", "12",
+           "How much one body may compute that is also computed elsewhere">,
+    Option<"maxBodyCost", "max-body-cost", "unsigned", "640",
+           "How much one body may cost">,
+    Option<"maxOps", "max-ops", "unsigned", "128",
+           "How many Linalg ops one body may stand for">,
+    Option<"maxExtraResults", "max-extra-results", "unsigned", "8",
+           "How many results of producers the fused op may give">
+  ];
+  let statistics = [kNumFused];
   let dependentDialects = ["affine::AffineDialect", "linalg::LinalgDialect"];
 }
 
-def TileAndFusePass : Pass<"linfuse-tile-and-fuse", "func::FuncOp"> {
+def TileAndFusePass : Pass<"linfuse-tile-and-fuse"> {
   let summary = "Put groups of ops on tensors under shared tile loops";
   let description = [{
     The ops of a block that have the same `linfuse.group` form a group. One of
@@ -68,8 +94,12 @@ def TileAndFusePass : Pass<"linfuse-tile-and-fuse", "func::FuncOp"> {
     A size for a reduction loop of the anchor gives an `scf.for` around that
     op alone. A loop stays whole if its tiles would write the same elements, or
     if an indexing map does not increase with it.
+
+    A group has at most 32 ops. An op whose body accesses memory, or that has a
+    size of 0 or a sparse operand, is left as it is.
   }];
   let options = [kTileSizes, kRemarks];
+  let statistics = [kNumTiled, kNumFused];
   let dependentDialects = [
     "affine::AffineDialect", "scf::SCFDialect", "tensor::TensorDialect"
   ];
@@ -79,13 +109,14 @@ def TileAndFusePass : Pass<"linfuse-tile-and-fuse", "func::FuncOp"> {
 // Fusion on buffers
 //===----------------------------------------------------------------------===//
 
-def FuseBuffersPass : Pass<"linfuse-fuse-buffers", "func::FuncOp"> {
+def FuseBuffersPass : Pass<"linfuse-fuse-buffers"> {
   let summary = "Pull producers on memrefs into their consumers' tile loops";
   let description = [{
     Visits each `scf.for`, `scf.parallel` and `scf.forall`, last first. Where it
     uses subviews of a buffer that a Linalg op wrote last, that op computes just
     the needed tile there. An untiled op is tiled first if it has a schedule, as
-    for `linfuse-tile-and-fuse`, or if `tile-sizes` is given.
+    for `linfuse-tile-and-fuse`, or if `tile-sizes` is given and it is not
+    directly in a loop. A loop with a `linfuse.group` takes only that group.
 
     ```mlir
     linalg.exp ins(%x) outs(%tmp)
@@ -109,10 +140,14 @@ def FuseBuffersPass : Pass<"linfuse-fuse-buffers", "func::FuncOp"> {
     is computed again for each tile, provided that it does not accumulate and
     that its output is a local buffer. An op whose output nothing reads goes.
 
-    A memref argument of a public function is assumed to overlap nothing else,
-    unless both are only read.
+    Arguments may alias each other and globals, so the example needs
+    `llvm.noalias` on `%x` or `%y`. That argument attribute promises that no
+    element which the function writes is reached both through the argument and
+    in another way, or by two of its indices. An op with a size of 0, or with a
+    layout that is not strided, is left as it is.
   }];
   let options = [kTileSizes, kRemarks];
+  let statistics = [kNumTiled, kNumFused];
   let dependentDialects = [
     "affine::AffineDialect", "memref::MemRefDialect", "scf::SCFDialect"
   ];
@@ -138,14 +173,20 @@ def FoldBroadcastsPass : Pass<"linfuse-fold-broadcasts"> {
     linalg.elementwise kind=add ins(%x, %row)   // %row is read as (i, j) -> (j)
     ```
   }];
+  let options = [Option<"remarks", "remarks", "bool", "false",
+      "Emit a remark with the reason for each broadcast that is not folded">];
+  let statistics = [
+    Statistic<"numFolded", "folded", "Broadcasts and transposes that are folded">
+  ];
 }
 
 def GenericToCategoryPass : Pass<"linfuse-generic-to-category"> {
   let summary = "Turn generics into linalg.elementwise and linalg.contract";
   let description = [{
-    A generic is converted only if the new op has exactly its body. One that
-    takes an absolute value on the way, or extends one factor with a sign and
-    the other without, is no contraction.
+    A generic is converted only if the new op has exactly its body, apart from
+    fast-math and overflow flags, which are dropped. One that takes an absolute
+    value on the way, or extends one operand with a sign and the other without,
+    is no contraction. The new op gets the generic's discardable attributes.
 
     ```mlir
     linalg.generic ins(%x, %y) { arith.addf }
@@ -157,6 +198,11 @@ def GenericToCategoryPass : Pass<"linfuse-generic-to-category"> {
     linalg.elementwise kind=add ins(%x, %y)
     ```
   }];
+  let options = [Option<"remarks", "remarks", "bool", "false",
+      "Emit a remark with the reason for each generic that is not converted">];
+  let statistics = [
+    Statistic<"numConverted", "converted", "Generics that are converted">
+  ];
 }
 
 //===----------------------------------------------------------------------===//

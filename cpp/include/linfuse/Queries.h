@@ -59,6 +59,11 @@ using Window = std::optional<std::tuple<unsigned, int64_t, int64_t>>;
 using Cut = std::tuple<Reason, int64_t, std::vector<Window>>;
 
 bool isShift(MlirOperation op);
+/// Why `ops` cannot be one kernel, where the last stands. `readers` has each
+/// other Linalg op that reads their results, and the op at whose place it runs.
+Reason whyNotGather(
+    const std::vector<MlirOperation> &ops,
+    const std::vector<std::tuple<MlirOperation, MlirOperation>> &readers);
 /// The last of `ops` is the anchor. The other arguments give ops by position.
 std::vector<Cut> planCuts(const std::vector<MlirOperation> &ops,
                           const std::vector<Edge<unsigned>> &edges,
@@ -66,8 +71,13 @@ std::vector<Cut> planCuts(const std::vector<MlirOperation> &ops,
 
 // Buffers. See BufferAliases.h.
 
+/// An upper bound of the size of a ranked memref's dimension, and all of its
+/// positive values, as far as they are known. See IndexBounds.h.
+std::tuple<std::optional<int64_t>, std::optional<std::vector<int64_t>>>
+getSizeBounds(MlirValue memref, unsigned dim);
 Reason whyNotReorder(MlirOperation op);
-/// Returns the numbers of the memref arguments that `function` may write.
+/// Returns the numbers of the memref arguments that `function` may write. One
+/// without `llvm.noalias` may be written through any other.
 std::vector<unsigned> getWrittenArguments(MlirOperation function);
 /// For each operand that a Linalg op directly in `parent` reads, returns the
 /// last writer, if that is a Linalg op of the same block with the same view.

@@ -16,15 +16,19 @@ constexpr llvm::StringLiteral kGroupAttr = "linfuse.group";
 constexpr llvm::StringLiteral kTileSizesAttr = "linfuse.tile_sizes";
 
 /// An integer on the anchor, and then on the `scf.forall`: the fewest tiles
-/// that are worth a thread.
+/// that are worth handing to a thread.
 constexpr llvm::StringLiteral kGrainAttr = "linfuse.grain";
 
 /// A unit attribute on an op that elementwise fusion must not merge into its
 /// consumers, such as one that will be evaluated at compile time.
 constexpr llvm::StringLiteral kKeepAttr = "linfuse.keep";
 
-/// The most ops in one kernel. Each that joins is checked against the others.
-constexpr size_t kMaxGroupOps = 64;
+/// The plan of an op's microkernel. Such an op is not merged into another.
+constexpr llvm::StringLiteral kPlanAttr = "linfuse.plan";
+
+/// The most ops in one kernel. Each that joins is checked against the others,
+/// and larger kernels gain little and are less likely to repeat.
+constexpr size_t kMaxGroupOps = 32;
 
 } // namespace mlir::linfuse
 

@@ -45,6 +45,17 @@ struct Cut {
 /// each index by a constant, for the inputs of Linalg ops. Stencils have these.
 tensor::ExtractSliceOp asShift(Operation *op);
 
+/// Returns the group of `ops`, which are of one block and include `anchor`.
+Group makeGroup(ArrayRef<linalg::LinalgOp> ops, linalg::LinalgOp anchor);
+
+/// Returns the ops that use a result of `group` other than tile by tile.
+SmallVector<Operation *> getOutsideUsers(const Group &group);
+
+/// Returns what prevents running all of `group` where its last op stands, if
+/// `users` need its results.
+std::optional<Refusal> whyNotGather(const Group &group,
+                                    ArrayRef<Operation *> users);
+
 /// Returns a cut for each loop of the anchor. Any set of them can be made.
 SmallVector<Cut> planCuts(const Group &group);
 

@@ -3,10 +3,13 @@
 #ifndef LINFUSE_TILING_H
 #define LINFUSE_TILING_H
 
+#include "linfuse/FusionListener.h"
+
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::linfuse {
+struct Group;
 
 /// A part of a loop or of a dimension. Nothing stands for all of it.
 struct Interval {
@@ -14,8 +17,14 @@ struct Interval {
 };
 using Part = std::optional<Interval>;
 
-/// Returns the blocks under `root` that hold Linalg ops at any depth.
+/// Returns the blocks under `root` that hold Linalg ops at any depth, inner
+/// ones first. Those of graph regions are left out.
 SmallVector<Block *> getBlocksOfLinalgOps(Operation *root);
+
+inline bool isTileSize(int64_t size) { return size >= 0 && size <= INT32_MAX; }
+
+/// Returns what is wrong with the schedule of `op`, if anything.
+std::optional<std::string> whyNotSchedule(linalg::LinalgOp op);
 
 /// Emits an error and fails if `sizes`, or a schedule under `root`, is invalid.
 LogicalResult verifySchedules(Operation *root, ArrayRef<int64_t> sizes);
@@ -55,10 +64,16 @@ SmallVector<Range> getRanges(OpBuilder &builder, Value whole,
 linalg::LinalgOp cloneForTile(OpBuilder &builder, linalg::LinalgOp op,
                               ArrayRef<Part> tile, ValueRange operands);
 
+/// Replaces `group`, which is on tensors, by an `scf.forall`. Returns the tile
+/// of its anchor.
+linalg::LinalgOp tileGroup(RewriterBase &rewriter, const Group &group,
+                           ArrayRef<int64_t> tileSizes,
+                           FusionListener &listener);
+
 /// Puts `op` in an `scf.for` for each reduction loop that has a tile size, as
 /// far as that keeps the result.
 void tileReductions(RewriterBase &rewriter, linalg::LinalgOp op,
-                    ArrayRef<int64_t> tileSizes);
+                    ArrayRef<int64_t> tileSizes, FusionListener &listener);
 
 } // namespace mlir::linfuse
 

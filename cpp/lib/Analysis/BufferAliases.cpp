@@ -5,8 +5,8 @@
 #include "linfuse/Traits.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 
 #include <numeric>
 
@@ -30,12 +30,28 @@ bool isTracedView(Operation *op) {
       memref::ReshapeOp, memref::ViewOp, memref::ReinterpretCastOp>(op);
 }
 
-static bool isPublicArgument(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
+/// Returns the function of which `value` is an argument, if any.
+static FunctionOpInterface getFunctionOf(Value value) {
+  auto argument = dyn_cast_if_present<BlockArgument>(value);
   if (!argument || !argument.getOwner()->isEntryBlock())
-    return false;
-  auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
-  return function && function.isPublic();
+    return nullptr;
+  return dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+}
+
+static bool isNoAliasArgument(Value value) {
+  FunctionOpInterface function = getFunctionOf(value);
+  return function &&
+         function.getArgAttr(cast<BlockArgument>(value).getArgNumber(),
+                             "llvm.noalias");
+}
+
+std::string blameArguments(std::string reason, const View &a, const View &b) {
+  auto isPlainArgument = [](const View &view) {
+    return !view.storage && getFunctionOf(view.root);
+  };
+  if (a.root != b.root && isPlainArgument(a) && isPlainArgument(b))
+    reason += ", as arguments without llvm.noalias may alias";
+  return reason;
 }
 
 /// Whether the layout of `memref` gives each index an element of its own, if
@@ -81,12 +97,12 @@ View BufferAliases::getWhole(Value memref) {
 View BufferAliases::getRootView(Value root) {
   View view = getWhole(root);
   view.root = root;
-  view.isInjective = hasInjectiveLayout(root).value_or(isPublicArgument(root));
+  view.isInjective = hasInjectiveLayout(root).value_or(isNoAliasArgument(root));
   Operation *op = root.getDefiningOp();
   if (auto global = dyn_cast_if_present<memref::GetGlobalOp>(op))
     view.storage = global.getNameAttr().getAsOpaquePointer();
   else if (isa_and_present<memref::AllocOp, memref::AllocaOp>(op) ||
-           isPublicArgument(root))
+           isNoAliasArgument(root))
     view.storage = root.getAsOpaquePointer();
   return view;
 }
@@ -271,7 +287,16 @@ static SmallVector<const View *> getEnclosingViews(const View &view) {
   return enclosing;
 }
 
+/// Whether `view` is of storage that no argument but its own can name: an
+/// allocation, which is younger than they are, or a marked argument.
+static bool isApartFromArguments(const View &view) {
+  return view.storage && !view.root.getDefiningOp<memref::GetGlobalOp>();
+}
+
 bool BufferAliases::mayOverlap(const View &a, const View &b) {
+  if (a.root != b.root && ((getFunctionOf(a.root) && isApartFromArguments(b)) ||
+                           (getFunctionOf(b.root) && isApartFromArguments(a))))
+    return false;
   if (a.storage != b.storage)
     return !(a.storage && b.storage) && isExposed(a) && isExposed(b);
   for (const View *x : getEnclosingViews(a))
@@ -308,7 +333,9 @@ std::optional<Refusal> BufferAliases::whyNotReorder(linalg::LinalgOp op) {
       if (other.operand != write.operand &&
           mayOverlap(*write.view, *other.view) &&
           !isSameElement(op, other, write))
-        return Refusal{"its output may overlap another buffer that it uses"};
+        return Refusal{
+            blameArguments("its output may overlap another buffer that it uses",
+                           *write.view, *other.view)};
   }
   return std::nullopt;
 }

@@ -37,6 +37,16 @@ bool isDeadAfter(const View &view, Dependences::Position position,
       isOverwritten ? dependences.getPosition(write->op) : Dependences::kEnd);
 }
 
+std::optional<Refusal> whyNotTile(LinalgOp op, StringRef subject,
+                                  BufferAliases &aliases) {
+  if (Mismatch mismatch = whyNotSliceable(op))
+    return Refusal{(subject + " stays whole, since " + *mismatch).str()};
+  if (std::optional<Refusal> refusal = aliases.whyNotReorder(op))
+    return Refusal{
+        (subject + " runs in order, since " + refusal->reason).str()};
+  return std::nullopt;
+}
+
 /// Returns the access between the two ops that the producer cannot pass.
 static std::optional<Refusal> whyNotDelay(LinalgOp producer, LoopNest &nest,
                                           Dependences &dependences,
@@ -45,16 +55,21 @@ static std::optional<Refusal> whyNotDelay(LinalgOp producer, LoopNest &nest,
   auto to = dependences.getPosition(nest.loop);
   for (const Access &access : dependences.aliases.getAccesses(producer)) {
     if (auto write = dependences.findWrite(*access.view, from, to))
-      return Refusal{write->kind == Access::Free
-                         ? "an op between them frees a buffer of the producer"
-                     : access.modifies()
-                         ? "an op between them writes the producer's output"
-                         : "an op between them overwrites the producer's input",
-                     write->op};
+      return Refusal{
+          blameArguments(
+              write->kind == Access::Free
+                  ? "an op between them frees a buffer of the producer"
+              : access.modifies()
+                  ? "an op between them writes the producer's output"
+                  : "an op between them overwrites the producer's input",
+              *access.view, *write->view),
+          write->op};
     if (access.modifies() && moves)
       if (auto read = dependences.findRead(*access.view, from, to))
-        return Refusal{"an op between them reads the producer's output",
-                       read->op};
+        return Refusal{
+            blameArguments("an op between them reads the producer's output",
+                           *access.view, *read->view),
+            read->op};
   }
   return std::nullopt;
 }
@@ -90,11 +105,13 @@ static std::optional<Refusal> whyNotInterleave(LinalgOp producer,
       if (!other.modifies() && !(access.modifies() && fusion.moves))
         continue;
       if (!fusion.moves || !own || !nest.keepsTo(other, *access.view, *own))
-        return Refusal{access.modifies()
-                           ? "a tile of the consumer touches what another "
-                             "tile of the producer writes"
-                           : "the consumer overwrites the producer's input",
-                       other.op};
+        return Refusal{
+            blameArguments(access.modifies()
+                               ? "a tile of the consumer touches what another "
+                                 "tile of the producer writes"
+                               : "the consumer overwrites the producer's input",
+                           *access.view, *other.view),
+            other.op};
     }
   }
   return std::nullopt;
@@ -120,15 +137,20 @@ planBufferFusion(OpOperand &init, LoopNest &nest, Dependences &dependences) {
   BufferAliases &aliases = dependences.aliases;
   if (producer->getBlock() != nest.loop->getBlock())
     return Refusal{"the producer is under control flow of its own"};
-  if (std::optional<Refusal> refusal = aliases.whyNotReorder(producer))
-    return Refusal{"the producer runs in order, since " + refusal->reason};
+  if (auto refusal = whyNotTile(producer, "the producer", aliases))
+    return *refusal;
 
   const View &view = aliases.getView(init.get());
-  std::optional<Footprint> footprint =
-      nest.getFootprint(view, nest.getAccesses(view));
-  if (!footprint)
-    return Refusal{"the consumer does not read a plain part of what the "
-                   "producer writes"};
+  SmallVector<Access> accesses = nest.getAccesses(view);
+  std::optional<Footprint> footprint = nest.getFootprint(view, accesses);
+  if (!footprint) {
+    auto *stranger = llvm::find_if(accesses, [&](const Access &access) {
+      return access.view->root != view.root;
+    });
+    return Refusal{blameArguments(
+        "the consumer does not read a plain part of what the producer writes",
+        view, stranger == accesses.end() ? view : *stranger->view)};
+  }
   BufferFusion fusion{footprint->block, {}, nest.isPartition(view, *footprint)};
   fusion.tile.resize(producer.getNumLoops());
   for (auto [expr, span] :

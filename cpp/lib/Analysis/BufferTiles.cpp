@@ -22,6 +22,14 @@ bool LoopNest::isWithin(const Access &access, const View &view) {
   return true;
 }
 
+bool LoopNest::isConditional(const Access &access) {
+  for (Operation *op = access.op->getParentOp(); op != loop;
+       op = op->getParentOp())
+    if (!isa<linalg::LinalgOp>(op) && bounds.getInductions(op).empty())
+      return true;
+  return false;
+}
+
 bool LoopNest::isKnownAt(const Linear &index, Block *block) {
   return bounds.allValues(index, [&](Value value) {
     Operation *inner =
@@ -65,9 +73,14 @@ std::optional<Span> LoopNest::getHull(ArrayRef<Access> accesses,
       return std::nullopt;
   }
   Span hull{start, end - start};
-  bool isAll = start == 0 && dependences.areEqualSizes(
-                                 hull.size, view.box[view.dims[dim]].size);
+  const Linear &extent = view.box[view.dims[dim]].size;
+  bool isAll = start == 0 && dependences.areEqualSizes(hull.size, extent);
   if (isAll || !isKnownAt(start, block) || !isKnownAt(end, block))
+    return std::nullopt;
+  // A condition may be all that keeps an access within bounds.
+  if (llvm::any_of(accesses, [&](auto &each) { return isConditional(each); }) &&
+      !(bounds.isAtMost(0, start) && bounds.isAtMost(start, end) &&
+        bounds.isAtMost(end, extent)))
     return std::nullopt;
   return hull;
 }

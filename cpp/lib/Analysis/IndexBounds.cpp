@@ -252,6 +252,60 @@ bool IndexBounds::isNonNegative(const Linear &index, int &fuel) const {
   return !unknown.atLeast.empty() && llvm::all_of(unknown.atLeast, holdsAt);
 }
 
+std::optional<int64_t> IndexBounds::getUpperBound(const Linear &index) const {
+  int fuel = kFuel;
+  return getUpperBound(index, fuel);
+}
+
+/// Replaces the newest unknown by each bound that makes `index` greater.
+std::optional<int64_t> IndexBounds::getUpperBound(const Linear &index,
+                                                  int &fuel) const {
+  if (index.isConstant())
+    return index.constant;
+  if (--fuel < 0 || !isSmall(index))
+    return std::nullopt;
+  Linear rest = index;
+  auto [newest, coefficient] = rest.terms.pop_back_val();
+  // Any upper bound of the unknown will do, but it takes all of the lower ones.
+  bool rises = coefficient > 0;
+  SmallVector<int64_t> found;
+  for (const Linear &bound :
+       rises ? unknowns[newest].atMost : unknowns[newest].atLeast) {
+    std::optional<int64_t> most;
+    if (isSmall(bound))
+      most = getUpperBound(rest + bound * coefficient, fuel);
+    if (most)
+      found.push_back(*most);
+    else if (!rises)
+      return std::nullopt;
+  }
+  if (found.empty())
+    return std::nullopt;
+  return rises ? *llvm::min_element(found) : *llvm::max_element(found);
+}
+
+std::optional<SmallVector<int64_t>>
+IndexBounds::getPositiveValues(const Linear &index) const {
+  if (index.isConstant())
+    return SmallVector<int64_t>(index.constant > 0, index.constant);
+  auto [number, coefficient] = index.terms.front();
+  const Unknown &minimum = unknowns[number];
+  if (index.terms.size() != 1 || index.constant != 0 || coefficient != 1 ||
+      minimum.value)
+    return std::nullopt;
+  auto *tile = llvm::find_if(minimum.atMost, std::mem_fn(&Linear::isConstant));
+  if (tile == minimum.atMost.end() || tile->constant <= 0)
+    return std::nullopt;
+  SmallVector<int64_t> values;
+  for (const Linear &choice : minimum.atMost) {
+    for (int64_t step : llvm::make_second_range(choice.terms))
+      if (step % tile->constant != 0)
+        return std::nullopt;
+    values.push_back(llvm::mod(choice.constant - 1, tile->constant) + 1);
+  }
+  return values;
+}
+
 bool IndexBounds::allValues(const Linear &index,
                             function_ref<bool(Value)> predicate) const {
   SetVector<unsigned> reached;

@@ -3,6 +3,7 @@
 #include "linfuse/TilePlan.h"
 
 #include "linfuse/Match.h"
+#include "linfuse/Schedule.h"
 
 #include <numeric>
 
@@ -32,6 +33,56 @@ tensor::ExtractSliceOp asShift(Operation *op) {
                 slice.getType().getRank() == slice.getSourceType().getRank() &&
                 !slice->use_empty() && llvm::all_of(slice->getUses(), isInput);
   return shifts ? slice : nullptr;
+}
+
+Group makeGroup(ArrayRef<LinalgOp> ops, LinalgOp anchor) {
+  Group group;
+  group.ops.assign(ops.begin(), ops.end());
+  group.anchor = anchor;
+  llvm::sort(group.ops,
+             [](LinalgOp a, LinalgOp b) { return a->isBeforeInBlock(b); });
+  auto isMember = [&](Operation *user) {
+    return llvm::is_contained(ops, dyn_cast<LinalgOp>(user));
+  };
+  for (LinalgOp op : ops)
+    for (OpOperand &use : op->getUses()) {
+      OpOperand *init = op.getTiedOpOperand(cast<OpResult>(use.get()));
+      tensor::ExtractSliceOp shift = asShift(use.getOwner());
+      if (shift ? !llvm::all_of(shift->getUsers(), isMember)
+                : !isMember(use.getOwner())) {
+        group.escaping.insert(op);
+        continue;
+      }
+      group.producers[&use] = init;
+      if (shift)
+        for (OpOperand &shifted : shift->getUses())
+          group.producers[&shifted] = init;
+    }
+  return group;
+}
+
+SmallVector<Operation *> getOutsideUsers(const Group &group) {
+  SmallVector<Operation *> users;
+  for (LinalgOp op : group.ops)
+    for (OpOperand &use : op->getUses())
+      if (!group.producers.contains(&use))
+        users.push_back(use.getOwner());
+  return users;
+}
+
+std::optional<Refusal> whyNotGather(const Group &group,
+                                    ArrayRef<Operation *> users) {
+  if (group.ops.size() > kMaxGroupOps)
+    return Refusal{"the kernel has as many ops as it may"};
+  Operation *first = LinalgOp(group.ops.front());
+  Operation *last = LinalgOp(group.ops.back());
+  if (first->getResults().empty() != last->getResults().empty())
+    return Refusal{"one works on tensors, and the other on buffers"};
+  for (Operation *user : users)
+    if (Operation *place = last->getBlock()->findAncestorOpInBlock(*user);
+        place && !last->isBeforeInBlock(place))
+      return Refusal{"another op needs the whole result earlier", place};
+  return std::nullopt;
 }
 
 std::optional<Refusal> whyNotCut(LinalgOp op, unsigned loop, int64_t &granule) {

@@ -7,6 +7,8 @@
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
+#include "mlir/IR/AffineExprVisitor.h"
+#include "mlir/IR/TensorEncoding.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::linfuse {
@@ -95,32 +97,30 @@ Mismatch whyNotPure(LinalgOp op) {
                                : std::nullopt;
 }
 
-static bool addTerms(AffineExpr expr, int64_t factor,
-                     MutableArrayRef<int64_t> terms) {
-  if (auto constant = dyn_cast<AffineConstantExpr>(expr)) {
-    terms.back() += factor * constant.getValue();
-    return true;
+Mismatch whyNotSliceable(LinalgOp op) {
+  for (Type type : op->getOperandTypes()) {
+    auto shaped = dyn_cast<ShapedType>(type);
+    // The verifier takes even an offset of 0 to be out of bounds there.
+    if (shaped && llvm::is_contained(shaped.getShape(), 0))
+      return "an operand has a size of 0";
+    if (auto memref = dyn_cast<MemRefType>(type); memref && !memref.isStrided())
+      return "an operand's layout is not strided";
+    // Such as a sparse one. Any other encoding is a label, which slices keep.
+    if (auto tensor = dyn_cast<RankedTensorType>(type);
+        tensor &&
+        isa_and_present<VerifiableTensorEncoding>(tensor.getEncoding()))
+      return "an operand's encoding has rules of its own";
   }
-  if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
-    terms[loop.getPosition()] += factor;
-    return true;
-  }
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
-  if (expr.getKind() == AffineExprKind::Add)
-    return addTerms(binary.getLHS(), factor, terms) &&
-           addTerms(binary.getRHS(), factor, terms);
-  if (expr.getKind() != AffineExprKind::Mul)
-    return false;
-  auto scale = dyn_cast<AffineConstantExpr>(binary.getRHS());
-  return scale && addTerms(binary.getLHS(), factor * scale.getValue(), terms);
+  return std::nullopt;
 }
 
 std::optional<SmallVector<int64_t>> getIncreasingTerms(AffineExpr subscript,
                                                        unsigned numLoops) {
-  SmallVector<int64_t> terms(numLoops + 1, 0);
-  if (!addTerms(subscript, 1, terms) || *llvm::min_element(terms) < 0)
+  SimpleAffineExprFlattener flattener(numLoops, /*numSymbols=*/0);
+  if (failed(flattener.walkPostOrder(subscript)) || flattener.numLocals != 0 ||
+      *llvm::min_element(flattener.operandExprStack.back()) < 0)
     return std::nullopt;
-  return terms;
+  return llvm::to_vector(flattener.operandExprStack.back());
 }
 
 bool coversInit(LinalgOp op, OpOperand &init) {

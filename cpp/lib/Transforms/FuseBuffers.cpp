@@ -16,9 +16,9 @@ namespace {
 /// Fuses in one block, and keeps its dependences up to date.
 class BufferFuser {
 public:
-  BufferFuser(RewriterBase &rewriter, Block &block, RefusalHandler refused)
+  BufferFuser(RewriterBase &rewriter, Block &block, FusionListener &listener)
       : rewriter(rewriter), block(block), dependences(block, aliases),
-        refused(refused) {}
+        listener(listener) {}
 
   void run(ArrayRef<int64_t> defaultSizes) {
     SmallVector<Operation *> ops(llvm::make_pointer_range(block));
@@ -27,25 +27,65 @@ public:
         continue;
       auto untiled = dyn_cast<LinalgOp>(op);
       if (untiled && untiled.hasPureBufferSemantics()) {
-        if (!eraseIfDead(untiled) &&
-            (op->hasAttr(kTileSizesAttr) || !defaultSizes.empty()))
-          tileAndFill(untiled, getTileSizes(untiled, defaultSizes));
+        if (!eraseIfDead(untiled))
+          visitUntiled(untiled, defaultSizes);
       } else if (!aliases.bounds.getInductions(op).empty()) {
         fill(LoopNest(op, dependences));
+      } else if (op->getNumRegions() != 0) {
+        refuseRest(op, {}, {"the consumer is under control flow of its own"});
       }
     }
   }
 
 private:
-  void tileAndFill(LinalgOp op, ArrayRef<int64_t> sizes) {
-    if (aliases.whyNotReorder(op))
+  void visitUntiled(LinalgOp op, ArrayRef<int64_t> defaultSizes) {
+    bool hasSizes = op->hasAttr(kTileSizesAttr) || !defaultSizes.empty();
+    if (!hasSizes && !listener.remarks)
       return;
+    std::optional<Refusal> refusal = whyNotTile(op, "the consumer", aliases);
+    if (hasSizes && !refusal)
+      return tileAndFill(op, getTileSizes(op, defaultSizes));
+    if (hasSizes)
+      listener.notifyNotTiled(op, *whyNotTile(op, "it", aliases));
+    refuseRest(
+        op, {},
+        refusal.value_or(Refusal{"the schedule gives the consumer no tiles"}));
+  }
+
+  /// Gives `refusal`, or a reason of their own, for the producers of what `op`
+  /// reads that have not been `tried`.
+  void refuseRest(Operation *op, DenseSet<Operation *> tried,
+                  const Refusal &refusal) {
+    if (!listener.remarks)
+      return;
+    for (const Access &read : aliases.getAccesses(op))
+      if (auto write = findProducer(read, Dependences::kStart);
+          write && tried.insert(write->op).second)
+        listener.notifyNotFused(
+            write->op, read.op,
+            whyNotTile(cast<LinalgOp>(write->op), "the producer", aliases)
+                .value_or(refusal));
+  }
+
+  /// Returns the last write that `read` may see, if a Linalg op makes it.
+  std::optional<Access> findProducer(const Access &read,
+                                     Dependences::Position after) {
+    if (read.modifies() || !read.operand)
+      return std::nullopt;
+    std::optional<Access> write = dependences.findWrite(
+        *read.view, after, dependences.getPosition(read.op));
+    return write && isa<LinalgOp>(write->op) ? write : std::nullopt;
+  }
+
+  void tileAndFill(LinalgOp op, ArrayRef<int64_t> sizes) {
     rewriter.setInsertionPoint(op);
     SmallVector<OpFoldResult> loopSizes = getLoopSizes(op, sizeOf);
     SmallVector<Part> tile;
     scf::ForallOp loop = createTileLoops(rewriter, op, loopSizes,
                                          keepParallelCuts(op, sizes), {}, tile);
     LinalgOp tiled = buildTile(op, tile, loopSizes);
+    listener.notifyTiled(loop);
+    listener.notifySuccessor(op, tiled);
     dependences.remove(op);
     dependences.transferPosition(op, loop);
     erase(op);
@@ -54,7 +94,7 @@ private:
 
     dependences.remove(loop);
     aliases.forget(tiled);
-    tileReductions(rewriter, tiled, sizes);
+    tileReductions(rewriter, tiled, sizes, listener);
     dependences.insert(loop);
   }
 
@@ -77,14 +117,15 @@ private:
   void fill(LoopNest nest) {
     SmallVector<Value> written;
     DenseSet<Operation *> tried;
-    for (size_t count = 1; count < kMaxGroupOps;) {
+    size_t count = 1;
+    while (count < kMaxGroupOps) {
       auto [write, consumer] = findLastProducer(nest, tried);
       if (!consumer)
         break;
       tried.insert(write.op);
       auto plan = planBufferFusion(*write.operand, nest, dependences);
       if (auto *refusal = std::get_if<Refusal>(&plan)) {
-        refused(write.op, consumer, *refusal);
+        listener.notifyNotFused(write.op, consumer, *refusal);
         continue;
       }
       auto producer = cast<LinalgOp>(write.op);
@@ -92,6 +133,10 @@ private:
       fuse(producer, std::get<BufferFusion>(plan), nest);
       ++count;
     }
+    refuseRest(nest.loop, tried,
+               {count == kMaxGroupOps
+                    ? "the kernel has as many ops as it may"
+                    : "the schedule does not put them in one group"});
     for (Value buffer : written)
       shrinkIfPrivate(buffer, nest);
   }
@@ -101,16 +146,11 @@ private:
     std::pair<Access, Operation *> last = {{}, nullptr};
     Dependences::Position after = Dependences::kStart;
     for (const Access &read : aliases.getAccesses(nest.loop)) {
-      if (read.modifies() || !read.operand)
-        continue;
-      std::optional<Access> write = dependences.findWrite(
-          *read.view, after, dependences.getPosition(nest.loop));
-      auto producer =
-          dyn_cast_if_present<LinalgOp>(write ? write->op : nullptr);
-      if (producer && !tried.contains(producer) &&
-          producer->getAttr(kGroupAttr) == nest.loop->getAttr(kGroupAttr)) {
+      std::optional<Access> write = findProducer(read, after);
+      if (write && !tried.contains(write->op) &&
+          write->op->getAttr(kGroupAttr) == nest.loop->getAttr(kGroupAttr)) {
         last = {*write, read.op};
-        after = dependences.getPosition(producer);
+        after = dependences.getPosition(write->op);
       }
     }
     return last;
@@ -123,11 +163,15 @@ private:
       tile.push_back(span ? Part({materialize(span->offset, producer),
                                   materialize(span->size, producer)})
                           : std::nullopt);
-    dependences.insert(
-        buildTile(producer, tile, getLoopSizes(producer, sizeOf)));
-    nest.loop->setLoc(
-        rewriter.getFusedLoc({producer.getLoc(), nest.loop->getLoc()}));
+    LinalgOp tiled = buildTile(producer, tile, getLoopSizes(producer, sizeOf));
+    dependences.insert(tiled);
+    listener.notifyFused(tiled);
+    rewriter.modifyOpInPlace(nest.loop, [&] {
+      nest.loop->setLoc(
+          rewriter.getFusedLoc({producer.getLoc(), nest.loop->getLoc()}));
+    });
     if (fusion.moves) {
+      listener.notifySuccessor(producer, tiled);
       dependences.remove(producer);
       return erase(producer);
     }
@@ -140,7 +184,7 @@ private:
                                      : std::nullopt);
     }
     privatize(init.get(), footprint, nest);
-    eraseIfDead(producer);
+    eraseIfDead(producer, tiled);
   }
 
   /// A buffer is private if each iteration sets its part before all else, and
@@ -176,9 +220,14 @@ private:
       sizes.push_back(span ? materialize(span->size, nest.loop)
                            : sizeOf(buffer, dim));
     auto type = cast<MemRefType>(buffer.getType());
-    Value own =
+    auto own =
         memref::AllocOp::create(rewriter, buffer.getLoc(), sizes,
                                 type.getElementType(), type.getMemorySpace());
+    Operation *whole = view.root.getDefiningOp();
+    rewriter.modifyOpInPlace(own, [&] {
+      own->setDiscardableAttrs(whole->getDiscardableAttrDictionary());
+      own.setAlignmentAttr(whole->getAttrOfType<IntegerAttr>("alignment"));
+    });
     rewriter.setInsertionPoint(footprint.block->getTerminator());
     memref::DeallocOp::create(rewriter, buffer.getLoc(), own);
 
@@ -220,7 +269,7 @@ private:
     rewriter.modifyOpInPlace(access.op, [&] { access.operand->set(slice); });
   }
 
-  bool eraseIfDead(LinalgOp op) {
+  bool eraseIfDead(LinalgOp op, Operation *successor = nullptr) {
     bool isDead = llvm::all_of(
         op.getBlock()->without_terminator(),
         [](Operation &nested) { return wouldOpBeTriviallyDead(&nested); });
@@ -228,6 +277,8 @@ private:
       isDead = isDead && isDeadAfter(aliases.getView(init),
                                      dependences.getPosition(op), dependences);
     if (isDead) {
+      if (successor)
+        listener.notifySuccessor(op, successor);
       dependences.remove(op);
       erase(op);
     }
@@ -248,7 +299,7 @@ private:
   Block &block;
   BufferAliases aliases;
   Dependences dependences;
-  RefusalHandler refused;
+  FusionListener &listener;
   DenseSet<Operation *> gone;
   std::function<OpFoldResult(Value, unsigned)> sizeOf = [this](Value buffer,
                                                                unsigned dim) {
@@ -274,13 +325,14 @@ static void eraseUnusedBuffers(RewriterBase &rewriter, Operation *root) {
 }
 
 LogicalResult fuseBuffers(RewriterBase &rewriter, Operation *root,
-                          ArrayRef<int64_t> tileSizes, RefusalHandler refused) {
+                          ArrayRef<int64_t> tileSizes,
+                          FusionListener &listener) {
   if (failed(verifySchedules(root, tileSizes)))
     return failure();
   // The default sizes are for untiled programs, and so not for ops in loops.
   for (Block *block : getBlocksOfLinalgOps(root)) {
     bool isTile = !IndexBounds().getInductions(block->getParentOp()).empty();
-    BufferFuser(rewriter, *block, refused)
+    BufferFuser(rewriter, *block, listener)
         .run(isTile ? ArrayRef<int64_t>() : tileSizes);
   }
   eraseUnusedBuffers(rewriter, root);

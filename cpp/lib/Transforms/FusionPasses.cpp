@@ -1,10 +1,8 @@
 //===- FusionPasses.cpp - The three fusions as passes ---------------------===//
 
 #include "linfuse/Fusion.h"
-#include "linfuse/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -16,17 +14,25 @@ namespace mlir::linfuse {
 #define GEN_PASS_DEF_TILEANDFUSEPASS
 #include "linfuse/Passes.h.inc"
 
-static RefusalHandler getHandler(bool remarks) {
-  return remarks ? emitMissedFusion : ignoreMissedFusion;
-}
-
 namespace {
+struct Tally : FusionListener {
+  using FusionListener::FusionListener;
+  void notifyFused(Operation *) override { ++fused; }
+  void notifyTiled(Operation *) override { ++tiled; }
+  unsigned fused = 0, tiled = 0;
+};
+
 struct FuseElementwisePass
     : impl::FuseElementwisePassBase<FuseElementwisePass> {
   using Base::Base;
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
-    fuseElementwise(rewriter, getOperation(), getHandler(remarks));
+    Tally tally(remarks);
+    fuseElementwise(rewriter, getOperation(),
+                    {remarks, divisionCost, functionCost, reloadCost,
+                     maxRepeatedCost, maxBodyCost, maxOps, maxExtraResults},
+                    tally);
+    numFused += tally.fused;
   }
 };
 
@@ -34,9 +40,11 @@ struct TileAndFusePass : impl::TileAndFusePassBase<TileAndFusePass> {
   using Base::Base;
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
-    if (failed(tileAndFuse(rewriter, getOperation(), tileSizes,
-                           getHandler(remarks))))
+    Tally tally(remarks);
+    if (failed(tileAndFuse(rewriter, getOperation(), tileSizes, tally)))
       signalPassFailure();
+    numFused += tally.fused;
+    numTiled += tally.tiled;
   }
 };
 
@@ -44,9 +52,11 @@ struct FuseBuffersPass : impl::FuseBuffersPassBase<FuseBuffersPass> {
   using Base::Base;
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
-    if (failed(fuseBuffers(rewriter, getOperation(), tileSizes,
-                           getHandler(remarks))))
+    Tally tally(remarks);
+    if (failed(fuseBuffers(rewriter, getOperation(), tileSizes, tally)))
       signalPassFailure();
+    numFused += tally.fused;
+    numTiled += tally.tiled;
   }
 };
 } // namespace

@@ -2,16 +2,17 @@
 
 #include "linfuse/Tiling.h"
 
-#include "linfuse/Traits.h"
-
 #include "linfuse/Match.h"
 #include "linfuse/Schedule.h"
 #include "linfuse/TilePlan.h"
+#include "linfuse/Traits.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/SCF/Transforms/TileUsingInterface.h"
+#include "mlir/IR/RegionKindInterface.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::linfuse {
 using linalg::LinalgOp;
@@ -23,26 +24,34 @@ SmallVector<Block *> getBlocksOfLinalgOps(Operation *root) {
   root->walk([&](Block *block) {
     if (block->getOps<LinalgOp>().empty() && !outer.contains(block))
       return;
-    blocks.push_back(block);
-    outer.insert(block->getParentOp()->getBlock());
+    if (!mayBeGraphRegion(*block->getParent()))
+      blocks.push_back(block);
+    if (!hasTrait<OpTrait::IsIsolatedFromAbove>(block->getParentOp()))
+      outer.insert(block->getParentOp()->getBlock());
   });
   return blocks;
 }
 
+std::optional<std::string> whyNotSchedule(LinalgOp op) {
+  for (StringRef name : {kGroupAttr, kGrainAttr})
+    if (op->hasAttr(name) && !op->getAttrOfType<IntegerAttr>(name))
+      return llvm::formatv("{0} has to be an integer", name);
+  auto own = op->getAttrOfType<DenseI64ArrayAttr>(kTileSizesAttr);
+  if (op->hasAttr(kTileSizesAttr) &&
+      !(own && own.size() == op.getNumLoops() &&
+        llvm::all_of(own.asArrayRef(), isTileSize)))
+    return llvm::formatv(
+        "{0} has to be an array<i64> of {1} sizes from 0 to 2^31 - 1",
+        kTileSizesAttr, op.getNumLoops());
+  return std::nullopt;
+}
+
 LogicalResult verifySchedules(Operation *root, ArrayRef<int64_t> sizes) {
-  auto isSize = [](int64_t size) { return size >= 0 && size <= INT32_MAX; };
-  if (!llvm::all_of(sizes, isSize))
+  if (!llvm::all_of(sizes, isTileSize))
     return emitError(root->getLoc(), "tile sizes go from 0 to 2^31 - 1");
   WalkResult walk = root->walk([&](LinalgOp op) -> WalkResult {
-    for (StringRef name : {kGroupAttr, kGrainAttr})
-      if (op->hasAttr(name) && !op->getAttrOfType<IntegerAttr>(name))
-        return op.emitError() << name << " has to be an integer";
-    auto own = op->getAttrOfType<DenseI64ArrayAttr>(kTileSizesAttr);
-    if (op->hasAttr(kTileSizesAttr) &&
-        !(own && own.size() == op.getNumLoops() &&
-          llvm::all_of(own.asArrayRef(), isSize)))
-      return op.emitError() << kTileSizesAttr << " has to be an array<i64> of "
-                            << op.getNumLoops() << " sizes from 0 to 2^31 - 1";
+    if (std::optional<std::string> error = whyNotSchedule(op))
+      return op.emitError(*error);
     return WalkResult::advance();
   });
   return failure(walk.wasInterrupted());
@@ -184,7 +193,7 @@ LinalgOp cloneForTile(OpBuilder &builder, LinalgOp op, ArrayRef<Part> tile,
   return tiled;
 }
 
-/// Whether the terms of each reduction may be taken in any order.
+/// Whether the steps of each reduction may be taken in any order.
 static bool hasCommutativeCombiners(LinalgOp op) {
   return llvm::all_of(llvm::seq(op.getNumDpsInits()), [&](int64_t init) {
     Value next = op.getBlock()->getTerminator()->getOperand(init);
@@ -194,7 +203,7 @@ static bool hasCommutativeCombiners(LinalgOp op) {
 }
 
 void tileReductions(RewriterBase &rewriter, LinalgOp op,
-                    ArrayRef<int64_t> tileSizes) {
+                    ArrayRef<int64_t> tileSizes, FusionListener &listener) {
   SmallVector<unsigned> loops;
   op.getReductionDims(loops);
   if (!loops.empty() && !hasCommutativeCombiners(op))
@@ -217,8 +226,10 @@ void tileReductions(RewriterBase &rewriter, LinalgOp op,
   rewriter.setInsertionPoint(op);
   if (auto tileable = dyn_cast<TilingInterface>(*op))
     if (auto tiled = scf::tileUsingSCF(rewriter, tileable, options);
-        succeeded(tiled))
+        succeeded(tiled)) {
+      listener.notifySuccessor(op, tiled->tiledOps.back());
       rewriter.replaceOp(op, tiled->replacements);
+    }
 }
 
 } // namespace mlir::linfuse

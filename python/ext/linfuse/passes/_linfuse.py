@@ -58,7 +58,10 @@ def linfuse_bufferize() -> Pass:
 
 
 @checked
-def linfuse_fold_broadcasts() -> Pass:
+def linfuse_fold_broadcasts(
+    *,
+    remarks: bool = False,
+) -> Pass:
     """Fold broadcasts into the indexing maps of linalg.elementwise.
 
     Works on tensors, and through any chain of broadcasts and transposes.
@@ -73,8 +76,11 @@ def linfuse_fold_broadcasts() -> Pass:
     ```mlir
     linalg.elementwise kind=add ins(%x, %row)   // %row is read as (i, j) -> (j)
     ```
+
+    Args:
+        remarks: Emit a remark with the reason for each broadcast that is not folded.
     """
-    return configure(linfuse_fold_broadcasts, {})
+    return configure(linfuse_fold_broadcasts, locals())
 
 
 @checked
@@ -115,7 +121,8 @@ def linfuse_fuse_buffers(
     Visits each `scf.for`, `scf.parallel` and `scf.forall`, last first. Where it
     uses subviews of a buffer that a Linalg op wrote last, that op computes just
     the needed tile there. An untiled op is tiled first if it has a schedule, as
-    for `linfuse-tile-and-fuse`, or if `tile-sizes` is given.
+    for `linfuse-tile-and-fuse`, or if `tile-sizes` is given and it is not
+    directly in a loop. A loop with a `linfuse.group` takes only that group.
 
     ```mlir
     linalg.exp ins(%x) outs(%tmp)
@@ -139,20 +146,30 @@ def linfuse_fuse_buffers(
     is computed again for each tile, provided that it does not accumulate and
     that its output is a local buffer. An op whose output nothing reads goes.
 
-    A memref argument of a public function is assumed to overlap nothing else,
-    unless both are only read.
+    Arguments may alias each other and globals, so the example needs
+    `llvm.noalias` on `%x` or `%y`. That argument attribute promises that no
+    element which the function writes is reached both through the argument and
+    in another way, or by two of its indices. An op with a size of 0, or with a
+    layout that is not strided, is left as it is.
 
     Args:
         tile_sizes: For the ops without a schedule: a size for each loop, or 0 to keep it whole.
         remarks: Emit a remark with the reason for each producer that is not fused.
     """
-    return configure(linfuse_fuse_buffers, locals(), anchor="func.func")
+    return configure(linfuse_fuse_buffers, locals())
 
 
 @checked
 def linfuse_fuse_elementwise(
     *,
     remarks: bool = False,
+    division_cost: int = 22,
+    function_cost: int = 20,
+    reload_cost: int = 3,
+    max_repeated_cost: int = 12,
+    max_body_cost: int = 640,
+    max_ops: int = 128,
+    max_extra_results: int = 8,
 ) -> Pass:
     """Merge parallel producers on tensors into their consumers.
 
@@ -171,24 +188,42 @@ def linfuse_fuse_elementwise(
     %s = linalg.generic ins(%x) outs(%zero)   // %x is read as (i, j) -> (j, i)
     ```
 
-    A producer that later ops use too becomes another result of the fused op.
-    Only one of at most three simple ops is ever computed more than once, as
-    under a broadcast, and only a copy is merged into a factor of a contraction.
-    A producer with the unit attribute `linfuse.keep` stays as it is.
+    A producer that later ops use too becomes another result of the fused op, if
+    the consumer reads each element once. One that costs no more than
+    `reload-cost` may be computed again instead, or under a broadcast. Only a
+    copy is merged into an operand that a contraction reads many times.
+
+    A producer with `linfuse.keep`, `linfuse.tile_sizes` or `linfuse.plan` stays
+    as it is. So does an op with a `library_call`, a size of 0 or a sparse
+    operand. The fused op gets the attributes of the ops that it replaces.
+
+    A cost is a number of simple vector instructions, such as `arith.addf`. The
+    defaults are the figures of `compile`'s cost model.
 
     Args:
         remarks: Emit a remark with the reason for each producer that is not fused.
+        division_cost: The cost of a division or a remainder.
+        function_cost: The cost of a math function, and of any op of another dialect.
+        reload_cost: The cost of storing a value and loading it again.
+        max_repeated_cost: How much one body may compute that is also computed elsewhere.
+        max_body_cost: How much one body may cost.
+        max_ops: How many Linalg ops one body may stand for.
+        max_extra_results: How many results of producers the fused op may give.
     """
-    return configure(linfuse_fuse_elementwise, locals(), anchor="func.func")
+    return configure(linfuse_fuse_elementwise, locals())
 
 
 @checked
-def linfuse_generic_to_category() -> Pass:
+def linfuse_generic_to_category(
+    *,
+    remarks: bool = False,
+) -> Pass:
     """Turn generics into linalg.elementwise and linalg.contract.
 
-    A generic is converted only if the new op has exactly its body. One that
-    takes an absolute value on the way, or extends one factor with a sign and
-    the other without, is no contraction.
+    A generic is converted only if the new op has exactly its body, apart from
+    fast-math and overflow flags, which are dropped. One that takes an absolute
+    value on the way, or extends one operand with a sign and the other without,
+    is no contraction. The new op gets the generic's discardable attributes.
 
     ```mlir
     linalg.generic ins(%x, %y) { arith.addf }
@@ -199,8 +234,11 @@ def linfuse_generic_to_category() -> Pass:
     ```mlir
     linalg.elementwise kind=add ins(%x, %y)
     ```
+
+    Args:
+        remarks: Emit a remark with the reason for each generic that is not converted.
     """
-    return configure(linfuse_generic_to_category, {})
+    return configure(linfuse_generic_to_category, locals())
 
 
 @checked
@@ -269,8 +307,11 @@ def linfuse_tile_and_fuse(
     op alone. A loop stays whole if its tiles would write the same elements, or
     if an indexing map does not increase with it.
 
+    A group has at most 32 ops. An op whose body accesses memory, or that has a
+    size of 0 or a sparse operand, is left as it is.
+
     Args:
         tile_sizes: For the ops without a schedule: a size for each loop, or 0 to keep it whole.
         remarks: Emit a remark with the reason for each producer that is not fused.
     """
-    return configure(linfuse_tile_and_fuse, locals(), anchor="func.func")
+    return configure(linfuse_tile_and_fuse, locals())
