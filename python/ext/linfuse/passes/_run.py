@@ -135,7 +135,10 @@ def _accept(outcome: object, module: ir.Module, path: str) -> None:
 
 
 def _adopt(new: ir.Operation, module: ir.Module) -> None:
-    """Give `module` the contents of `new`, which may be of another context."""
+    """Give `module` the contents of `new`, which may be of another context.
+
+    What the module's own `linfuse.*` attributes say of the compile still holds.
+    """
     new.write_bytecode(stream := io.BytesIO())
     copy = ir.Module.parse(stream.getvalue(), module.context)
     erasure.expire_handles(module)
@@ -146,5 +149,5 @@ def _adopt(new: ir.Operation, module: ir.Module) -> None:
     attributes = module.operation.attributes
     for name in [name for name in attributes if not name.startswith("linfuse.")]:
         del attributes[name]
-    for name in copy.operation.attributes:
+    for name in set(copy.operation.attributes) - set(attributes):
         attributes[name] = copy.operation.attributes[name]
