@@ -154,8 +154,9 @@ def test_attributes_pass_to_the_generic(op):
 def test_a_softmax_keeps_its_tiles():
     text = """!t = tensor<64x256xf32>
     func.func @main(%x: !t) -> !t {
+      %blank = tensor.empty() : !t
       %y = linalg.softmax {linfuse.group = 0, linfuse.tile_sizes = array<i64: 8, 0>}
-          dimension(1) ins(%x : !t) outs(%x : !t) -> !t
+          dimension(1) ins(%x : !t) outs(%blank : !t) -> !t
       return %y : !t
     }"""
     assert [kernel.tile_sizes[0] for kernel in linfuse.explain(text).kernels] == [8]

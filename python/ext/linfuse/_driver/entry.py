@@ -130,4 +130,12 @@ def _describe(function: ir.OpView, name: str) -> Signature:
             Slot(slot.type, slot.kind, slot.dtype, slot.shape, strides, number in written, signed)
         )
     results = [slot_of(of, f"result {n} of @{name}") for n, of in enumerate(signature.results)]
-    return Signature(name, tuple(parameters), tuple(results))
+    has_effects = any(map(_is_outside_or_mutable, ops.body_of(function.operation.parent)))
+    return Signature(name, tuple(parameters), tuple(results), has_side_effects=has_effects)
+
+
+def _is_outside_or_mutable(op: ir.OpView) -> bool:
+    if op.operation.name in ("func.func", "llvm.func"):
+        return not op.regions[0].blocks
+    is_global = op.operation.name in ("memref.global", "llvm.mlir.global")
+    return is_global and "constant" not in op.attributes

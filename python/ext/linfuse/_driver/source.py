@@ -12,7 +12,7 @@ import xxhash
 from mlir import ir
 
 from linfuse import _native
-from linfuse._driver import affine_text
+from linfuse._driver import respelling
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import ops
 from linfuse._lazy import cached_property
@@ -26,7 +26,7 @@ MOST_BYTES = 32 << 30
 MOST_OPS = 1_000_000
 
 _BYTECODE_MAGIC = b"ML\xefR"
-_NO_NESTING = re.compile(affine_text.STRING_OR_COMMENT + rb"|->|>=|<=")
+_NO_NESTING = re.compile(respelling.STRING_OR_COMMENT + rb"|->|>=|<=")
 _DEPTH_CHANGE = bytes(1 if c in b"{([<" else 255 for c in range(256))
 _NO_BRACKET = bytes(c for c in range(256) if c not in b"{([<>])}")
 _LONGEST_EXCERPT = 160
@@ -131,7 +131,7 @@ def _text_to_parse(data: bytes) -> bytes:
     brackets = _NO_NESTING.sub(b"", code).translate(_DEPTH_CHANGE, _NO_BRACKET)
     if np.frombuffer(brackets, np.int8).cumsum(dtype=np.int32).max(initial=0) > MOST_NESTING:
         raise SourceError(f"{UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
-    code = affine_text.respell(code)
+    code = respelling.respell(code)
     return data if code == original else code + memoryview(data)[len(original) :]
 
 

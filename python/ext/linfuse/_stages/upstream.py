@@ -126,7 +126,7 @@ PATTERNS = tuple(
             "~SimplifyAllocConst<mlir::memref::AllocOp>",
             "~SimplifyDeadAlloc<mlir::memref::AllocOp>",
         ),
-        *("~SimplifyTrivialLoops", "~ForOpTensorCastFolder", "~ForallOpControlOperandsFolder"),
+        *("~SimplifyTrivialLoops", "~ForallOpControlOperandsFolder"),
         *("~RemoveStaticCondition", "~RemoveEmptyElseBranch", "~ConvertTrivialIfToSelect"),
         *("~MakeRegionBranchOpSuccessorInputsDead", "~RemoveDeadRegionBranchOpSuccessorInputs"),
         *("FoldConstantCase", "SingleBlockExecuteInliner"),

@@ -1,5 +1,7 @@
 """The last steps to the LLVM dialect that upstream's passes do not take, or take wrongly."""
 
+from math import prod
+
 from mlir import ir
 
 from linfuse._errors import SourceError
@@ -10,10 +12,23 @@ from linfuse._target.target import Target
 
 def legalize(module: ir.Module) -> None:
     """Rewrite the ops that the passes after this would get wrong, or abort on."""
-    rules = narrow.RULES | views.RULES
+    rules = (
+        narrow.RULES
+        | views.RULES
+        | dict.fromkeys(("math.absi", "math.ctlz", "math.cttz"), _flatten)
+    )
     for op in ops.find(module.operation, rules):
         with ir.InsertionPoint(op), op.location:
             rules[op.name](op)
+
+
+def _flatten(op: ir.Operation) -> None:
+    """These ops have a lowering for one dimension only."""
+    of = op.result.type
+    if isinstance(of, ir.VectorType) and of.rank > 1:
+        flat = ir.VectorType.get([prod(of.shape)], of.element_type)
+        lanes = emit.apply(op.name, emit.op("vector.shape_cast", flat, op.operands[0]))
+        ops.replace(op, emit.op("vector.shape_cast", of, lanes))
 
 
 def guard_recursion(module: ir.Module) -> None:

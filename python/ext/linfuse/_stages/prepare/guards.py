@@ -11,14 +11,8 @@ from linfuse._ir import emit, ops
 from linfuse._ir.generic import Generic
 
 _Predicate: TypeAlias = arith.CmpIPredicate
-_SIGNED_DIVISIONS = {
-    *("arith.divsi", "arith.remsi", "arith.ceildivsi", "arith.floordivsi"),
-    *("index.divs", "index.rems", "index.ceildivs", "index.floordivs"),
-}
-_UNSIGNED_DIVISIONS = {
-    *("arith.divui", "arith.remui", "arith.ceildivui"),
-    *("index.divu", "index.remu", "index.ceildivu"),
-}
+_SIGNED_DIVISIONS = {"arith.divsi", "arith.remsi", "arith.ceildivsi", "arith.floordivsi"}
+_UNSIGNED_DIVISIONS = {"arith.divui", "arith.remui", "arith.ceildivui"}
 # The position of the array among the operands of each op that takes indices right after it.
 _ARRAY_OPERAND = {
     "tensor.extract": 0,

@@ -9,6 +9,21 @@ from mlir.dialects import arith, vector
 from linfuse._ir import emit, ops
 from linfuse._stages.prepare import rounding
 
+_CLASSES = {
+    "math.isfinite": arith.CmpFPredicate.OLT,
+    "math.isinf": arith.CmpFPredicate.OEQ,
+    "math.isnan": arith.CmpFPredicate.UNO,
+}
+_INDEX_OPS = {
+    "index.constant": "arith.constant",
+    **{f"index.{n}": f"arith.{n}i" for n in ("add", "sub", "mul", "and", "or", "xor", "shl")},
+    **{
+        f"index.{name}{sign}": f"arith.{name}{sign}i"
+        for name in ("div", "ceildiv", "rem", "min", "max", "shr")
+        for sign in "su"
+    },
+    "index.floordivs": "arith.floordivsi",
+}
 # The kinds of `memref.atomic_rmw` that are not their op's name.
 _ATOMICS = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui"}
 
@@ -28,13 +43,25 @@ def _is_normal(op: ir.Operation) -> ir.Value:
     return arith.andi(*(arith.cmpi(arith.CmpIPredicate.ne, exponent, end) for end in ends))
 
 
-def _power_of_index(op: ir.Operation) -> ir.Value | None:
+def _classify(op: ir.Operation) -> ir.Value:
+    size = emit.apply("math.absf", op.operands[0])
+    return arith.cmpf(_CLASSES[op.name], size, emit.constant(size.type, math.inf))
+
+
+def _on_words(op: ir.Operation) -> ir.Value | None:
+    """`math` takes an `index`, but its lowerings do not."""
     of = op.result.type
     if not isinstance(emit.element_type(of), ir.IndexType):
         return None
     words = emit.with_element(of, emit.integer_type(64))
-    power = emit.apply(op.name, *(arith.index_cast(words, value) for value in op.operands))
-    return arith.index_cast(of, power)
+    result = emit.apply(op.name, *(arith.index_cast(words, value) for value in op.operands))
+    return arith.index_cast(of, result)
+
+
+def _in_arith(op: ir.Operation) -> ir.Value:
+    """Later steps know only that dialect."""
+    own = {name: op.attributes[name] for name in op.attributes}
+    return emit.op(_INDEX_OPS[op.name], op.result.type, *op.operands, **own)
 
 
 def _bitcast_complex(op: ir.Operation) -> ir.Value:
@@ -67,12 +94,14 @@ def _atomic(op: ir.Operation) -> ir.Value | None:
 
 
 RULES: dict[str, Callable[[ir.Operation], ir.Value | None]] = {
+    **dict.fromkeys(_CLASSES, _classify),
+    **dict.fromkeys(_INDEX_OPS, _in_arith),
+    **{f"math.{name}": _on_words for name in ("absi", "ctlz", "ctpop", "cttz", "ipowi")},
     "arith.sitofp": rounding.convert_integer,
     "arith.truncf": rounding.truncate,
     "arith.uitofp": rounding.convert_integer,
     "complex.bitcast": _bitcast_complex,
     "math.clampf": _clamp,
-    "math.ipowi": _power_of_index,
     "math.isnormal": _is_normal,
     "memref.atomic_rmw": _atomic,
 }

@@ -4,9 +4,10 @@
     extract_slice [1, 4, 1] to tensor<1x4xf32>        =>   expand_shape(... to tensor<4xf32>)
 
 Upstream takes the first unit dimensions for the dropped ones, when it folds a tensor's constant
-operands, and wherever a buffer's strides do not tell them apart.
+operands, and wherever a buffer's strides do not tell them apart. Steps other than 1 make it abort.
 """
 
+from itertools import pairwise
 from math import prod
 
 from mlir import ir
@@ -45,7 +46,7 @@ def _settle_slice(op: ir.Operation) -> bool:
     shape = [size if size >= 0 else next(sizes) for size in part.shape]
     values, static = zip(*map(ops.unmixed, ranges), strict=True)
     known = sliced = _with_shape(part, shape)
-    if _is_ambiguous(static[1], known.shape):
+    if _is_ambiguous(*static[1:], known.shape):
         sliced = _with_shape(part, [size for size in shape if not _is_one(size)])
     elif sum(map(len, values)) == len(dynamic):
         return False
@@ -67,7 +68,8 @@ def _settle_slice(op: ir.Operation) -> bool:
 def _settle_subview(op: ir.Operation) -> bool:
     """Take the whole rank, and then drop dimensions by their strides."""
     (source, *dynamic), of = op.operands, op.result.type
-    if not _is_ambiguous(sizes := list(op.attributes["static_sizes"]), of.shape):
+    sizes, steps = (list(op.attributes[f"static_{name}"]) for name in _LISTS[1:])
+    if not _is_ambiguous(sizes, steps, of.shape):
         return False
     ranges = _ranges(op, dynamic)
     values, static = zip(*map(ops.unmixed, ranges), strict=True)
@@ -97,11 +99,13 @@ def _is_one(size: _Entry) -> bool:
     return isinstance(size, int) and size == 1
 
 
-def _is_ambiguous(sizes: list[int], shape: list[int]) -> bool:
+def _is_ambiguous(sizes: list[int], steps: list[int], shape: list[int]) -> bool:
+    if len(sizes) == len(shape) or 1 not in shape:
+        return False
     rest = list(sizes)
     for _ in range(len(sizes) - len(shape)):
         rest.remove(1)
-    return rest != shape
+    return rest != shape or set(steps) != {1}
 
 
 def _with_shape(of: ir.Type, shape: list[_Entry]) -> ir.Type:
@@ -110,8 +114,8 @@ def _with_shape(of: ir.Type, shape: list[_Entry]) -> ir.Type:
 
 def _groups(shape: list[_Entry]) -> list[list[int]]:
     """Each unit dimension joins the other one before it, or else the first."""
-    _, *starts = (dim for dim, size in enumerate(shape) if not _is_one(size))
-    return [list(range(*ends)) for ends in zip([0, *starts], [*starts, len(shape)], strict=True)]
+    others = [dim for dim, size in enumerate(shape) if not _is_one(size)]
+    return [list(range(*ends)) for ends in pairwise([0, *others[1:], len(shape)])] if others else []
 
 
 def _fits(limit: int, offset: _Entry, size: _Entry, stride: _Entry) -> bool:

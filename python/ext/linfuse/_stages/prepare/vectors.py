@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import zip_longest
+from math import prod
 
 from mlir import ir
 from mlir.dialects import arith, vector
 
-from linfuse._ir import emit
+from linfuse._ir import emit, ops
 
 # The kinds that are not their op's name, less its `i` or `f`.
 _COMBINERS = {"and": "andi", "or": "ori", "xor": "xori"}
@@ -33,6 +35,30 @@ def _create_mask(op: ir.Operation) -> None:
         op.operands[position] = arith.minsi(bound, emit.index(size))
 
 
+def _by_lanes(op: ir.Operation) -> list[ir.Value] | None:
+    """An extraction or an insertion at a dynamic row, where LLVM takes only a dynamic lane."""
+    *part, whole = list(op.operands)[: 1 + (op.name == "vector.insert")]
+    position = ops.mixed(op.attributes["static_position"], iter(op.opview.dynamic_position))
+    shape, element = whole.type.shape, whole.type.element_type
+    if all(isinstance(entry, int) for entry in position[: len(shape) - 1]):
+        return None
+    start = emit.index(0)
+    for entry, size in zip_longest(position, shape, fillvalue=0):
+        start = arith.addi(arith.muli(start, emit.index(size)), emit.index(entry))
+    lanes = [arith.addi(start, emit.index(n)) for n in range(prod(shape[len(position) :]))]
+    flat = vector.shape_cast(ir.VectorType.get([prod(shape)], element), whole)
+    dynamic = [ir.ShapedType.get_dynamic_size()]
+    if not part:
+        found = [vector.extract(flat, [lane], dynamic) for lane in lanes]
+        return found if op.result.type == element else [vector.from_elements(op.result.type, found)]
+    if part[0].type != element:
+        row = vector.shape_cast(ir.VectorType.get([len(lanes)], element), part[0])
+        part = [vector.extract(row, [], [n]) for n in range(len(lanes))]
+    for value, lane in zip(part, lanes, strict=True):
+        flat = vector.insert(value, flat, [lane], dynamic)
+    return [vector.shape_cast(whole.type, flat)]
+
+
 def _scan(op: ir.Operation) -> list[ir.Value]:
     (source, start), along = op.operands, op.attributes["reduction_dim"].value
     of, is_inclusive = source.type, op.attributes["inclusive"].value
@@ -56,6 +82,8 @@ def _scan(op: ir.Operation) -> list[ir.Value]:
 
 RULES: dict[str, Callable[[ir.Operation], list[ir.Value] | None]] = {
     "vector.create_mask": _create_mask,
+    "vector.extract": _by_lanes,
+    "vector.insert": _by_lanes,
     "vector.load": _by_transfer,
     "vector.scan": _scan,
     "vector.store": _by_transfer,

@@ -1,8 +1,4 @@
-"""Respells the affine expressions that MLIR's parser would misread (llvm/llvm-project#181613).
-
-It takes `e + ((e floordiv q) * q - 1)` for `e mod q`. That needs a floordiv inside a parenthesized
-sum, which is itself added to something. There, `a floordiv q` becomes `a * -1 ceildiv q * -1`.
-"""
+"""Respells the valid text that MLIR's parser would misread, or abort on."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +6,10 @@ from dataclasses import dataclass, field
 
 STRING_OR_COMMENT = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*'
 
+# A transpose of rank 0 aborts the verifier. A broadcast along no dimension is the same copy.
+_EMPTY_TRANSPOSE = re.compile(
+    rb"linalg\.transpose(\s*ins\s*\([^()]*\)\s*outs\s*\([^()]*\)\s*)permutation(?=\s*=\s*\[\s*\])"
+)
 # No affine expression holds any of these characters.
 _STRETCH = re.compile(rb"(?<=[][,<>{}=:])(?=[^][,<>{}=:]*?\bfloordiv\b)[^][,<>{}=:]*")
 _TOKEN = re.compile(rb"%\d+|%[\w$.-]+|[\w$.#]+|\S")
@@ -27,6 +27,15 @@ class _Group:
 
 
 def respell(text: bytes) -> bytes:
+    return _respell_divisions(_EMPTY_TRANSPOSE.sub(rb"linalg.broadcast\1dimensions ", text))
+
+
+def _respell_divisions(text: bytes) -> bytes:
+    """The parser takes `e + ((e floordiv q) * q - 1)` for `e mod q` (llvm/llvm-project#181613).
+
+    That needs a floordiv inside a parenthesized sum, which is itself added to something. There,
+    `a floordiv q` becomes `a * -1 ceildiv q * -1`.
+    """
     if b"floordiv" not in text:
         return text
     code = re.sub(STRING_OR_COMMENT, lambda found: b" " * len(found[0]), text)
