@@ -10,9 +10,9 @@ from support.checks import data, equal, parse, raises
 MODELS = sorted((Path(__file__).parents[1] / "cases" / "models").glob("*.mlir"))
 
 
-def product(terms, columns, weights, ending=""):
+def product(depth, columns, weights, ending=""):
     a, b, c = (
-        f"tensor<{shape}xf32>" for shape in (f"?x{terms}", f"{terms}x{columns}", f"?x{columns}")
+        f"tensor<{shape}xf32>" for shape in (f"?x{depth}", f"{depth}x{columns}", f"?x{columns}")
     )
     return f"""func.func @main(%x: {a}, %start: {c}) -> {c} {{
       %w = arith.constant {weights} : {b}
