@@ -92,3 +92,43 @@ def test_the_bound_of_a_mask_has_64_bits():
 def test_scalable_vectors_are_refused():
     with raises("scalable"):
         function("() -> index", "%n = vector.vscale\nreturn %n : index")
+
+
+def test_dynamic_rows_of_a_vector_and_the_ops_that_need_it_flat():
+    exe = function(
+        "(%m: !m, %i: index, %j: index) -> i32",
+        """%all = vector.load %m[%c0, %c0] : !m, !v
+        %low, %high = arith.mului_extended %all, %all : !v
+        %zeros = math.cttz %low : !v
+        %row = vector.extract %zeros[%i] : vector<4xi32> from !v
+        %changed = vector.insert %row, %all[%j] : vector<4xi32> into !v
+        vector.store %changed, %m[%c0, %c0] : !m, !v
+        %one = vector.extract %all[%i, 3] : i32 from !v
+        return %one : i32""",
+        "!m = memref<3x4xi32>\n!v = vector<3x4xi32>",
+    )
+    m = np.arange(12, dtype=np.int32).reshape(3, 4)
+    assert exe(m, 2, 0) == 11
+    equal(m, [[6, 0, 2, 0], [4, 5, 6, 7], [8, 9, 10, 11]])
+
+
+def test_classes_of_floats():
+    exe = function(
+        "(%x: tensor<4xf16>) -> (!b, !b, !b)",
+        """%finite = math.isfinite %x : tensor<4xf16>
+        %infinite = math.isinf %x : tensor<4xf16>
+        %nan = math.isnan %x : tensor<4xf16>
+        return %finite, %infinite, %nan : !b, !b, !b""",
+        "!b = tensor<4xi1>",
+    )
+    x = np.float16([65504, -np.inf, np.nan, 0])
+    equal(exe(x), [np.isfinite(x), np.isinf(x), np.isnan(x)])
+
+
+def test_a_transpose_of_rank_zero():
+    exe = function(
+        "(%x: !t, %y: !t) -> !t",
+        "%r = linalg.transpose ins(%x : !t) outs(%y : !t) permutation = []\nreturn %r : !t",
+        "!t = tensor<f32>",
+    )
+    assert exe(np.array(3, np.float32), np.array(4, np.float32)) == 3
