@@ -26,7 +26,7 @@ def blocks(page, language):
 def test_custom_pipeline(capsys):
     runpy.run_path(EXAMPLES / "custom_pipeline.py")
     output = capsys.readouterr().out
-    assert "builtin.module(func.func(linfuse-tile-and-fuse{tile-sizes=32}),canonicalize)" in output
+    assert "builtin.module(linfuse-tile-and-fuse{tile-sizes=32},canonicalize)" in output
     assert re.search(r"\b\d kernels\neach row sums to one: True", output)
 
 

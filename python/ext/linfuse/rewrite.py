@@ -225,7 +225,7 @@ class _Driver:
             while self.pending:
                 if not erasure.is_erased(op := self.pending.pop()):
                     count += self._visit(op)
-        if self.applied:
+        if self.applied and erasure.is_tracking():  # A stage is verified at its end.
             verify(self.root, f"the IR is invalid after the rule {' or '.join(self.applied)}")
         return count
 

@@ -64,8 +64,10 @@ def checked(item: _Item) -> _Item:
 
 def lease(op: ir.Operation) -> Lease:
     """Note that handles into the module of `op` are being given out."""
-    top = [op, *ops.ancestors(op)][-1] if _is_tracking.get() and parent_of(op) else op
-    if top.name != "builtin.module" or not _is_tracking.get():
+    if not is_tracking():
+        return Lease()
+    top = [op, *ops.ancestors(op)][-1] if parent_of(op) else op
+    if top.name != "builtin.module":
         return Lease()
     return _leases(op.context).setdefault(hash(ops.body_of(top)), Lease())
 
@@ -85,6 +87,10 @@ def untracked() -> Iterator[None]:
         yield
     finally:
         _is_tracking.reset(token)
+
+
+def is_tracking() -> bool:
+    return _is_tracking.get()
 
 
 def _leases(context: ir.Context) -> dict[int, Lease]:
