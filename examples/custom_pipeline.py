@@ -9,9 +9,8 @@ from mlir import ir
 
 SOURCE = Path(__file__).with_name("mlp.mlir")
 
-# Without Python steps, a pipeline prints as what `linfuse opt -p` takes.
 tiling = Pipeline([passes.linfuse_tile_and_fuse(tile_sizes=[32]), passes.canonicalize()])
-print(tiling)
+print(tiling)  # What `linfuse opt -p` takes.
 module = ir.Module.parse(SOURCE.read_text(), ir.Context())
 for timing in tiling.run(module, timed=True):
     print(f"{timing.step}: {timing.seconds * 1e3:.1f} ms")

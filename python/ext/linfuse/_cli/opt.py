@@ -11,10 +11,11 @@ from typing import NoReturn
 
 from mlir import ir
 
-from linfuse._errors import Error, PipelineError, SourceError
+from linfuse._errors import Error, PipelineError, SourceError, naming
 from linfuse._plugin import plugin_path
 from linfuse.passes._dumps import pipeline_in
 from linfuse.passes._pipeline import Pipeline, runs_python
+from linfuse.passes._remarks import of_diagnostic
 
 _SPLIT = "// -----\n"
 
@@ -32,7 +33,8 @@ def become_mlir_opt(arguments: Sequence[str]) -> NoReturn:
             _exec(arguments)
         if others:
             raise PipelineError(f"with steps in Python, there is no flag {others[0]}")
-        _run(options)
+        with naming(None if options.file == "-" else Path(options.file)):
+            _run(options)
     except (Error, OSError) as error:
         sys.exit(f"linfuse: {error}")
     sys.exit(0)
@@ -98,7 +100,9 @@ def _transform(source: bytes, pipeline: Pipeline, options: argparse.Namespace) -
     try:
         module = ir.Module.parse(source, context)
     except ir.MLIRError as error:
-        raise SourceError(str(error)) from None
+        raise SourceError(
+            "\n".join(str(of_diagnostic(d)) for d in error.error_diagnostics)
+        ) from None
     for step, seconds in pipeline.run(
         module,
         dump_dir=options.dump_dir,

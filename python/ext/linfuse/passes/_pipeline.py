@@ -244,7 +244,8 @@ def _as_step(step: Step) -> Step:
         raise PipelineError(
             f"a step is a pass, a rule, a function or a Pipeline, not {step!r}{advice}"
         )
-    if name := getattr(step, "__dict__", {}).get("pass_name"):
+    registered, name = getattr(step, "__dict__", {}).get("registered", (None, ""))
+    if registered is step:
         return Pass(name)
     if str(getattr(step, "__module__", "")).startswith("linfuse.passes.") and callable(step):
         raise PipelineError(f"call the pass's function to get a step: {_name_of(step)}()")

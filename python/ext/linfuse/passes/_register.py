@@ -37,7 +37,7 @@ def register(name: str) -> Callable[[Callable[..., object]], Callable[..., Any]]
                 raise PipelineError(f"{name} takes its options by keyword only")
             return function(*arguments, **options)
 
-        vars(call)["pass_name"] = name
+        vars(call)["registered"] = call, name  # Another decorator would copy this to its own.
         return functools.update_wrapper(call, function, updated=())
 
     return decorate
