@@ -295,6 +295,20 @@ def test_a_fault_in_the_work_on_constants_is_raised_each_time():
         linfuse.compile(source, constants={0: ones, 1: 0 * ones})
 
 
+def test_the_initializer_does_not_run_past_an_assertion():
+    source = """!t = tensor<99xi32>
+    func.func @main(%w: !t, %flag: tensor<i1>) -> !t {
+      %is_set = tensor.extract %flag[] : tensor<i1>
+      cf.assert %is_set, "the flag is not set"
+      %ones = arith.divsi %w, %w : !t
+      return %ones : !t
+    }"""
+    w = np.full(99, 7, np.int32)
+    equal(linfuse.compile(source, constants={0: w, 1: np.array(True)})(), w // w)
+    with pytest.raises(linfuse.ExecutionError, match="the flag is not set"):
+        linfuse.compile(source, constants={0: 0 * w, 1: np.array(False)})
+
+
 @pytest.mark.parametrize(
     ("constants", "complaint"),
     [

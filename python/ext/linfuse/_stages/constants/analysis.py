@@ -20,11 +20,14 @@ class Constants:
 
     def __init__(self, function: ops.Op) -> None:
         self.sources: dict[ir.Operation, list[ir.Value]] = {}
+        self.guards: dict[ir.Operation, list[ir.Operation]] = {}  # The assertions of its result.
         self._weight: dict[ir.Operation, int] = {}  # The bytes of literals behind each op.
         for view in ops.body_of(function).operations:
             op = view.operation
-            if op.name == "cf.assert" and ops.integer(op.operands[0]) == 0:
-                break  # What follows never runs, and may not be safe to.
+            if op.name == "cf.assert" and self.has(condition := op.operands[0]):
+                if ops.integer(condition) == 0:
+                    break  # What follows never runs, and may not be safe to.
+                self.guards.setdefault(condition.owner.operation, []).append(op)
             if not (all(map(self.has, op.operands)) and _can_run_early(op)):
                 continue
             values = list(ops.outside_uses(op)) if op.regions else list(op.operands)

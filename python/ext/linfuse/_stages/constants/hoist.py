@@ -18,7 +18,7 @@ def hoist_constants(module: ir.Module) -> None:
     constants = Constants(entry)
     if not (kept := constants.worth_keeping()):
         return
-    needed = set(kept)
+    needed = {*kept, *constants.guards}
     for op in reversed(constants.sources):
         if op in needed:
             needed.update(value.owner.operation for value in constants.sources[op])
@@ -32,7 +32,7 @@ def hoist_constants(module: ir.Module) -> None:
         initializer = ir.Operation.create("func.func", attributes=attributes, regions=1)
     copies: dict[ir.Value, ir.Value] = {}
     with ir.InsertionPoint(initializer.regions[0].blocks.append()), entry.location:
-        for op in moved:
+        for op in (each for op in moved for each in (op, *constants.guards.get(op, ()))):
             copy = op.clone()
             for value, users in ops.outside_uses(copy).items():
                 for user, position in users:
