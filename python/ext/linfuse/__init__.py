@@ -3,7 +3,7 @@
 from linfuse import _pickling, match, passes, rewrite, transform
 from linfuse._driver.compile import compile
 from linfuse._errors import ArgumentError, Error, ExecutionError, PipelineError, SourceError
-from linfuse._plugin import plugin_path
+from linfuse._plugin import cmake_dir, plugin_path
 from linfuse._report.explain import Report, explain
 from linfuse._runtime.executable import Executable
 from linfuse._stages.pipeline import default_pipeline
@@ -18,6 +18,7 @@ __all__ = [
     "PipelineError",
     "Report",
     "SourceError",
+    "cmake_dir",
     "compile",
     "default_pipeline",
     "explain",

@@ -18,9 +18,10 @@ from linfuse._runtime.image import MAIN, Image, Program
 from linfuse._runtime.signature import Signature
 from linfuse._stages.constants.bind import bind_arguments
 from linfuse._stages.constants.hidden import initializer_of
+from linfuse._stages.interface import pin_interface
 from linfuse._stages.needs import blaming
-from linfuse._stages.pipeline import default_pipeline
 from linfuse._target.target import Target
+from linfuse.passes._pipeline import Pipeline
 
 _logger = logging.getLogger("linfuse")
 
@@ -61,6 +62,17 @@ class Unit:
             resources = bind_arguments(module, special.bound) if special.bound else {}
         return cls(module, special.applied_to(signature), resources)
 
+    def run(
+        self, steps: Pipeline, is_trusted: bool, dump_dir: str | os.PathLike[str] | None = None
+    ) -> None:
+        """A user's steps are not trusted, so each is checked."""
+        if is_trusted:
+            steps.run(self.module, dump_dir=dump_dir, verify="stages")
+            return
+        pin_interface(self.module)
+        with blaming(steps):
+            steps.run(self.module, dump_dir=dump_dir)
+
     def link(self, libraries: Sequence[Path]) -> Code:
         """Generate machine code, once a pipeline has lowered the module."""
         with self.module.context, ir.Location.unknown():
@@ -79,9 +91,5 @@ class Unit:
 
 
 def build(unit: Unit, options: Options, dump_dir: str | os.PathLike[str] | None = None) -> Code:
-    if options.pipeline is None:
-        default_pipeline().run(unit.module, dump_dir=dump_dir, verify="stages")
-    else:
-        with blaming(options.pipeline):
-            options.pipeline.run(unit.module, dump_dir=dump_dir)
+    unit.run(options.steps(), options.pipeline is None, dump_dir)
     return unit.link(options.libraries)

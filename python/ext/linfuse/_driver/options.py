@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from linfuse import _native
 from linfuse._errors import ArgumentError
 from linfuse._runtime.limits import usable_cores
+from linfuse._stages.pipeline import default_pipeline
 from linfuse._target.target import Target
 from linfuse.passes._pipeline import Pipeline
 
@@ -73,6 +74,9 @@ class Options:
     def specializes(self) -> bool:
         """Whether any option is about the arguments, and so means nothing without their types."""
         return bool(self.constants or self.donate) or self.example is not None
+
+    def steps(self) -> Pipeline:
+        return default_pipeline() if self.pipeline is None else self.pipeline
 
     def machine(self) -> Target:
         """What to compile for, with the host's choices filled in."""

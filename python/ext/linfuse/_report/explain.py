@@ -24,8 +24,7 @@ from linfuse._runtime.samples import sample_arguments
 from linfuse._runtime.process import compiling
 from linfuse._runtime.signature import Signature
 from linfuse._stages import decisions
-from linfuse._stages.needs import blaming, cut, require_buffers
-from linfuse._stages.pipeline import default_pipeline
+from linfuse._stages.needs import cut, require_buffers
 from linfuse.passes._pipeline import Pipeline
 
 
@@ -99,16 +98,14 @@ def explain(
         content = Content.of(source)
     with naming(content.path), compiling(), passes.remarks() as remarks:
         module = parse(content, scripted=options.pipeline is not None)
-        signature = select_entry(module, entry)
+        signature = select_entry(module, options.entry)
         with module.context, ir.Location.unknown():
             labelled = origins.label(module, content.cleaned)
         special = Specialization.of(signature, options)
         unit = Unit.of(module, signature, special, machine)
         survey, stopwatch = Survey(labelled), Stopwatch()
-        steps = default_pipeline() if pipeline is None else pipeline
-        watched = _watched(steps, survey, stopwatch if profile else None)
-        with blaming(pipeline):
-            watched.run(module, verify="stages" if pipeline is None else True)
+        steps = options.steps()
+        unit.run(_watched(steps, survey, stopwatch if profile else None), pipeline is None)
         apart = decisions.among(remarks)
         if profile:
             program, _ = unit.link(options.libraries).initialize(special.bound, machine.threads)
@@ -149,7 +146,6 @@ def _watched(pipeline: Pipeline, survey: Survey, stopwatch: Stopwatch | None) ->
     fusing, lowering = cut(pipeline, ("outline", "generate_leaves", "lower"))
     scheduling, tiling = cut(fusing, ("tile_and_fuse", "bufferize"))
     planning, emitting = cut(lowering, ("emit_microkernels", "lower"))
-
     return Pipeline(
         [
             *(*scheduling, survey.read_schedule, *tiling, require_buffers, survey.read_kernels),

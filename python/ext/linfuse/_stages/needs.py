@@ -35,12 +35,12 @@ def _makes(op: ir.Operation) -> list[ir.Type]:
 
 
 @contextmanager
-def blaming(pipeline: Pipeline | None) -> Iterator[None]:
+def blaming(pipeline: Pipeline) -> Iterator[None]:
     """Without `prepare`, later stages meet ops that they do not know, and fail in many ways."""
     try:
         yield
     except (PipelineError, SourceError) as error:
-        if pipeline is None or len(cut(pipeline, ["prepare"])[1]):
+        if len(cut(pipeline, ["prepare"])[1]):
             raise
         raise PipelineError(
             f"{error}\nThe pipeline has no stage 'prepare', which brings ops into the forms that "

@@ -7,11 +7,13 @@ from linfuse._ir import emit, marks, ops
 from linfuse._ir.types import element_bytes
 from linfuse._runtime.image import INITIALIZER, MAIN
 from linfuse._stages.constants.hidden import record_hidden_arguments
+from linfuse._stages.interface import check_interface
 from linfuse._stages.lower import abi
 
 
 def take_frames(module: ir.Module) -> None:
     """Rewrite the entry function as `linfuse_main(frame)`, and the initializer likewise."""
+    check_interface(module)
     entry = marks.entry_function(module)
     entry.attributes["sym_name"] = ir.StringAttr.get(MAIN)
     _set_aside_names(module)
