@@ -73,7 +73,7 @@ def test_recursion_on_tensors():
     exe = function(
         "(%n: index, %x: !t) -> !t",
         """%is_done = arith.cmpi eq, %n, %c0 : index
-        cf.cond_br %is_done, ^done, ^deeper
+        llvm.cond_br %is_done, ^done, ^deeper
       ^done:
         return %x : !t
       ^deeper:

@@ -11,12 +11,11 @@ from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import marks, ops
 from linfuse._ir.slots import slot_of
 from linfuse._runtime.signature import Signature, Slot
-from linfuse._stages.prepare.unreachable import drop_unreachable_blocks
+from linfuse._stages.prepare.control_flow import structure_branches
 from linfuse.passes._pipeline import Pipeline, Step
 
 # Calls stay calls if inlining them all would give more ops than this.
 _MOST_INLINED_OPS = 200_000
-_BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "ub.unreachable", "llvm.unreachable")
 
 
 def select_entry(module: ir.Module, name: str | None) -> Signature:
@@ -34,9 +33,7 @@ def select_entry(module: ir.Module, name: str | None) -> Signature:
         del entry.attributes["sym_visibility"]
         module.operation.attributes[marks.ENTRY] = entry.attributes["sym_name"]
 
-        steps: list[Step] = [passes.symbol_dce()]
-        if ops.find(module.operation, _BRANCHES):
-            steps += [drop_unreachable_blocks, passes.lift_cf_to_scf()]
+        steps: list[Step] = [passes.symbol_dce(), structure_branches]
         has_calls = len(functions) > 1 or entry != callee
         if has_calls and _inlined_size(functions, name) <= _MOST_INLINED_OPS:
             steps += [passes.Pass("inline", {"default-pipeline": ""}), passes.symbol_dce()]

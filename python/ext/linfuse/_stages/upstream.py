@@ -12,7 +12,7 @@ from mlir import ir
 from linfuse import passes
 from linfuse._ir import ops
 from linfuse._stages.prepare import slices, workarounds
-from linfuse._stages.prepare.unreachable import drop_after_failure
+from linfuse._stages.prepare.control_flow import drop_after_failure
 from linfuse.passes._pipeline import Pipeline, Step
 
 

@@ -9,26 +9,33 @@ from linfuse._ir import emit, marks, ops
 from linfuse._stages.lower import abi, narrow, views
 from linfuse._target.target import Target
 
+# Their lowerings take no vector of several dimensions.
+_ONLY_FLAT = (
+    *("arith.addui_extended", "arith.mulsi_extended", "arith.mului_extended"),
+    *("math.absi", "math.ctlz", "math.cttz"),
+)
+
 
 def legalize(module: ir.Module) -> None:
     """Rewrite the ops that the passes after this would get wrong, or abort on."""
-    rules = (
-        narrow.RULES
-        | views.RULES
-        | dict.fromkeys(("math.absi", "math.ctlz", "math.cttz"), _flatten)
-    )
+    rules = narrow.RULES | views.RULES | dict.fromkeys(_ONLY_FLAT, _flatten)
     for op in ops.find(module.operation, rules):
         with ir.InsertionPoint(op), op.location:
             rules[op.name](op)
 
 
 def _flatten(op: ir.Operation) -> None:
-    """These ops have a lowering for one dimension only."""
-    of = op.result.type
-    if isinstance(of, ir.VectorType) and of.rank > 1:
-        flat = ir.VectorType.get([prod(of.shape)], of.element_type)
-        lanes = emit.apply(op.name, emit.op("vector.shape_cast", flat, op.operands[0]))
-        ops.replace(op, emit.op("vector.shape_cast", of, lanes))
+    of = op.results[0].type
+    if not isinstance(of, ir.VectorType) or of.rank < 2:
+        return
+
+    def flat(value: ir.Value) -> ir.Type:
+        return ir.VectorType.get([prod(of.shape)], value.type.element_type)
+
+    operands = [emit.op("vector.shape_cast", flat(value), value) for value in op.operands]
+    built = ir.Operation.create(op.name, list(map(flat, op.results)), operands)
+    pairs = zip(op.results, built.results, strict=True)
+    ops.replace(op, *(emit.op("vector.shape_cast", old.type, new) for old, new in pairs))
 
 
 def guard_recursion(module: ir.Module) -> None:

@@ -1,20 +1,32 @@
-"""Removes code that never runs, since later steps need not be able to handle it."""
+"""Leaves structured control flow, without the code that never runs."""
 
 from mlir import ir
 
+from linfuse import passes
 from linfuse._ir import emit, ops
+from linfuse.passes._pipeline import Pipeline
+
+_TERMINATORS = (
+    *(f"{dialect}.{name}" for dialect in ("cf", "llvm") for name in ("br", "cond_br", "switch")),
+    *("llvm.unreachable", "ub.unreachable"),
+)
 
 
-def drop_unreachable_blocks(module: ir.Module) -> None:
-    """Leave only blocks that `lift-cf-to-scf` takes, and make a fault of an `unreachable`."""
+def structure_branches(module: ir.Module) -> None:
+    """Make `scf` of the branches in each function, which later stages know."""
+    if ops.find(module.operation, _TERMINATORS):
+        _drop_unreachable_blocks(module)
+        Pipeline([passes.lift_cf_to_scf()]).run(module, verify=False)
+
+
+def _drop_unreachable_blocks(module: ir.Module) -> None:
+    """Leave only the blocks and terminators that `lift-cf-to-scf` takes."""
     found = ops.nested(module.operation)
     regions = [region for op in found for region in op.regions if len(region.blocks) > 1]
     for op in found:
-        if op.name in ("ub.unreachable", "llvm.unreachable") and op.parent.name == "func.func":
+        if op.name in _TERMINATORS and op.parent.name == "func.func" and "cf." not in op.name:
             with ir.InsertionPoint(op), op.location:
-                emit.check(emit.constant(emit.integer_type(1), 0), f"reached {op.name}")
-                results = op.parent.attributes["function_type"].value.results
-                emit.effect("func.return", *(emit.op("ub.poison", of) for of in results))
+                _terminate_in_cf(op)
             op.erase()
     discarded = ir.Operation.create("scf.execute_region", regions=1, ip=False)
     for region in regions:
@@ -26,6 +38,17 @@ def drop_unreachable_blocks(module: ir.Module) -> None:
         for block in [block for block in region.blocks if block not in reached]:
             block.append_to(discarded.regions[0])
     discarded.erase()
+
+
+def _terminate_in_cf(op: ir.Operation) -> None:
+    if op.successors:
+        own = {name: op.attributes[name] for name in op.attributes}
+        name = op.name.replace("llvm", "cf")
+        ir.Operation.create(name, [], list(op.operands), own, list(op.successors))
+    else:
+        emit.check(emit.constant(emit.integer_type(1), 0), f"reached {op.name}")
+        results = op.parent.attributes["function_type"].value.results
+        emit.effect("func.return", *(emit.op("ub.poison", of) for of in results))
 
 
 def drop_after_failure(check: ir.Operation) -> None:
