@@ -16,6 +16,7 @@ add_library(LinfusePasses STATIC
   Transforms/Bufferize.cpp
   Transforms/CategoryOps.cpp
   Transforms/ForwardDestinations.cpp
+  Transforms/FunctionBoundaries.cpp
   Transforms/FuseBuffers.cpp
   Transforms/FuseElementwise.cpp
   Transforms/FusionListener.cpp

@@ -10,8 +10,13 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Rewrite/FrozenRewritePatternSet.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace mlir::linfuse {
+
+/// On a tensor argument of the module's entry: the number of the result that is
+/// returned in its buffer.
+inline constexpr StringLiteral kDonatedAttr = "linfuse.donated";
 
 /// Returns the ops of a type under `root`, for a loop that rewrites them.
 template <typename OpType>
@@ -40,6 +45,42 @@ LogicalResult runOneShot(RewriterBase &rewriter, ModuleOp module,
 /// Analysis takes one by one. Its time is the cube of a chain's length.
 void cutUpdateChains(RewriterBase &rewriter, func::FuncOp function,
                      const bufferization::BufferizationOptions &options);
+
+/// Who owns the buffers that cross calls. A function borrows each argument that
+/// was a tensor. It returns each such result in a new allocation, unless it is
+/// private and updates an argument in place, or has been donated an argument.
+class FunctionBoundaries {
+public:
+  /// Has to see the functions while they are on tensors.
+  LogicalResult initialize(ModuleOp root);
+
+  /// Whether a result of `function` may turn out to be one of its arguments.
+  bool mayReturnArgument(func::FuncOp function);
+
+  /// Puts each result where it belongs, by copies. Forwarding removes the
+  /// needless ones. Callees have to come first, here and below.
+  void placeResults(RewriterBase &rewriter, func::FuncOp function);
+
+  /// Returns what the calls in `function` promise, and makes temporaries of the
+  /// program's buffers that this allows.
+  CallContracts adoptBuffers(RewriterBase &rewriter, func::FuncOp function);
+
+  SymbolTableCollection symbols;
+
+private:
+  struct Signature {
+    FunctionType type;
+    SmallVector<bool> isNew;
+    /// The number of the argument, by that of the result that it holds.
+    llvm::SmallMapVector<unsigned, unsigned, 2> inPlace;
+    /// The results that the program itself allocates anew.
+    SmallVector<unsigned> allocated;
+  };
+
+  const Signature *getCallee(func::CallOp call);
+
+  DenseMap<Operation *, Signature> signatures;
+};
 
 /// Returns a copy of `buffer` in a new allocation, with the identity layout.
 Value createCopy(OpBuilder &builder, Value buffer);

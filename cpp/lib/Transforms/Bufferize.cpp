@@ -24,10 +24,6 @@ namespace mlir::linfuse {
 using namespace mlir;
 using namespace mlir::linfuse;
 
-/// On a module: the function that is called from outside MLIR, where a memref
-/// is a value like a tensor.
-static constexpr StringLiteral kEntryAttr = "linfuse.entry";
-
 static bool contains(Operation *root, function_ref<bool(Operation *)> test) {
   auto visit = [&](Operation *op) {
     return test(op) ? WalkResult::interrupt() : WalkResult::advance();
@@ -61,15 +57,6 @@ static SmallVector<func::FuncOp> getDefinitions(ModuleOp root) {
   return functions;
 }
 
-/// Returns the argument that `function` always returns as a result, if any.
-static BlockArgument getReturnedArgument(func::FuncOp function,
-                                         unsigned number) {
-  auto terminator = dyn_cast<func::ReturnOp>(function.front().back());
-  if (!terminator || !function.getBody().hasOneBlock())
-    return nullptr;
-  return dyn_cast<BlockArgument>(terminator.getOperand(number));
-}
-
 /// Makes generics of the copies, fills and maps that bufferization leaves.
 static void generalize(RewriterBase &rewriter, Operation *root) {
   root->walk([&](Operation *op) {
@@ -94,114 +81,6 @@ static void generalize(RewriterBase &rewriter, Operation *root) {
 }
 
 namespace {
-/// Who owns the buffers that cross calls. A function borrows each argument that
-/// was a tensor. It returns each such result in a new allocation, unless it is
-/// private and updates an argument in place.
-class Boundaries {
-public:
-  /// Has to see the functions while they are on tensors.
-  explicit Boundaries(ModuleOp root) {
-    root.walk([&](func::FuncOp function) {
-      if (!isa<ModuleOp>(function->getParentOp()))
-        return;
-      Signature &signature = signatures[function];
-      signature.type = function.getFunctionType();
-      bool isEntry = function->getParentOp()->getAttr(kEntryAttr) ==
-                     function.getSymNameAttr();
-      for (Type type : function.getResultTypes())
-        signature.isNew.push_back(isa<TensorType>(type) ||
-                                  (isEntry && isa<MemRefType>(type)));
-    });
-  }
-
-  /// Whether a result of `function` is to be in a new allocation.
-  bool returnsNew(func::FuncOp function) {
-    return llvm::is_contained(signatures[function].isNew, true);
-  }
-
-  /// Makes that so, by copies. Forwarding removes the needless ones.
-  void copyResults(RewriterBase &rewriter, func::FuncOp function) {
-    for (func::CallOp call : collect<func::CallOp>(function))
-      if (auto known = signatures.find(getCallee(call));
-          known != signatures.end())
-        for (auto [result, argument] : known->second.inPlace)
-          rewriter.replaceAllUsesWith(call.getResult(result),
-                                      call.getOperand(argument));
-
-    Signature &signature = signatures[function];
-    SmallVector<Type> types(function.getResultTypes());
-    for (auto [number, isNew] : llvm::enumerate(signature.isNew)) {
-      if (!isNew)
-        continue;
-      BlockArgument argument = getReturnedArgument(function, number);
-      if (argument && !function.isPublic() &&
-          isa<RankedTensorType>(
-              signature.type.getInput(argument.getArgNumber()))) {
-        isNew = false;
-        signature.inPlace.emplace_back(number, argument.getArgNumber());
-        continue;
-      }
-      for (Block &block : function.getBody()) {
-        auto terminator = dyn_cast<func::ReturnOp>(block.back());
-        if (!terminator)
-          continue;
-        OpOperand &result = terminator->getOpOperand(number);
-        rewriter.setInsertionPoint(terminator);
-        Value copy = createCopy(rewriter, result.get());
-        rewriter.modifyOpInPlace(terminator, [&] { result.set(copy); });
-        // A memref that the entry returns may have had a layout.
-        types[number] = copy.getType();
-      }
-    }
-    rewriter.modifyOpInPlace(function, [&] {
-      function.setType(
-          rewriter.getFunctionType(function.getArgumentTypes(), types));
-    });
-  }
-
-  /// Returns what the calls in `function` promise, and makes temporaries of the
-  /// program's buffers that this allows. Callees have to come first.
-  CallContracts adoptBuffers(RewriterBase &rewriter, func::FuncOp function) {
-    CallContracts calls;
-    SmallVector<Value> allocated;
-    for (func::CallOp call : collect<func::CallOp>(function)) {
-      auto known = signatures.find(getCallee(call));
-      if (known == signatures.end())
-        continue;
-      const Signature &signature = known->second;
-      for (OpOperand &use : call->getOpOperands())
-        if (isa<TensorType>(signature.type.getInput(use.getOperandNumber())))
-          calls.borrowed.insert(&use);
-      for (OpResult result : call->getResults())
-        if (signature.isNew[result.getResultNumber()])
-          calls.owned.insert(result);
-      for (unsigned number : signature.allocated)
-        allocated.push_back(call.getResult(number));
-    }
-    signatures[function].allocated =
-        adoptOwnBuffers(rewriter, function, allocated, calls);
-    return calls;
-  }
-
-  SymbolTableCollection symbols;
-
-private:
-  struct Signature {
-    FunctionType type;
-    SmallVector<bool> isNew;
-    /// The numbers of a result and of the argument that it is.
-    SmallVector<std::pair<unsigned, unsigned>> inPlace;
-    /// The results that the program itself allocates anew.
-    SmallVector<unsigned> allocated;
-  };
-
-  Operation *getCallee(func::CallOp call) {
-    return call.resolveCallableInTable(&symbols);
-  }
-
-  DenseMap<Operation *, Signature> signatures;
-};
-
 struct BufferizePass : linfuse::impl::BufferizePassBase<BufferizePass> {
   BufferizePass() {
     lifting.addPass(createLiftControlFlowToSCFPass());
@@ -225,23 +104,25 @@ struct BufferizePass : linfuse::impl::BufferizePassBase<BufferizePass> {
   void runOnOperation() override {
     ModuleOp root = getOperation();
     IRRewriter rewriter(&getContext());
-    Boundaries boundaries(root);
+    FunctionBoundaries boundaries;
     SmallVector<func::FuncOp> functions = getDefinitions(root);
-    if (failed(bufferize(rewriter, functions)))
+    if (failed(boundaries.initialize(root)) ||
+        failed(bufferize(rewriter, functions)))
       return signalPassFailure();
 
-    for (func::FuncOp function : functions) {
-      // An argument that is updated in place comes back through no loop or
-      // cast.
-      if (!function.isPublic() && boundaries.returnsNew(function))
-        simplify(function);
-      boundaries.copyResults(rewriter, function);
-    }
     // A tile that is already in its place is copied between two equal views,
     // and folding sees that only once they are one value.
-    DominanceInfo dominance;
-    eliminateCommonSubExpressions(rewriter, dominance, root);
-    simplify(root);
+    auto mergeAndSimplify = [&](Operation *op) {
+      DominanceInfo dominance;
+      eliminateCommonSubExpressions(rewriter, dominance, op);
+      simplify(op);
+    };
+    for (func::FuncOp function : functions) {
+      if (boundaries.mayReturnArgument(function))
+        mergeAndSimplify(function);
+      boundaries.placeResults(rewriter, function);
+    }
+    mergeAndSimplify(root);
 
     for (func::FuncOp function : functions) {
       CallContracts calls = boundaries.adoptBuffers(rewriter, function);

@@ -4,6 +4,7 @@
 #include "linfuse/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
@@ -122,7 +123,35 @@ static bool mayRepeatElements(Value view) {
       return true;
     view = op.getViewSource();
   }
-  return !cast<MemRefType>(view.getType()).getLayout().isIdentity();
+  auto type = dyn_cast<MemRefType>(view.getType());
+  return !type || !type.getLayout().isIdentity();
+}
+
+/// Whether no value of its function but its own views can reach `buffer`.
+static bool isExclusive(Value buffer) {
+  auto argument = dyn_cast<BlockArgument>(buffer);
+  if (!argument)
+    return asTemporary(buffer);
+  auto function = dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  unsigned number = argument.getArgNumber();
+  return function && argument.getOwner()->isEntryBlock() &&
+         isa<MemRefType>(buffer.getType()) &&
+         (function.getArgAttr(number, kDonatedAttr) ||
+          function.getArgAttr(number, "llvm.noalias"));
+}
+
+/// Whether an assert in `window` may be what keeps a write to `view` in bounds.
+static bool mayGuard(const SetVector<Operation *> &window, Value view) {
+  auto isStatic = [](Value buffer) {
+    return cast<ShapedType>(buffer.getType()).hasStaticShape();
+  };
+  bool isFixed = true;
+  while (auto op = view.getDefiningOp<ViewLikeOpInterface>()) {
+    view = op.getViewSource();
+    isFixed &= op->getNumOperands() == 1 && isStatic(view);
+  }
+  isFixed &= asTemporary(view) || isStatic(view);
+  return !isFixed && llvm::any_of(window, llvm::IsaPred<cf::AssertOp>);
 }
 
 /// Collects, operands first, the ops that have to move for `value` to be
@@ -222,7 +251,7 @@ public:
     memref::AllocOp alloc = asTemporary(source);
     Value target = findViewed(copy.getTarget()).first;
     auto type = dyn_cast<MemRefType>(copy.getTarget().getType());
-    if (!alloc || !asTemporary(target) || target == source || !type ||
+    if (!alloc || !isExclusive(target) || target == source || !type ||
         alloc->getBlock() != copy->getBlock() ||
         !alloc.getType().getLayout().isIdentity() ||
         alloc.getType().getMemorySpace() != type.getMemorySpace() ||
@@ -233,7 +262,7 @@ public:
     SetVector<Operation *> window, late;
     for (Operation *op = alloc; op != copy; op = op->getNextNode())
       window.insert(op);
-    if (touchesTarget(window, copy) ||
+    if (touchesTarget(window, copy) || mayGuard(window, copy.getTarget()) ||
         failed(collectLateOps(copy.getTarget(), window, late)))
       return nullptr;
     for (Operation *op : late)

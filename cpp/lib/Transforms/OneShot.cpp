@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::bufferization;
@@ -20,11 +21,16 @@ static void setOperand(RewriterBase &rewriter, OpOperand &use, Value value) {
   rewriter.modifyOpInPlace(use.getOwner(), [&] { use.set(value); });
 }
 
+static void insertBefore(RewriterBase &rewriter, Operation *op) {
+  bool isInTerminator = isa<scf::InParallelOp>(op->getParentOp());
+  rewriter.setInsertionPoint(isInTerminator ? op->getParentOp() : op);
+}
+
 /// Gives `use` a tensor in a buffer of its own. Forwarding removes the copy if
 /// the value had one.
 static LogicalResult copyOperand(RewriterBase &rewriter, OpOperand &use,
                                  const BufferizationOptions &options) {
-  rewriter.setInsertionPoint(use.getOwner());
+  insertBefore(rewriter, use.getOwner());
   FailureOr<Value> copy = allocateTensorForShapedValue(
       rewriter, use.get().getLoc(), use.get(), options, BufferizationState());
   if (succeeded(copy))
@@ -111,30 +117,67 @@ static void settleUnreadInits(RewriterBase &rewriter, linalg::LinalgOp op) {
   }
 }
 
+/// Upstream also takes a write for complete if the vector has the shape of the
+/// tensor, whatever its mask and its map.
+static LogicalResult
+keepUnwrittenElements(RewriterBase &rewriter, vector::TransferWriteOp op,
+                      const BufferizationOptions &options) {
+  OpOperand &dest = op.getBaseMutable();
+  if (!op.getResult() ||
+      (!op.getMask() && op.getPermutationMap().isIdentity()) ||
+      AnalysisState(options).bufferizesToMemoryRead(dest))
+    return success();
+  return copyOperand(rewriter, dest, options);
+}
+
+/// Returns the last result of an `scf.if` that the buffer of `use` becomes, by
+/// updates and yields, without leaving the block of its value.
+static Value findBranchResult(OpOperand &use) {
+  Block *home = use.get().getParentBlock();
+  Value found;
+  for (OpOperand *next = &use; next && next->getOwner()->getBlock() != home;) {
+    Operation *user = next->getOwner();
+    auto update = dyn_cast<DestinationStyleOpInterface>(user);
+    Value result;
+    if (update && update.isDpsInit(next) && user->getNumResults() != 0)
+      result = update.getTiedOpResult(next);
+    else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
+      result = found = user->getParentOp()->getResult(next->getOperandNumber());
+    next = result && result.hasOneUse() ? &*result.use_begin() : nullptr;
+  }
+  return found;
+}
+
 /// Gives each user of an empty tensor its own, right before it. The analysis
 /// takes time in the square of a value's uses, and a buffer that two ops share
-/// can become the destination of neither.
+/// can become the destination of neither. But branches that compute one result
+/// keep sharing theirs, so that the result is one buffer.
 static void splitEmptyTensor(RewriterBase &rewriter, tensor::EmptyOp empty) {
+  DenseMap<Value, Value> ofBranches;
   for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
     Operation *user = use.getOwner();
-    rewriter.setInsertionPoint(isa<scf::InParallelOp>(user->getParentOp())
-                                   ? user->getParentOp()
-                                   : user);
-    setOperand(rewriter, use,
-               tensor::EmptyOp::create(rewriter, user->getLoc(),
-                                       empty.getType(),
-                                       empty.getDynamicSizes()));
+    Value result = empty->getParentRegion()->hasOneBlock()
+                       ? findBranchResult(use)
+                       : Value();
+    Value &own = ofBranches[result];
+    if (!result || !own) {
+      insertBefore(rewriter, result ? result.getDefiningOp() : user);
+      own = tensor::EmptyOp::create(rewriter, user->getLoc(), empty.getType(),
+                                    empty.getDynamicSizes());
+    }
+    setOperand(rewriter, use, own);
   }
   rewriter.eraseOp(empty);
 }
 
-/// Reads each use of a tensor argument through its own read-only view, which
+/// Reads each use of a borrowed tensor through its own read-only view, which
 /// keeps the argument from being written and the analysis linear.
 static void protectArguments(RewriterBase &rewriter, func::FuncOp function) {
   rewriter.setInsertionPointToStart(&function.front());
   for (BlockArgument argument : function.getArguments()) {
     auto type = dyn_cast<TensorType>(argument.getType());
-    if (!type)
+    if (!type ||
+        function.getArgAttr(argument.getArgNumber(), linfuse::kDonatedAttr))
       continue;
     auto uses = llvm::to_vector(llvm::make_pointer_range(argument.getUses()));
     Value buffer = ToBufferOp::create(
@@ -180,6 +223,17 @@ findSharedYields(ModuleOp module, const OneShotAnalysisState &state) {
         shared.push_back(&use);
     }
   });
+  // The parts that an `scf.forall` yields are copied one after the other.
+  module.walk([&](tensor::ParallelInsertSliceOp insert) {
+    for (auto earlier :
+         insert->getBlock()->getOps<tensor::ParallelInsertSliceOp>()) {
+      if (earlier == insert)
+        return;
+      if (state.areAliasingBufferizedValues(insert.getSource(),
+                                            earlier.getDest()))
+        return shared.push_back(&insert.getSourceMutable());
+    }
+  });
   return shared;
 }
 
@@ -201,6 +255,9 @@ LogicalResult linfuse::runOneShot(RewriterBase &rewriter, ModuleOp module,
         snapshot(rewriter, read);
       else if (auto structured = dyn_cast<linalg::LinalgOp>(op))
         settleUnreadInits(rewriter, structured);
+      else if (auto write = dyn_cast<vector::TransferWriteOp>(op);
+               write && failed(keepUnwrittenElements(rewriter, write, options)))
+        return failure();
     }
     for (auto empty : collect<tensor::EmptyOp>(function))
       splitEmptyTensor(rewriter, empty);

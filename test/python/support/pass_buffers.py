@@ -51,7 +51,9 @@ class Buffers(buffer_programs.Program):
         """A new buffer for a view's worth of rows, computed from the last one."""
         of = f"memref<{self.rows}x{self.columns}xi32>"
         name = self.define(f"memref.{op}() : {of}")
-        self.lines.append(f"linalg.copy ins({self.last.name} : {self.last.type}) outs({name} : {of})")
+        self.lines.append(
+            f"linalg.copy ins({self.last.name} : {self.last.type}) outs({name} : {of})"
+        )
         self.compute([self.view()], scratch := View(name, of, name))
         return scratch
 
@@ -79,7 +81,9 @@ class Buffers(buffer_programs.Program):
             self.lines[start:start] = [self.lines.pop() for _ in range(3)][::-1]
             self.roots.append(root)
         target = self.last = self.view(self.temporaries[-1])
-        self.lines.append(f"memref.copy {scratch.name}, {target.name} : {scratch.type} to {target.type}")
+        self.lines.append(
+            f"memref.copy {scratch.name}, {target.name} : {scratch.type} to {target.type}"
+        )
         if self.random.random() < 0.6:
             read = self.random.choice([scratch, target, target, target])
             self.consume(read.name, read.type)
@@ -91,7 +95,9 @@ class Buffers(buffer_programs.Program):
         self.lines.append(f"memref.store {scratch.name}, {table}[] : {of}")
         self.consume(loaded := self.define(f"memref.load {table}[] : {of}"), scratch.type)
         if op == "alloc":
-            self.lines.append(f"memref.dealloc {self.random.choice([loaded, scratch.name])} : {scratch.type}")
+            self.lines.append(
+                f"memref.dealloc {self.random.choice([loaded, scratch.name])} : {scratch.type}"
+            )
 
     def in_branch(self):
         outer, corner = self.scratch(), self.constant(0)
@@ -106,7 +112,9 @@ class Buffers(buffer_programs.Program):
     def grown(self):
         scratch, size = self.scratch(), self.rows * self.columns
         small, large = (f"memref<{n}xi32>" for n in (size, size + 5))
-        flat = self.define(f"memref.collapse_shape {scratch.name} [[0, 1]] : {scratch.type} into {small}")
+        flat = self.define(
+            f"memref.collapse_shape {scratch.name} [[0, 1]] : {scratch.type} into {small}"
+        )
         grown = self.define(f"memref.realloc {flat} : {small} to {large}")
         view = f"offset: [0], sizes: [{self.rows}, {self.columns}], strides: [{self.columns}, 1]"
         cast = self.define(f"memref.reinterpret_cast {grown} to {view} : {large} to {scratch.type}")
@@ -115,7 +123,11 @@ class Buffers(buffer_programs.Program):
 
     def callee(self, operand, result, *body):
         name, visibility = f"@f{self.count}", self.random.choice(["private", ""])
-        self.functions += [f"func.func {visibility} {name}(%m: {operand.type}) -> {result} {{", *body, "}"]
+        self.functions += [
+            f"func.func {visibility} {name}(%m: {operand.type}) -> {result} {{",
+            *body,
+            "}",
+        ]
         return self.define(f"func.call {name}({operand.name}) : ({operand.type}) -> {result}")
 
     def through_callee(self):
@@ -189,9 +201,13 @@ class Transfers:
         lanes = [choose.choice([1, 2, 3, 5]) for _ in range(choose.randint(min(rank, 1), rank))]
         vector = f"vector<{'x'.join([*map(str, lanes), self.element])}>"
         at, how = self.access(lanes, start, "%read_mask")
-        self.lines.append(f"%v = vector.transfer_read {source}[{at}], %pad{how} : {self.memory}, {vector}")
+        self.lines.append(
+            f"%v = vector.transfer_read {source}[{at}], %pad{how} : {self.memory}, {vector}"
+        )
         at, how = self.access(lanes, start, "%write_mask")
-        self.lines.append(f"vector.transfer_write %v, {target}[{at}]{how} : {vector}, {self.memory}")
+        self.lines.append(
+            f"vector.transfer_write %v, {target}[{at}]{how} : {vector}, {self.memory}"
+        )
 
     def access(self, lanes, start, mask):
         """The indices of a transfer, and its mask and attributes."""

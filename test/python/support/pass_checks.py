@@ -52,8 +52,9 @@ def pipeline_for(name, family, seed):
 def source_for(name, family, programs):
     """One module of all the programs, with the seed in each symbol."""
     texts = (
-        re.sub(r"(@main\(.*) \{$", r"\1 attributes {llvm.emit_c_interface} {", program.text, flags=re.M)
-        .replace("@", f"@p{seed}_")
+        re.sub(
+            r"(@main\(.*) \{$", r"\1 attributes {llvm.emit_c_interface} {", program.text, flags=re.M
+        ).replace("@", f"@p{seed}_")
         for seed, program in programs.items()
     )
     module = ir.Module.parse("\n".join(texts))
@@ -101,7 +102,9 @@ def _seed_of(op):
 def _texts(module):
     texts = {}
     for op in module.body.operations:
-        texts.setdefault(_seed_of(op), []).append(op.get_asm(use_local_scope=True, assume_verified=True))
+        texts.setdefault(_seed_of(op), []).append(
+            op.get_asm(use_local_scope=True, assume_verified=True)
+        )
     return texts
 
 

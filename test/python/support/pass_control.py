@@ -49,7 +49,9 @@ class Structured(Straight):
             value = self.pick(*fitting, *fitting[-2:] * 3) if fitting else self.fill(tensor.shape)
             if self.chance(0.3):
                 other = self.operand(tensor.shape)
-                value = self.named("add", self.listed([value, other]), self.init(tensor.shape), "-> TYPE")
+                value = self.named(
+                    "add", self.listed([value, other]), self.init(tensor.shape), "-> TYPE"
+                )
                 self.values.append(value)
             yielded.append(value)
         self.values, self.depth = outer, self.depth - 1
@@ -108,7 +110,9 @@ class Structured(Straight):
 
     def region(self, source):
         results = self.like(self.carried(source))
-        self.lines.append(f"{self.names(results)} = scf.execute_region -> ({self.types(results)}) {{")
+        self.lines.append(
+            f"{self.names(results)} = scf.execute_region -> ({self.types(results)}) {{"
+        )
         self.yielding([], results)
         return self.updated(results)
 
@@ -183,7 +187,9 @@ class Structured(Straight):
                 more = self.scalar(f"arith.cmpi sgt, {count}, %c0 : index")
                 less = self.scalar(f"arith.subi {count}, %c1 : index")
                 chosen, inner = self.like(results), self.like(results)
-                self.lines.append(f"{self.names(chosen)} = scf.if {more} -> ({self.types(results)}) {{")
+                self.lines.append(
+                    f"{self.names(chosen)} = scf.if {more} -> ({self.types(results)}) {{"
+                )
                 passed = self.names(self.body(returned, own))
                 self.lines.append(
                     f"{self.names(inner)} = func.call {name}({passed}, %n, %two, {less}) : {of}"

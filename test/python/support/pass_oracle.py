@@ -38,7 +38,9 @@ def bufferize(module):
     run_passes(module, _BUFFERIZE)
     for hidden in calls:
         with ir.InsertionPoint(hidden), hidden.location:
-            _replace(hidden, _like(hidden, "func.call", hidden.results.types, hidden.operands).results)
+            _replace(
+                hidden, _like(hidden, "func.call", hidden.results.types, hidden.operands).results
+            )
 
 
 def _hide(call):
@@ -62,7 +64,9 @@ def _hide(call):
 
 
 def _like(op, name, types, operands):
-    return ir.Operation.create(name, list(types), list(operands), {"callee": op.attributes["callee"]})
+    return ir.Operation.create(
+        name, list(types), list(operands), {"callee": op.attributes["callee"]}
+    )
 
 
 def _replace(op, values):
@@ -158,7 +162,9 @@ def _with_bytes_for_flags(text):
     )
     text = re.sub(
         rf"(%\S+) = memref\.load {access}",
-        lambda m: f"%of_{m[1][1:]} = memref.load {m[2]}\n{m[1]} = arith.trunci %of_{m[1][1:]} : i8 to i1",
+        lambda m: (
+            f"%of_{m[1][1:]} = memref.load {m[2]}\n{m[1]} = arith.trunci %of_{m[1][1:]} : i8 to i1"
+        ),
         text,
     )
     return re.sub(r"(memref<[^<>]*x)i1\b", r"\1i8", text)

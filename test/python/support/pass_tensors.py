@@ -35,7 +35,10 @@ class Straight:
         returned = [v for v in self.values[1:] if v not in self.used or self.chance(0.15)]
         self.results = [(len(value.shape), self.dtype) for value in returned]
         # The numbers come from memory, so that nothing folds them.
-        parameters = [*(f"{p.name}: {self.type(p)}" for p in self.parameters), "%k: memref<2xindex>"]
+        parameters = [
+            *(f"{p.name}: {self.type(p)}" for p in self.parameters),
+            "%k: memref<2xindex>",
+        ]
         head = [f"func.func @main({', '.join(parameters)}) -> ({self.types(returned)}) {{"]
         head += ["%c0 = arith.constant 0 : index", "%c1 = arith.constant 1 : index"]
         head += ["%n = memref.load %k[%c0] : memref<2xindex>"]
@@ -110,7 +113,9 @@ class Straight:
         return tensor
 
     def empty(self, shape):
-        return self.define(shape, f"tensor.empty({', '.join(['%n'] * shape.count(DYNAMIC))}) : TYPE")
+        return self.define(
+            shape, f"tensor.empty({', '.join(['%n'] * shape.count(DYNAMIC))}) : TYPE"
+        )
 
     def operand(self, shape):
         known = [value for value in self.values if value.shape == tuple(shape)]
@@ -130,7 +135,9 @@ class Straight:
         return self.operand(shape) if self.chance(0.3) else self.empty(shape)
 
     def named(self, op, inputs, init, rest):
-        return self.define(init.shape, f"linalg.{op} ins({inputs}) outs({self.listed([init])}) {rest}")
+        return self.define(
+            init.shape, f"linalg.{op} ins({inputs}) outs({self.listed([init])}) {rest}"
+        )
 
     def along(self, sizes, chance=0.8):
         """An operand and its subscripts, along some of the loops in some order."""
@@ -143,7 +150,9 @@ class Straight:
 
     def maps(self, count, subscripts):
         dims = ", ".join(loops(range(count)))
-        return f"[{', '.join(f'affine_map<({dims}) -> ({at})>' for at in map(', '.join, subscripts))}]"
+        return (
+            f"[{', '.join(f'affine_map<({dims}) -> ({at})>' for at in map(', '.join, subscripts))}]"
+        )
 
     def generic(self, inputs, inits, kinds, compute):
         """An operand is a tensor and its subscripts. `kinds` has P or R for each loop."""
@@ -178,7 +187,7 @@ class Straight:
                     (f"{loop} + {size // 2}", size - size // 2),
                     (f"{size // 2}", 3),
                 )
-        if DYNAMIC in sizes and DYNAMIC not in source.shape or prod(sizes) > 600:
+        if (DYNAMIC in sizes and DYNAMIC not in source.shape) or prod(sizes) > 600:
             return None
         inputs = [(source, at), *(self.along(sizes) for _ in range(self.pick(0, 1, 1, 2)))]
         inits, read = [], []
@@ -261,7 +270,10 @@ class Straight:
         summed = self.random.randrange(rank)
         kept = self.shuffled(n for n in range(rank + 1) if n != summed)
         other = self.shuffled([summed, rank])
-        inputs = [(source, loops(range(rank))), (self.operand([sizes[n] for n in other]), loops(other))]
+        inputs = [
+            (source, loops(range(rank))),
+            (self.operand([sizes[n] for n in other]), loops(other)),
+        ]
         init = self.pick(self.fill, self.fill, self.operand)([sizes[n] for n in kept])
         if rank == 2 and (summed, kept, other) == (1, [0, 2], [1, 2]):
             return [self.named("matmul", self.listed([t for t, _ in inputs]), init, "-> TYPE")]
@@ -284,7 +296,8 @@ class Straight:
             strides.append(self.pick(1, 1, 1, 2) if is_cut else 1)
             most = (size - offsets[-1] - 1) // strides[-1] + 1
             sizes.append(self.random.randint(1, min(most, 6)) if is_cut else size)
-        shape = [size for size in sizes if size != 1 or self.chance(0.7)]
+        # Upstream's lowering aborts if it has to guess which of two unit dimensions went.
+        shape = sizes if self.chance(0.6) else [size for size in sizes if size != 1]
         return shape, f"{offsets} [{self.spelled(sizes)}] {strides}"
 
     def slice(self, source):
@@ -318,7 +331,11 @@ class Straight:
 
         old = self.scalar(f"tensor.extract {source.name}[{somewhere()}] : {self.type(source)}")
         new = self.combine(old, self.number())
-        return [self.define(source.shape, f"tensor.insert {new} into {source.name}[{somewhere()}] : TYPE")]
+        return [
+            self.define(
+                source.shape, f"tensor.insert {new} into {source.name}[{somewhere()}] : TYPE"
+            )
+        ]
 
     def reshape(self, source):
         *rest, last = source.shape or (0,)

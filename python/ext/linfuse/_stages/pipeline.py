@@ -3,6 +3,7 @@
 from linfuse import passes
 from linfuse._stages.constants import hoist
 from linfuse._stages.constants.bind import check_bound_sizes
+from linfuse._stages.donation import check_donated_shapes, update_in_place
 from linfuse._stages.layout.pairs import pair_integers
 from linfuse._stages.layout.panels import pack_weights
 from linfuse._stages.layout.rows import store_by_rows
@@ -35,7 +36,7 @@ def default_pipeline() -> Pipeline:
     """
     clean = clean_up()
     return stages(
-        prepare=[*to_generics(), buffers_to_values, check_loop_bounds],
+        prepare=[*to_generics(), buffers_to_values, check_loop_bounds, check_donated_shapes],
         # Before the guards, which would hide a broadcast of dynamic size among gathers.
         simplify_shapes=[dynamic.resolve_sizes, check_bound_sizes, *clean, dynamic.expose_inputs],
         # Before the guards too, so that the tiles that it adds are guarded like the program's own.
@@ -73,7 +74,7 @@ def default_pipeline() -> Pipeline:
         ],
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.
         tile_and_fuse=[passes.linfuse_tile_and_fuse(), passes.linfuse_fuse_buffers()],
-        bufferize=[passes.linfuse_bufferize()],
+        bufferize=[update_in_place, passes.linfuse_bufferize()],
         # Before the microkernels, so that equal kernels are generated once.
         outline=[require_buffers, to_llvm.guard_recursion, outline_kernels, *clean],
         generate_leaves=[require_buffers, plan_microkernels, emit_microkernels],

@@ -49,7 +49,8 @@ def linfuse_bufferize() -> Pass:
     reallocated, passed to a call, or has its address taken. A `memref.alloca`
     moves to the heap, and lives to the end of its scope in those cases. Only
     the function that the module's `linfuse.entry` names returns copies of its
-    memrefs.
+    memrefs. A tensor argument of that function with `linfuse.donated = N` may
+    be written, and holds result `N`, whose shape has to be the same.
 
     Branches that carry tensors are lifted to `scf` first. The pass fails on an
     op that has tensors and that One-Shot Bufferize does not know.
@@ -87,8 +88,10 @@ def linfuse_fold_broadcasts(
 def linfuse_forward_destinations() -> Pass:
     """Compute a buffer in the place that it would be copied to.
 
-    Removes a `memref.copy` from one allocation into another, if nothing needs
-    the source after it, or touches the target while the source is computed.
+    Removes a `memref.copy` from an allocation, if nothing needs the source
+    after it, or touches the target while the source is computed. The target is
+    a view of another allocation, or of an argument with `llvm.noalias`. No
+    write moves above a `cf.assert` that may be what keeps it in bounds.
 
     ```mlir
     %tmp = memref.alloc()

@@ -1,0 +1,156 @@
+"""Results that are computed in the memory of a donated argument.
+
+`linfuse-bufferize` sees to it that they end there, by a copy if need be.
+"""
+
+from collections.abc import Iterator
+
+from mlir import ir
+from mlir.dialects import arith
+
+from linfuse._ir import emit, marks, ops
+
+_RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
+_RANGES = ("static_offsets", "static_sizes", "static_strides")
+_INDEX_OPS = ("affine.apply", "affine.min", "arith.constant", "tensor.dim")
+
+
+def check_donated_shapes(module: ir.Module) -> None:
+    """Assert that each such result has the sizes of its argument."""
+    for argument, terminator, number in _donations(module):
+        result = terminator.operands[number]
+        with ir.InsertionPoint(terminator), terminator.location:
+            for dim in range(result.type.rank):
+                if argument.type.is_dynamic_dim(dim) or result.type.is_dynamic_dim(dim):
+                    sizes = emit.size(argument, dim), emit.size(result, dim)
+                    emit.check(
+                        arith.cmpi(arith.CmpIPredicate.eq, *sizes),
+                        f"result {number} and the argument that is donated to it "
+                        f"differ in dimension {dim}",
+                    )
+
+
+def update_in_place(module: ir.Module) -> None:
+    """Have a kernel that reads only its own tile of a donated argument start from that argument.
+
+    scf.forall shared_outs(%new = %empty)          scf.forall shared_outs(%new = %old)
+      generic ins(%old[%i]) outs(%new[%i])   =>      generic ins(%new[%i]) outs(%new[%i])
+    """
+    for argument, terminator, number in _donations(module):
+        _update(argument, terminator.operands[number])
+
+
+def _donations(module: ir.Module) -> Iterator[tuple[ir.Value, ir.OpView, int]]:
+    entry = marks.entry_function(module)
+    block = ops.body_of(entry)
+    for argument, own in zip(block.arguments, marks.of_arguments(entry), strict=True):
+        if marks.DONATED in own:
+            yield argument, ops.terminator_of(block), own[marks.DONATED].value
+
+
+def _update(old: ir.Value, new: ir.Value) -> None:
+    new = _origin(new)
+    if branch := ops.producer(new, "scf.if"):
+        for region in branch.regions:
+            _update(old, ops.terminator_of(region.blocks[0]).operands[new.result_number])
+    elif loop := ops.producer(new, "scf.for"):
+        number, body = new.result_number, ops.body_of(loop)
+        if _origin(loop.opview.initArgs[number]) == old:
+            _update(body.arguments[1 + number], ops.terminator_of(body).operands[number])
+    elif kernel := ops.producer(new, "scf.forall"):
+        _update_tiles(old, kernel, new.result_number)
+
+
+def _update_tiles(old: ir.Value, kernel: ir.Operation, number: int) -> None:
+    position, body = number - len(kernel.results), ops.body_of(kernel)
+    init, shared = list(kernel.operands)[position], list(body.arguments)[position]
+    inserts = [use.owner for use in shared.uses if use.operand_number == 1]
+    if (
+        not ops.producer(_origin(init), "tensor.empty")
+        or [insert.name for insert in inserts] != ["tensor.parallel_insert_slice"]
+        or not _run_last(kernel, list(_readers(old)))
+    ):
+        return
+    # Forwarding sees to a kernel that does not read it.
+    uses = [
+        use for view in _reshapes(old) for use in view.uses if kernel in ops.ancestors(use.owner)
+    ]
+    reads = [use for use in uses if use.owner.name != "tensor.dim"]
+    sources = {use.owner.operands[use.operand_number] for use in reads}
+    if len(sources) != 1 or (source := sources.pop()).type != init.type:
+        return
+    (insert,) = inserts
+    is_one_tile = insert.operands[0].type == init.type and init.type.has_static_shape
+    if not is_one_tile and not all(_takes_part(use.owner, insert) for use in reads):
+        return
+    kernel.operands[len(kernel.operands) + position] = source
+    for user, operand in [(use.owner, use.operand_number) for use in reads]:
+        user.operands[operand] = shared
+    # Only an op that reads and writes one value is known to do so element by element.
+    parts = [op for op in body.operations if _takes_part(op, insert) and op.source == shared]
+    for part in parts[1:]:
+        if part.result.type == parts[0].result.type:
+            ops.replace(part, parts[0].result)
+
+
+def _origin(value: ir.Value) -> ir.Value:
+    while reshape := ops.producer(value, *_RESHAPES):
+        value = reshape.operands[0]
+    return value
+
+
+def _reshapes(value: ir.Value) -> Iterator[ir.Value]:
+    yield value
+    for use in value.uses:
+        if use.owner.name in _RESHAPES:
+            yield from _reshapes(use.owner.result)
+
+
+def _readers(value: ir.Value) -> Iterator[ir.Operation]:
+    for user in (use.owner.operation for use in value.uses):
+        if user.name in (*_RESHAPES, "tensor.extract_slice"):
+            yield from _readers(user.result)
+        elif user.name != "tensor.dim":
+            yield user
+
+
+def _run_last(kernel: ir.Operation, readers: list[ir.Operation]) -> bool:
+    """Have no reader come after `kernel`, by moving it if need be. Return whether that worked."""
+    for reader in readers:
+        for place in (kernel, *ops.ancestors(kernel)):
+            if other := _ancestor_in(place.block, reader):
+                break
+        if place.is_before_in_block(other):
+            users = (use.owner.operation for result in kernel.results for use in result.uses)
+            is_needed = (
+                not other.is_before_in_block(_ancestor_in(kernel.block, user)) for user in users
+            )
+            if place != kernel or any(is_needed):
+                return False
+            kernel.move_after(other)
+    return True
+
+
+def _ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation | None:
+    *inner, _module = op, *ops.ancestors(op)
+    return next((each for each in inner if each.block == block), None)
+
+
+def _takes_part(op: ir.OpView, insert: ir.OpView) -> bool:
+    """Whether `op` extracts the very slice that `insert` writes."""
+    return (
+        op.name == "tensor.extract_slice"
+        and all(op.attributes[name] == insert.attributes[name] for name in _RANGES)
+        and all(map(_are_equal, op.operands[1:], insert.operands[2:]))
+    )
+
+
+def _are_equal(a: ir.Value, b: ir.Value) -> bool:
+    first, second = (ops.producer(value, *_INDEX_OPS) for value in (a, b))
+    if a == b or not first or not second:
+        return a == b
+    return (
+        first.name == second.name
+        and all(first.attributes[name] == second.attributes[name] for name in first.attributes)
+        and all(map(_are_equal, first.operands, second.operands))
+    )
