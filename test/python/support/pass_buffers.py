@@ -62,7 +62,8 @@ class Buffers(buffer_programs.Program):
         operands = f"{name}, {self.last.name} : {of}, {self.last.type}"
         maps = ", ".join(["affine_map<(i, j) -> (i, j)>"] * 3)
         self.lines += [
-            f'linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel"]}}',
+            f"linalg.generic {{indexing_maps = [{maps}],",
+            '    iterator_types = ["parallel", "parallel"]}',
             f"    ins({operands}) outs({self.last.name} : {self.last.type}) {{",
             "^bb0(%x: i32, %y: i32, %old: i32):",
             f"  %difference = arith.subi {self.random.choice(['%x, %y', '%y, %x'])} : i32",

@@ -1,4 +1,4 @@
-"""Compares each pass, run alone, with upstream's plain lowering of the program that it was given."""
+"""Compares each pass, run alone, with upstream's plain lowering of the program that it got."""
 
 import random
 import re

@@ -1,4 +1,4 @@
-"""Runs a module by upstream's plainest lowering, on a heap that sees misuse. No linfuse is in it."""
+"""Runs a module by upstream's plainest lowering, without linfuse, on a heap that sees misuse."""
 
 import ctypes
 import re
@@ -21,7 +21,6 @@ _LOWER = (
     "finalize-memref-to-llvm{{use-generic-functions}},convert-to-llvm,reconcile-unrealized-casts"
 )
 _RUNNER_UTILS = Path(ir.__file__).parent / "lib" / "libmlir_c_runner_utils.so"
-_GO_ON = ir.WalkResult.ADVANCE
 _MARGIN = 64
 _NEW, _FREED = 0xA5, 0xDD
 
@@ -31,10 +30,18 @@ def run_passes(module, pipeline):
 
 
 def bufferize(module):
-    """Upstream crashes on a call with tensors when it skips the analysis, so those get buffers."""
-    calls = []
-    module.operation.walk(lambda op: calls.extend([op] * (op.name == "func.call")) or _GO_ON)
-    calls = [_hide(call) for call in calls]
+    """Without its analysis, upstream needs help with two ops.
+
+    It crashes on a call that has tensors. And it lets one insert of an `scf.forall` overwrite the
+    source of the next.
+    """
+    found = []
+    module.operation.walk(lambda op: found.append(op) or ir.WalkResult.ADVANCE)
+    for insert in (op for op in found if op.name == "tensor.parallel_insert_slice"):
+        part = insert.operands[0]
+        with ir.InsertionPoint(insert.parent), insert.location:
+            insert.operands[0] = bufferization.alloc_tensor(part.type, [], copy=part)
+    calls = [_hide(op) for op in found if op.name == "func.call"]
     run_passes(module, _BUFFERIZE)
     for hidden in calls:
         with ir.InsertionPoint(hidden), hidden.location:

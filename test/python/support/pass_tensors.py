@@ -27,7 +27,7 @@ class Straight:
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.element = self.random.choice(["i32", "i32", "i32", "f32"])
         self.dtype = np.dtype(np.int32 if self.element == "i32" else np.float32)
-        self.sizes = [1, 2, 3, 4, 4, 6, 8] + self.random.choice([[], [], [], [DYNAMIC] * 3, [0]])
+        self.sizes = [1, 2, 3, 4, 4, 6, 8, *self.pick([], [], [], [DYNAMIC] * 3, [0])]
         self.count, self.lines, self.functions, self.values, self.used = 0, [], [], [], set()
         self.parameters, self.arrays, self.is_in_main = [], [], True
         self.values.append(self.argument(self.random.choices(self.sizes, k=self.pick(1, 2, 2, 3))))
