@@ -60,6 +60,8 @@ def reshape(sizes: Sizes, value: ir.Value, shape: Shape) -> ir.Value:
     element, before = value.type.element_type, sizes.shape(value)
     if before == shape:
         return cast(sizes, value, tensor_type(shape, element))
+    if 0 in shape:
+        return empty(sizes, shape, element)
     if is_uniform(value):
         return uniform_like(sizes, value, shape)
 

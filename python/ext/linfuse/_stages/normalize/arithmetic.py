@@ -32,6 +32,8 @@ def _power(op: ir.Operation, base: ir.Value, exponent: float) -> ir.Value | None
     kind = base.type
     if op.name == "math.fpowi" and op.operands[1].type == emit.integer_type(1):
         return None  # Its `true` is -1.
+    if kind.width < 32 and exponent not in (1, 2, -1, 0.5):
+        return None  # It would round more than once.
     if 1 <= exponent <= _MAX_EXPONENT and exponent % 1 == 0:
         return _product(base, int(exponent))
     if exponent == -1:

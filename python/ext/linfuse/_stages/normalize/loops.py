@@ -50,7 +50,8 @@ def expose_reshapes(module: ir.Module) -> None:
                 source, result = op.operands[0], op.result
                 if not (ops.is_plain_tensor(source) and ops.is_plain_tensor(result)):
                     continue
-                if product(sizes.shape(source)) == product(sizes.shape(result)):
+                # Beside a size of 0, the others may be known from this op's result alone.
+                if product(sizes.shape(source)) == product(sizes.shape(result)) != 0:
                     with ir.InsertionPoint(op), op.location:
                         reshapes.replace(sizes, result, source)
 

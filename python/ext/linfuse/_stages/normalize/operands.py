@@ -149,6 +149,8 @@ def _scalar(value: ir.Value, sizes: Sizes) -> ir.Value | None:
     if not isinstance(value.type, ir.RankedTensorType):
         return value
     value = reshapes.origin(sizes, value)
+    while part := ops.producer(value, "tensor.extract_slice"):
+        value = reshapes.origin(sizes, part.operands[0])
     constant = ops.producer(value, "arith.constant")
     if constant is None:
         return fill_value(value)
