@@ -2,6 +2,7 @@
 """Check many generated programs, on every core.
 
     programs   against NumPy
+    dynamic    the same, for generics whose sizes are all but unknown
     reference  the same, with the pipeline that `linfuse run --check` trusts
     buffers    programs that `linfuse-fuse-buffers` has work in, against that pipeline
 
@@ -27,6 +28,10 @@ from support import buffer_programs, differential, generator
 
 KINDS = {
     "programs": (generator.Program, differential.check_program),
+    "dynamic": (
+        differential.dynamic_program,
+        partial(differential.check_program, make=differential.dynamic_program),
+    ),
     "reference": (generator.Program, differential.check_reference),
     "buffers": (buffer_programs.Program, differential.check_buffer_program),
 }

@@ -11,16 +11,61 @@ from linfuse._target.target import Target
 from mlir import ir
 
 from support import buffer_programs
-from support.generator import Program
+from support.generator import Program, generics, named
 
 # Each older CPU has other vectors than the host, and gets its turn if the host can run its code.
 _CPUS = [None, None, None, "x86-64-v3", "x86-64-v2"]
 
 
-def check_program(seed, length):
-    program = Program(seed, length)
-    executable = _compile_for_some_target(program.text, seed)
-    _compare(_outputs(executable, program.arguments()), program.expected(), program.text)
+def dynamic_program(seed, length):
+    """Generics whose sizes are known only in the call, where they choose among versions."""
+    traits = {"dynamism": 0.9, "opacity": 1, "variety": 0.1, "budget": 300 * 10 ** (seed % 3)}
+    return Program(seed, length, [generics, generics, named], **traits)
+
+
+def check_program(seed, length, make=Program):
+    program = make(seed, length)
+    arguments, expected, options = (
+        program.arguments(),
+        program.expected(),
+        some_options(program, seed),
+    )
+    executable = _compile_for_some_target(program.text, seed, **options)
+    passed = [x for n, x in enumerate(arguments) if n not in options["constants"]]
+    found = [*_outputs(executable, passed)[: len(program.entry.yielded)], *arguments]
+    for argument, result in options["donate"].items():
+        assert found[result] is arguments[argument], f"result {result} is another array"
+        expected[argument - len(arguments)] = expected[result]
+    _compare(found, expected, program.text)
+
+
+def some_options(program, seed):
+    """Now and then, arguments to bind and to donate, and an example that may mislead."""
+    rolls, arguments = random.Random(seed + 2), program.arguments()
+    types = [argument.type for argument in program.entry.arguments]
+    donate, constants, example = {}, {}, None
+    if rolls.random() < 0.4:
+        results = {
+            n: v.type for n, v in enumerate(program.entry.yielded) if v.type.kind == "tensor"
+        }
+        for number in rolls.sample(range(len(types)), len(types)):
+            if alike := [n for n, of in results.items() if of == types[number]]:
+                donate[number] = rolls.choice(alike)
+                del results[donate[number]]
+    if rolls.random() < 0.15:
+        free = [n for n, of in enumerate(types) if of.kind != "memref" and n not in donate]
+        constants = {n: arguments[n] for n in free if rolls.random() < 0.6}
+    if rolls.random() < 0.15:
+        example = [
+            tuple(
+                rolls.choice([n, n, 1, 5000]) if d in of.dynamic else n
+                for d, n in enumerate(of.shape)
+            )
+            if of.kind != "scalar"
+            else arguments[number]
+            for number, of in enumerate(types)
+        ]
+    return {"donate": donate, "constants": constants, "example": example}
 
 
 def check_reference(seed, length):
@@ -71,8 +116,8 @@ def some_target(seed):
     return target
 
 
-def _compile_for_some_target(text, seed):
-    return linfuse.compile(text, target=some_target(seed), cache=False)
+def _compile_for_some_target(text, seed, **options):
+    return linfuse.compile(text, target=some_target(seed), cache=False, **options)
 
 
 def _outputs(executable, arguments):

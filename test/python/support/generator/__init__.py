@@ -7,20 +7,32 @@ expected results owe nothing to MLIR. They are exact: see `scalars.py`.
 
 import numpy as np
 
-from support.generator import buffers, control, generics, named, reshapes, slices, tiles, vectors
+from support.generator import (
+    buffers,
+    calls,
+    control,
+    generics,
+    named,
+    reshapes,
+    slices,
+    tiles,
+    vectors,
+)
 from support.generator.operands import Operands
 from support.generator.values import DTYPES, declared, listed, types_of
 
-FAMILIES = [generics] * 5 + [slices] * 4 + [named, reshapes, control] * 3 + [buffers] * 2
-FAMILIES += [tiles, vectors]
+FAMILIES = [generics] * 5 + [slices] * 4 + [named, reshapes] * 3 + [buffers, control] * 2
+FAMILIES += [calls, tiles, vectors]
 _DEEPEST = 2  # Of regions that hold any form.
 
 
 class Program(Operands):
     """`length` forms. A longer program from the same seed starts with the shorter one."""
 
-    def __init__(self, seed, length, families=FAMILIES):
+    def __init__(self, seed, length, families=FAMILIES, **traits):
+        """`traits` set what the seed would choose, such as the `budget` or the `dynamism`."""
         super().__init__(seed)
+        vars(self).update(traits)
         self._families, self._family = families, None
         first = self.operand(self.shape(self.choose(0, *[1, 2, 2, 3, 3, 4] * 3)))
         made, unused = [self.note("tensor", first)], [first]
@@ -33,6 +45,15 @@ class Program(Operands):
             value if value.element in DTYPES else generics.converted(self, value, "i8")
             for value in returned
         ]
+        if self.chance(0.1):
+            self._return_others()
+
+    def _return_others(self):
+        """Scalars and buffers too."""
+        first = self.entry.yielded[0]
+        if all(first.shape):
+            self.entry.yielded.append(self.extract(first, [*map(self.position, first.shape)]))
+        self.entry.yielded += [b for b in self.noted("memref") if b.element in DTYPES][:1]
 
     def _continue(self, source):
         """Add a form. It is often of the last one's family, since patterns match such pairs."""
@@ -40,7 +61,7 @@ class Program(Operands):
         while True:
             if self._family is None or self.chance(0.7):
                 self._family = self.random.choice(self._families)
-            if self.depth >= _DEEPEST and self._family in (control, tiles):
+            if self.depth >= _DEEPEST and self._family in (calls, control, tiles):
                 continue
             if made := self.random.choice(self._family.FORMS)(self, source):
                 return [self.note("tensor", value) for value in made]

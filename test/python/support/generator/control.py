@@ -1,11 +1,15 @@
-"""Forms of branches, loops and calls that carry tensors."""
+"""Forms of branches and loops that carry tensors."""
+
+from itertools import product
+from math import prod
 
 import numpy as np
 
-from support.generator.values import INDEX, Type, declared, listed, typed, types_of
+from support.generator.generics import combined, each
+from support.generator.values import INDEX, WIDE, Type, declared, listed, typed, types_of
 
 
-def _carried(p, source):
+def carried(p, source):
     """What a loop starts from: `source`, and others that may have its type, or be itself."""
     others = [
         p.scalar("i32")
@@ -16,7 +20,7 @@ def _carried(p, source):
     return p.shuffled([source, *others])
 
 
-def _successors(p, values, outside):
+def successors(p, values, outside):
     """Values of the same types: new ones, or those at hand in any order, and some of them twice."""
     found = []
     for value in values:
@@ -32,9 +36,9 @@ def _successors(p, values, outside):
     return found
 
 
-def _arm(p, values):
+def arm_for(p, values):
     with p.region() as arm:
-        arm.yielded = _successors(p, values, [])
+        arm.yielded = successors(p, values, [])
     return arm
 
 
@@ -42,38 +46,42 @@ def _bindings(arguments, inits):
     return listed(f"{a} = {init}" for a, init in zip(arguments, inits, strict=True))
 
 
-def _some(p, results):
+def some(p, results):
     """The results that the program goes on with. The others are dead."""
     tensors = p.shuffled(result for result in results if result.type.kind == "tensor")
     return tensors[: p.choose(1, 3, 3)]
 
 
-def _types(values):
+def types(values):
     return [value.type for value in values]
 
 
-def branch(p, source):
-    values = _carried(p, source)
-    if p.chance(0.15):
-        number, least = p.random.randrange(4), p.random.randrange(4)
-        test = number >= least
-        head = f"affine.if affine_set<()[s] : (s - {least} >= 0)>()[{p.argument(INDEX, number)}]"
-    else:
-        head = f"scf.if {(test := p.condition())}"
-    arms = _arm(p, values), _arm(p, values)
+def _if(p, test, values, head="scf.if"):
+    arms = arm_for(p, values), arm_for(p, values)
     bodies = (arm.braced(f"{head.partition('.')[0]}.yield") for arm in arms)
-    text = f"{head} -> ({types_of(values)}) {' else '.join(bodies)}"
-    return _some(p, p.ops(text, _types(values), lambda holds: arms[not holds](), test))
+    text = (
+        f"{head} {test if head == 'scf.if' else ''} -> ({types_of(values)}) {' else '.join(bodies)}"
+    )
+    return p.ops(text, types(values), lambda holds: arms[not holds](), test)
+
+
+def branch(p, source):
+    values = carried(p, source)
+    if p.chance(0.85):
+        return some(p, _if(p, p.condition(), values))
+    number, least = p.random.randrange(4), p.random.randrange(4)
+    head = f"affine.if affine_set<()[s] : (s - {least} >= 0)>()[{p.argument(INDEX, number)}]"
+    return some(p, _if(p, number >= least, values, head))
 
 
 def switch(p, source):
-    values, chosen = _carried(p, source), p.position(3)
-    arms = {case: _arm(p, values) for case in p.random.sample(range(3), p.choose(0, 1, 2))}
-    default = _arm(p, values)
+    values, chosen = carried(p, source), p.position(3)
+    arms = {case: arm_for(p, values) for case in p.random.sample(range(3), p.choose(0, 1, 2))}
+    default = arm_for(p, values)
     cases = "".join(f"case {case} {arm.braced('scf.yield')}\n" for case, arm in arms.items())
     text = f"scf.index_switch {chosen} -> {types_of(values)}\n{cases}"
     text += f"default {default.braced('scf.yield')}"
-    return _some(p, p.ops(text, _types(values), lambda n: arms.get(int(n), default)(), chosen))
+    return some(p, p.ops(text, types(values), lambda n: arms.get(int(n), default)(), chosen))
 
 
 def _steps(p):
@@ -90,7 +98,7 @@ def repeat(body, steps, state):
 
 
 def for_loop(p, source):
-    inits, steps = _carried(p, source), _steps(p)
+    inits, steps = carried(p, source), _steps(p)
     dialect, element = p.choose(
         *[("scf", "index")] * 4, ("scf", "i32"), ("scf", "i8"), ("affine", "index")
     )
@@ -99,14 +107,14 @@ def for_loop(p, source):
         bounds = [p.resize(p.index(bound), element) for bound in bounds]
     elif p.chance(0.5):
         bounds[1] = p.argument(INDEX, steps.stop)
-    with p.region(Type(element), *_types(inits)) as body:
+    with p.region(Type(element), *types(inits)) as body:
         counter, *state = body.arguments
         p.note("counter", p.resize(counter, "index"))
-        body.yielded = _successors(p, state, inits)
+        body.yielded = successors(p, state, inits)
     text = "{}.for {} = {} to {} step {} ".format(dialect, counter, *bounds)
     text += f"iter_args({_bindings(state, inits)}) -> ({types_of(inits)}) "
     text += f": {element} " * (element != "index") + body.braced(f"{dialect}.yield")
-    return _some(p, p.ops(text, _types(inits), lambda state: repeat(body, steps, state), inits))
+    return some(p, p.ops(text, types(inits), lambda state: repeat(body, steps, state), inits))
 
 
 def growing_loop(p, source):
@@ -131,18 +139,23 @@ def growing_loop(p, source):
 
 def while_loop(p, source):
     """Its first region forwards values in any order, and some of them twice."""
-    inits, limit = [p.index(0), *_carried(p, source)], p.index(p.choose(0, 1, 2, 3))
-    with p.region(*_types(inits)) as before:
+    inits, limit = [p.index(0), *carried(p, source)], p.index(p.choose(0, 1, 2, 3))
+    with p.region(*types(inits)) as before:
         count, *state = before.arguments
         test = p.apply(f"arith.cmpi {p.choose('slt', 'ne')},", np.less, count, limit, to="i1")
-        state = _successors(p, state, inits) if p.chance(0.3) else state
+        if p.chance(0.2):
+            state = _if(p, test, state)
+        elif p.chance(0.3):
+            state = successors(p, state, inits)
         forwarded = p.shuffled([count, *state, *p.random.sample(state, p.choose(0, 1))], 0.5)
         before.yielded = [test, *forwarded]
-    with p.region(*_types(forwarded)) as after:
+    with p.region(*types(forwarded)) as after:
         received = [after.arguments[forwarded.index(value)] for value in (count, *state)]
         p.note("counter", received[0])
-        successors = _successors(p, received[1:], [*inits, *after.arguments])
-        after.yielded = [p.binary("add", received[0], 1), *successors]
+        if p.chance(0.3):
+            p.note("condition", p.greater(limit, received[0]))
+        following = successors(p, received[1:], [*inits, *after.arguments])
+        after.yielded = [p.binary("add", received[0], 1), *following]
 
     def run(state):
         while (passed := before(*state))[0]:
@@ -154,79 +167,31 @@ def while_loop(p, source):
         f"({types_of(forwarded)}) {{\n{before}\nscf.condition({test}) {typed(forwarded)}\n}} do "
     )
     text += after.braced("scf.yield", f"\n^bb0({declared(after.arguments)}):")
-    return _some(p, p.ops(text, _types(forwarded), run, inits))
+    return some(p, p.ops(text, types(forwarded), run, inits))
 
 
-def _jump(label, values):
-    return f"{label}({typed(values)})"
+def parallel_sum(p, source):
+    """An `scf.parallel` that reduces the elements, whose result goes back into a tensor."""
+    if not source.rank or prod(source.shape) > 200:
+        return None
+    steps = [range(p.choose(0, 0, 1), size, p.choose(1, 1, 2)) for size in source.shape]
+    bounds = [listed(p.index(getattr(s, n)) for s in steps) for n in ("start", "stop", "step")]
+    start, kind = p.scalar(p.random.choice(WIDE)), p.choose("add", "max")
+    with p.region(*[INDEX] * source.rank) as body:
+        body.yielded = [p.cast(p.extract(source, body.arguments), start.element)]
+    with p.region(start.type, start.type) as fold:
+        fold.yielded = [p.binary(kind, *fold.arguments)]
 
+    def run(total):
+        for at in product(*steps):
+            (total,) = fold(total, *body(*at))
+        return total
 
-def _blocks(p, values):
-    """A choice among blocks that meet again."""
-    arms, meeting = [_arm(p, values) for _ in range(p.choose(2, 2, 3))], p.fresh("^b")
-    labels = [p.fresh("^b") for _ in arms]
-    if len(arms) == 2:
-        chosen = p.condition()
-        text = f"cf.cond_br {chosen}, {labels[1]}, {labels[0]}"
-    else:
-        chosen = p.resize(p.position(3), "i32")
-        text = f"cf.switch {chosen} : i32, [default: {labels[2]}, 0: {labels[0]}, 1: {labels[1]}]"
-    for label, arm in zip(labels, arms, strict=True):
-        text += f"\n{label}:\n{arm}\ncf.br {_jump(meeting, arm.yielded)}"
-    results = [p.value(of) for of in _types(values)]
-    p.define(f"{text}\n{meeting}({declared(results)}):", results, lambda n: arms[n](), chosen)
-    return results
-
-
-def _cycle(p, values):
-    """A block that branches back to itself."""
-    rounds, start, again, done = p.choose(1, 2, 3), p.index(0), p.fresh("^b"), p.fresh("^b")
-    limit = p.index(rounds)
-    with p.region(INDEX, *_types(values)) as body:
-        counter, *state = body.arguments
-        p.note("counter", counter)
-        body.yielded = _successors(p, state, values)
-        test = p.greater(limit, following := p.binary("add", counter, 1))
-    results = [p.value(of) for of in _types(values)]
-    text = f"cf.br {_jump(again, [start, *values])}\n{again}({declared(body.arguments)}):\n{body}\n"
-    text += f"cf.cond_br {test}, {_jump(again, [following, *body.yielded])}, "
-    text += f"{_jump(done, body.yielded)}\n{done}({declared(results)}):"
-    p.define(text, results, lambda state: repeat(body, range(rounds), state), values)
-    return results
-
-
-def jumps(p, source):
-    """Several blocks: in the function itself, or in a region of their own."""
-    values, make = _carried(p, source), p.choose(_blocks, _blocks, _cycle)
-    if not p.depth and p.chance(0.5):
-        return _some(p, make(p, values))
-    with p.region() as body:
-        body.yielded = make(p, values) if p.chance(0.7) else _successors(p, values, [])
-    if p.chance(0.3):
-        return _call(p, body)
-    text = f"scf.execute_region -> ({types_of(values)}) {body.braced('scf.yield')}"
-    return _some(p, p.ops(text, _types(values), body))
-
-
-def call(p, source):
-    return _call(p, _arm(p, _carried(p, source)))
-
-
-def _call(p, body):
-    """Make a function of `body`, which takes whatever it uses."""
-    name, text = p.fresh("@f"), body.braced("return")
-    used, results = p.captured(body), types_of(body.yielded)
-    signature = f"({types_of(used)}) -> ({results})"
-    attributes = "attributes {no_inline} " * p.chance(0.5)
-    p.symbols.append(
-        f"func.func private {name}({declared(used)}) -> ({results}) {attributes}{text}"
-    )
-    if p.chance(0.1):
-        p.effect(f"{(pointer := p.fresh('%f'))} = func.constant {name} : {signature}")
-        text = f"func.call_indirect {pointer}({listed(used)}) : {signature}"
-    else:
-        text = f"func.call {name}({listed(used)}) : {signature}"
-    return _some(p, p.ops(text, _types(body.yielded), body))
+    text = "scf.parallel ({}) = ({}) to ({}) step ({}) ".format(listed(body.arguments), *bounds)
+    text += f"init ({start}) -> TYPE {{\n{body}\nscf.reduce({typed(body.yielded)}) "
+    text += fold.braced("scf.reduce.return", f"\n^bb0({declared(fold.arguments)}):") + "\n}"
+    total = p.small(p.op(text, start.type, run, start))
+    return [each(p, lambda x: combined(p, [x, total], x.element), source, source)]
 
 
 def assertion(p, source):
@@ -234,4 +199,4 @@ def assertion(p, source):
     return [source]
 
 
-FORMS = [branch, for_loop] * 4 + [while_loop, jumps, call] * 2 + [switch, growing_loop, assertion]
+FORMS = [branch, for_loop, while_loop] * 3 + [switch, growing_loop, parallel_sum, assertion]

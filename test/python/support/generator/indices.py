@@ -34,6 +34,9 @@ class Indices(Writer):
         ]
         if sized and self.chance(0.6):
             return self.dim(*self.random.choice(sized))
+        ranked = [array for array in self.noted("tensor") if array.rank == number]
+        if ranked and self.chance(0.1):
+            return self.op(f"tensor.rank {ranked[0]} : {ranked[0].type}", INDEX, lambda: number)
         if self.chance(0.2):
             return self._compute(number)
         return self.argument(INDEX, number) if self.chance(self.opacity) else self.constant(number)
@@ -83,7 +86,11 @@ class Indices(Writer):
     def truth(self, holds):
         """A condition that is always `holds`."""
         if self.chance(0.25):
-            return self.op(f"arith.constant {str(holds).lower()}", BOOL, lambda: holds)
+            return self.op(
+                f"{self.choose('arith', 'arith', 'index.bool')}.constant {str(holds).lower()}",
+                BOOL,
+                lambda: holds,
+            )
         if self.chance(0.5):
             return self.argument(BOOL, holds)
         left, right = self.random.sample(range(4), 2)

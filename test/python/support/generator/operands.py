@@ -86,12 +86,22 @@ class Operands(Scalars):
 
     def dense(self, data, element, kind="tensor"):
         of = Type(element, kind, data.shape)
-        return self.op(f"arith.constant {self.elements(data, element)} : TYPE", of, lambda: data)
+        elements = f"dense<{literal(data, element)}>" if kind == "vector" else None
+        text = f"arith.constant {elements or self.elements(data, element)} : TYPE"
+        return self.op(text, of, lambda: data)
 
     def elements(self, data, element):
         """The attribute for `data`, in any of its spellings."""
         if not data.size:
             return "dense<>"
+        if (
+            data.ndim
+            and not is_complex(element)
+            and data.size <= _MOST_LISTED
+            and self.chance(0.05)
+        ):
+            places, numbers = np.argwhere(data), literal(data[data != 0], element)
+            return f"sparse<{places.tolist()}, {numbers}>" if len(places) else "sparse<>"
         has_bytes = element in DTYPES and element != "i1"
         if not has_bytes or (data.size <= _MOST_LISTED and self.chance(0.6)):
             return f"dense<{literal(data, element)}>"
@@ -129,7 +139,8 @@ class Operands(Scalars):
         """What an op overwrites."""
         return (self.operand if self.chance(0.15) else self.empty)(shape, element)
 
-    def extract(self, array, indices):
+    def extract(self, array, indices, is_affine=False):
         name = "tensor.extract" if array.type.kind == "tensor" else "memref.load"
+        name = "affine.load" if is_affine else name
         text = f"{name} {array}[{listed(indices)}] : {array.type}"
         return self.op(text, Type(array.element), lambda x, at: x[tuple(at)], array, indices)

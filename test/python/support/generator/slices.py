@@ -53,7 +53,8 @@ def _range(p, whole, size):
     offset, stride = p.random.randrange(whole), p.choose(1, 1, 1, 1, 1, 2, 2, 3, -1)
     offset //= p.choose(1, 2)
     most = len(range(whole)[offset::stride])
-    return offset, p.choose(*[most, most, (most + 1) // 2, 1, 1] * 6, 0), stride
+    size = p.choose(*[most, most, (most + 1) // 2, 1, 1] * 6, 0)
+    return offset, size, stride if size else 1
 
 
 def ranges_in(p, array):

@@ -6,7 +6,7 @@ import numpy as np
 
 from support.generator.expressions import unusual
 from support.generator.scalars import BINARY
-from support.generator.values import WIDE, Type, is_complex, is_integer, listed
+from support.generator.values import WIDE, Type, is_complex, is_integer, listed, width
 
 
 def vector_of(shape, element):
@@ -44,6 +44,17 @@ class _Transfer:
         )
         is_masked = shape and self.dims == sorted(self.dims) and p.chance(0.25)
         self.mask = mask_for(p, shape) if is_masked else True
+        self.is_wrapped = is_masked and p.chance(0.3)
+
+    def text(self, head, types, results):
+        """The mask is an operand, or else an op around this one."""
+        has_operand = self.mask is not True and not self.is_wrapped
+        text = f"{head}{f', {self.mask}' * has_operand} {self.attributes} : {types}"
+        if not self.is_wrapped:
+            return text
+        return f"vector.mask {self.mask} {{ {text} }} : {self.mask.type}" + "".join(
+            f" -> {of}" for of in results
+        )
 
     def lanes(self, mask):
         """Which lanes move, and their places."""
@@ -65,10 +76,10 @@ def read(p, array):
         (lanes := np.full(shape, filler))[moves] = data[places]
         return lanes
 
-    operands = listed([padding] if transfer.mask is True else [padding, transfer.mask])
-    text = f"vector.transfer_read {array}[{transfer.indices}], {operands} {transfer.attributes}"
     of = vector_of(shape, array.element)
-    return p.op(f"{text} : {array.type}, TYPE", of, compute, array, padding, transfer.mask)
+    text = f"vector.transfer_read {array}[{transfer.indices}], {padding}"
+    text = transfer.text(text, f"{array.type}, {of}", [of])
+    return p.op(text, of, compute, array, padding, transfer.mask)
 
 
 def write(p, vector, array):
@@ -81,9 +92,8 @@ def write(p, vector, array):
         return [new]
 
     text = f"vector.transfer_write {vector}, {array}[{transfer.indices}]"
-    text += f", {transfer.mask}" * (transfer.mask is not True)
-    text += f" {transfer.attributes} : {vector.type}, {array.type}"
-    return p.ops(text, [array.type] * is_tensor, compute, vector, array, transfer.mask)
+    text = transfer.text(text, f"{vector.type}, {array.type}", results := [array.type] * is_tensor)
+    return p.ops(text, results, compute, vector, array, transfer.mask)
 
 
 def _another(p, shape, element):
@@ -195,6 +205,17 @@ def _step(p, v):
     return p.small(p.binary("add", v, steps))
 
 
+def _bitcast(p, v):
+    """To bytes, which are small too."""
+    if v.element not in ("i16", "i32", "i64"):
+        return v
+    count = width(v.element) // 8
+    of = vector_of([*v.shape[:-1], v.shape[-1] * count], "i8")
+    text = f"vector.bitcast {v} : {v.type} to TYPE"
+    parts = p.op(text, of, lambda x: x.astype(f"<i{count}", order="C").view("i1"), v)
+    return p.cast(parts, v.element)
+
+
 def _combining(p, element):
     kind = p.choose("add", "add", "max", "min")
     suffix = "" if kind == "add" else "si" if is_integer(element) else p.choose("imumf", "numf")
@@ -207,6 +228,13 @@ def _reduce(p, v):
     dims = sorted(p.shuffled(range(v.rank))[: p.random.randint(1, v.rank)])
     kept = [size for dim, size in enumerate(v.shape) if dim not in dims]
     start = _another(p, kept, of) if kept else p.scalar(of)
+    if v.rank == 1 and p.chance(0.2):
+        mask, text = mask_for(p, v.shape), f"vector.reduction {kind}, {wide}, {start}"
+        text = f"vector.mask {mask} {{ {text} : {wide.type} into TYPE }} : {mask.type} -> TYPE"
+        total = p.op(
+            text, start.type, lambda x, on, y: fold.reduce([y, *x[on != 0]]), wide, mask, start
+        )
+        return _broadcast(p, p.cast(p.small(total), v.element))
     if v.rank == 1 and p.chance(0.6):
         text = f"vector.reduction {kind}, {wide}, {start} : {wide.type} into TYPE"
     else:
@@ -248,7 +276,7 @@ def _multiply(p, v):
 
 
 _STEPS = [_compute, _compute, _masked, _broadcast, _transpose, _shape_cast, _move, _strided]
-_STEPS += [_shuffle, _elements, _step, _reduce, _scan, _multiply]
+_STEPS += [_shuffle, _elements, _step, _reduce, _scan, _multiply, _bitcast]
 
 
 def varied(p, vector):
