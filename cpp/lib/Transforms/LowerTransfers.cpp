@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "linfuse/Passes.h"
+#include "linfuse/Patterns.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

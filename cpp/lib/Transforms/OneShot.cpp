@@ -130,8 +130,16 @@ keepUnwrittenElements(RewriterBase &rewriter, vector::TransferWriteOp op,
   return copyOperand(rewriter, dest, options);
 }
 
+/// Returns a use of `value` that needs more than its shape, if any.
+static OpOperand *findNextUse(Value value) {
+  auto use = llvm::find_if(value.getUses(), [](OpOperand &use) {
+    return !isa<tensor::DimOp>(use.getOwner());
+  });
+  return use == value.use_end() ? nullptr : &*use;
+}
+
 /// Returns the last result of an `scf.if` that the buffer of `use` becomes, by
-/// updates and yields, without leaving the block of its value.
+/// updates, reshapes and yields, without leaving the block of its value.
 static Value findBranchResult(OpOperand &use) {
   Block *home = use.get().getParentBlock();
   Value found;
@@ -141,9 +149,13 @@ static Value findBranchResult(OpOperand &use) {
     Value result;
     if (update && update.isDpsInit(next) && user->getNumResults() != 0)
       result = update.getTiedOpResult(next);
-    else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
+    else if (isa<tensor::CastOp, tensor::CollapseShapeOp,
+                 tensor::ExpandShapeOp>(user))
+      result = user->getResult(0);
+    else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()) &&
+             user->getParentOp()->isAncestor(use.getOwner()))
       result = found = user->getParentOp()->getResult(next->getOperandNumber());
-    next = result && result.hasOneUse() ? &*result.use_begin() : nullptr;
+    next = result ? findNextUse(result) : nullptr;
   }
   return found;
 }

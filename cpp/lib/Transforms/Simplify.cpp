@@ -49,6 +49,11 @@ static bool mayRewrite(Operation *op) {
     return cast<ShapedType>(slice.getType()).getShape().size() ==
            cast<OffsetSizeAndStrideOpInterface>(op).getStaticSizes().size();
   }
+  // A branch would get an empty tensor of its own, where it shares one.
+  if (isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op) &&
+      isa<scf::IfOp>(op->getParentOp()))
+    if (auto empty = op->getOperand(0).getDefiningOp<tensor::EmptyOp>())
+      return empty->getBlock() == op->getBlock();
   // Those of an allocation or a pad rebuild it without its attributes.
   return !isa<memref::AllocOp, tensor::PadOp>(op);
 }
@@ -96,6 +101,10 @@ linfuse::Simplifier::Simplifier(MLIRContext *context) {
   cf::AssertOp::getCanonicalizationPatterns(all, context);
   tensor::populateFoldTensorEmptyPatterns(all);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(all);
+  // This one assumes that a loop keeps the shape of what it carries.
+  llvm::erase_if(all.getNativePatterns(), [](const auto &pattern) {
+    return pattern->getDebugName().contains("ForOpTensorCastFolder");
+  });
   patterns = std::move(all);
 }
 

@@ -37,16 +37,19 @@ PASSES = {
 
 
 def pipeline_for(name, family, seed):
+    if name == "linfuse-bufferize":
+        return name
     choose = random.Random(seed // BATCH)
     sizes = f"tile-sizes={','.join(map(str, choose.choices([0, 1, 2, 2, 3, 4], k=3)))}"
+    limits = ["", "reload-cost=1000 max-repeated-cost=1000", "max-ops=2 max-extra-results=0"]
     options = {
+        "linfuse-fuse-elementwise": choose.choices(limits, [2, 2, 1]),
         "linfuse-tile-and-fuse": [sizes],
         "linfuse-fuse-buffers": [sizes] * (family != "buffers" or choose.random() < 0.7),
     }.get(name, [])
-    if "fuse-" in name.removeprefix("linfuse-") + "-" or name == "linfuse-lower-transfers":
-        options += ["remarks"] * choose.randint(0, 1)
-    step = f"{name}{{{' '.join(options)}}}"
-    return step if name == "linfuse-bufferize" else f"func.func({step})"
+    options += ["remarks"] * (name != "linfuse-forward-destinations" and choose.random() < 0.5)
+    step = f"{name}{{{' '.join(options).strip()}}}"
+    return choose.choice([step, f"func.func({step})"])
 
 
 def source_for(name, family, programs):
