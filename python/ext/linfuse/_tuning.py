@@ -5,8 +5,16 @@ core of the last decade. Those marked *fitted* have no such source, and `benchma
 fits them to timings. What differs between machines comes from the `Target`.
 """
 
-# What a dynamic size is taken for: large enough to matter.
-TYPICAL_SIZE = 256
+# --- Dynamic sizes.
+
+TYPICAL_SIZE = 256  # What one is taken for: large enough to matter.
+LONG_SIZE = 4096  # The same, beside one that is known to be short.
+TYPICAL_SHORT_SIZE = 4
+LARGEST_GUESS = 1 << 40
+FEW_COLUMNS = 4  # Up to so many get a version, with code for each number.
+FEW_ROWS = 16  # So do this many rows of a contraction, which do not pay for packing.
+MOST_DECIDING_SIZES = 3  # Each doubles the versions of a kernel.
+LEAST_VERSION_WORK = 1 << 14  # Iterations. Any version is quick on fewer.
 
 # --- Prices of arithmetic. Two vector ops and two loads start in a cycle, of four instructions.
 
@@ -67,10 +75,19 @@ MICROKERNEL = 40.0  # Starting one op on one tile.
 KERNEL = 1000.0  # Starting a kernel, on data that another core may hold.
 FORK = 4000.0  # Handing tiles to other threads, and waiting for them.
 
+# --- Elementwise fusion. Beyond these, a body spills its registers and takes long to compile.
+
+MOST_BODY_CYCLES = 32 * MATH_FUNCTION
+MOST_REPEATED_RELOADS = 4  # What one body may compute again, in stores and loads of a value.
+MOST_MERGED_OPS = 128
+MOST_EXTRA_RESULTS = 8
+
 # --- Rewrites on tensors.
 
 MOST_FUSED_INSERTS = 4  # Each part of a concatenation costs every element a test.
 DEEPEST_INSERT = 8  # How many ops deep those parts are computed in place, rather than read.
+LEAST_DIVISIONS = 64  # By one divisor, to pay for finding its multiplier.
+DEEPEST_INVARIANT = 4  # How many ops deep a divisor is followed.
 MOST_INLINE_ELEMENTS = 64  # A literal of up to this many elements stays in the code.
 MOST_CONSTANT_GROWTH = 4  # A constant may outgrow its operands so much, and still be stored.
 
@@ -87,13 +104,14 @@ NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
 # --- Kernels and their tiles.
 
 FUSION_MARGIN = 1.01  # Prices are rough, and a tie goes to fusing, which also saves memory.
-MOST_KERNEL_OPS = 32  # Larger kernels gain little, and are less likely to repeat.
 TILE_ROW_BYTES = 256  # The narrowest tile of a contraction's result that suits any register block.
-FEW_ROWS = 192  # Up to so many, a contraction computes too little to hide the packing.
+HIDING_ROWS = 192  # Up to so many, a contraction computes too little to hide the packing.
 SEARCH_RISE = 1.5  # The search for tile sizes goes on until the price has risen this much.
-# Dynamic sizes are priced twice: as guessed, and grown to about so many iterations in all.
+# Dynamic sizes are priced as guessed, grown to about so many iterations in all, and shrunk.
 LARGE_PROBLEM = 1 << 24
 LEAST_GROWTH = 8
+SHRINKAGE = 8
+EXAMPLE_WEIGHT = 4  # How much more the price at an example counts.
 LEAST_THREADED_COPY_BYTES = 64 << 10  # One thread copies less before another would have started.
 SCALAR_GRAIN = 4096  # A tile of the program's own, with no loop in it, takes about a nanosecond.
 STACK_TEMPORARY_BYTES = 4 << 10  # A larger tile does not notice the arena's few nanoseconds.
@@ -104,6 +122,7 @@ PART_ITERATIONS = 1 << 16  # It is fixed, so that the bits do not depend on the 
 SELECTION_ITERATIONS = 256  # An argmax fills its lanes with parts, so it wants many of them.
 LEAST_PART_STEPS = 64
 LEAST_PARTS = 4
+LEAST_UNORDERED_SEARCH = 1024  # Steps of a maximum, to pay for a test of its result.
 # With more results than these, the tiles of the output are work enough for the threads.
 MOST_SPLIT_COLUMNS = 1024
 MOST_SPLIT_ROWS = 4

@@ -28,7 +28,8 @@ def equals(index: Index, number: int) -> bool:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, has_mask_registers: bool = True) -> None:
+        self.has_mask_registers = has_mask_registers
         self._known: dict[Hashable, Any] = {}
         self.i1 = emit.integer_type(1)
         self.i64 = emit.integer_type(64)

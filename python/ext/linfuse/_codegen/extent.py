@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from linfuse import _native
 from linfuse import _tuning as tuning
 from linfuse._codegen.builder import Builder, Index
 from linfuse._ir.emit import Values
-from linfuse._ir.subscripts import subscripts
-from linfuse._ir.types import shape_of
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,7 @@ class Extent:
     value: Index
     bound: int | None = None
     sizes: frozenset[int] | None = None  # Every value other than zero that it can take.
+    guess: int | None = None
 
     @classmethod
     def of(cls, size: Index) -> "Extent":
@@ -30,7 +30,15 @@ class Extent:
 
     @property
     def typical(self) -> int:
-        return tuning.TYPICAL_SIZE if self.bound is None else self.bound
+        known = (size for size in (self.bound, self.guess) if size is not None)
+        return min(known, default=tuning.TYPICAL_SIZE)
+
+    def knowing(self, guess: int, most: int) -> "Extent":
+        """With what the schedule says of the whole loop, where 0 says nothing."""
+        bound, sizes = min(most, self.bound or most) if most else self.bound, self.sizes
+        if most and sizes is None and (bound or 0) <= tuning.FEW_COLUMNS:
+            sizes = frozenset(range(1, (bound or 0) + 1))
+        return Extent(self.value, bound, sizes, guess or None)
 
     def remainders(self, block: int) -> list[int] | None:
         """What can be left after whole blocks, apart from nothing. None if anything can."""
@@ -41,7 +49,9 @@ class Extent:
     def times(self, b: Builder, count: int) -> "Extent":
         bound = None if self.bound is None else self.bound * count
         sizes = None if self.sizes is None else frozenset(n * count for n in self.sizes)
-        return Extent(b.multiply(self.value, count), bound, sizes)
+        return Extent(
+            b.multiply(self.value, count), bound, sizes, self.guess and self.guess * count
+        )
 
     def split(self, b: Builder, block: int) -> tuple["Extent", "Extent"]:
         """The part that whole blocks cover, and the rest."""
@@ -57,40 +67,8 @@ class Extent:
 
 def extent_of(b: Builder, memref: ir.Value, dim: int, size: ir.Value) -> Extent:
     """The dynamic `size` of a dimension of `memref`, with what its definition proves of it."""
-    owner = memref.owner
-    dynamic_before = shape_of(memref.type)[:dim].count(None)
-    if isinstance(owner, ir.OpView) and owner.name == "memref.subview":
-        bound, sizes = _possible_values(owner.sizes[dynamic_before])
-    elif isinstance(owner, ir.OpView) and owner.name in ("memref.alloc", "memref.alloca"):
-        bound, sizes = _possible_values(owner.operands[dynamic_before])
-    else:
-        bound, sizes = None, None
-    return Extent(b.from_index_type(size), bound, sizes)
-
-
-def _possible_values(size: ir.Value) -> tuple[int | None, frozenset[int] | None]:
-    """An upper bound of `size`, and all its positive values, as far as they are evident."""
-    op = size.owner
-    if not isinstance(op, ir.OpView) or op.name not in ("affine.min", "affine.apply"):
-        return None, None
-    results = subscripts(op.attributes["map"].value)
-    if not all(result.is_linear for result in results):
-        return None, None
-    if op.name == "affine.min":
-        tile = min((r.offset for r in results if not r.coefficients), default=0)
-        if tile <= 0:
-            return None, None
-        # Whatever i is, the only positive values of min(T, N - T * i) are T and N mod T.
-        if any(c % tile for result in results for c in result.coefficients.values()):
-            return tile, None
-        return tile, frozenset(result.offset % tile or tile for result in results)
-    # A window's reach: a multiple of a tile's size, and a halo.
-    (result,) = results
-    if len(result.coefficients) != 1 or min(result.coefficients.values()) < 0:
-        return None, None
-    ((operand, scale),) = result.coefficients.items()
-    bound, _ = _possible_values(op.operands[operand])
-    return None if bound is None else bound * scale + result.offset, None
+    bound, sizes = _native.size_bounds(memref, dim)
+    return Extent(b.from_index_type(size), bound, None if sizes is None else frozenset(sizes))
 
 
 Step = Callable[[Index, Index, Values], Values]
@@ -116,6 +94,8 @@ def sweep(
     if extent.bound is None or extent.bound >= block:
         carried = run(0, whole.value, block, carried)
     remainders = extent.remainders(block)
+    if remainders is None and lanes == 1 and block <= tuning.FEW_COLUMNS:
+        remainders = list(range(1, block))
     if remainders is not None:
         for count in remainders:
             if isinstance(rest.value, int):
@@ -146,10 +126,8 @@ def chunks(b: Builder, extent: Extent, size: int, visit: Callable[[Index, Extent
             visit(start, Extent.of(size))
         else:
             part = b.minimum(b.subtract(extent.value, start), size)
-            known = Extent(
-                part, size, None if remainders is None else frozenset([size, *remainders])
-            )
-            visit(start, known)
+            sizes = None if remainders is None else frozenset([size, *remainders])
+            visit(start, Extent(part, size, sizes, extent.guess))
         return []
 
     b.loop((0, extent.value, size), [], step)

@@ -45,13 +45,14 @@ class Lanes:
 
     count: int
     mask: ir.Value | None = None
+    leading: int | None = None  # How many, if they are the first ones and that is known.
 
     @classmethod
     def first(cls, b: Builder, active: Index, count: int) -> "Lanes":
         if isinstance(active, int):
             if active >= count:
                 return cls(count)
-            return cls(count, b.integers(b.i1, [lane < active for lane in range(count)]))
+            return cls(count, b.integers(b.i1, [lane < active for lane in range(count)]), active)
         i32 = emit.integer_type(32)
         limit = b.broadcast(b.op("arith.trunci", i32, active), count)
         return cls(count, b.compare("slt", b.integers(i32, list(range(count))), limit))
@@ -131,9 +132,9 @@ def gather(b: Builder, at: Access, offsets: ir.Value, lanes: Lanes) -> ir.Value:
 
 
 def store(
-    b: Builder, vector: ir.Value, at: Access, stride: Index, lanes: Lanes, stream: bool = False
+    b: Builder, vector: ir.Value, at: Access, stride: Index, lanes: Lanes, stream: Index = 0
 ) -> None:
-    """With `stream`, a whole and aligned vector goes to memory past the caches."""
+    """If `stream` is 1, a whole and aligned vector gets a non-temporal store."""
     if isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE:
         for start, places in _spans(stride, lanes.count):
             span = Lanes(lanes.count, _spread(b, lanes.full_mask(b), places))
@@ -144,6 +145,8 @@ def store(
         pointers = _advance(b, address, _offsets(b, stride, lanes.count), at.element)
         operands = vector, pointers, lanes.full_mask(b)
         return emit.effect("llvm.intr.masked.scatter", *operands, alignment=_one(32))
+    if lanes.leading and not b.has_mask_registers:
+        return _store_in_pieces(b, vector, at, lanes.leading)
     if lanes.mask is not None:
         return emit.effect(
             "llvm.intr.masked.store", vector, address, lanes.mask, alignment=_one(32)
@@ -153,14 +156,25 @@ def store(
         emit.effect("llvm.store", vector, address, **{"alignment": _one(64), **attributes})
         return []
 
-    if stream:
+    if not equals(stream, 0):
         size = lanes.count * element_bytes(at.element)
         low_bits = b.apply("arith.andi", b.op("llvm.ptrtoint", b.i64, address), b.value(size - 1))
+        low_bits = b.add(low_bits, b.subtract(1, stream))
         hints = {"alignment": ir.IntegerAttr.get(b.i64, size), "nontemporal": ir.UnitAttr.get()}
         b.branch(b.compare("eq", low_bits, 0), [], lambda: write(**hints), write)
     else:
         write()
     return None
+
+
+def _store_in_pieces(b: Builder, vector: ir.Value, at: Access, count: int) -> None:
+    """A narrower store for each bit of `count`. AVX's masked store is slow on AMD's cores."""
+    start = 0
+    while rest := count - start:
+        end = start + (1 << rest.bit_length() - 1)
+        piece = b.shuffle(vector, vector, list(range(start, end)))
+        emit.effect("llvm.store", piece, at.moved(b, start).address(b), alignment=_one(64))
+        start = end
 
 
 def prefetch(b: Builder, at: Access, is_imminent: bool = False) -> None:

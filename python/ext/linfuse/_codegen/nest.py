@@ -12,6 +12,7 @@ from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.extent import Extent, chunks, extent_of
 from linfuse._codegen.memory import Access
+from linfuse._ir import marks
 from linfuse._ir.body import Body
 from linfuse._ir.generic import Generic, Operand
 
@@ -46,6 +47,12 @@ class Nest:
                 if loop is not None and ((known := extents[loop]) is None or known.bound is None):
                     size = memory.describe(b, operand.value)[1][dim]
                     extents[loop] = extent_of(b, operand.value, dim, size)
+        if marks.BOUNDS in generic.op.attributes:
+            hints = (generic.op.attributes[name] for name in (marks.TYPICAL_SIZES, marks.BOUNDS))
+            extents = [
+                extent.knowing(*known) if extent and not isinstance(extent.value, int) else extent
+                for extent, *known in zip(extents, *hints, strict=True)
+            ]
         loops = len(extents)
         outputs = tuple(access_of(b, init, loops, dense_rows) for init in generic.inits)
         return cls(

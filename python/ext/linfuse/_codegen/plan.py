@@ -31,6 +31,7 @@ class Plan:
     uncached: tuple[int, ...] = ()  # The operands to prefetch just before their use.
     read_ahead: tuple[int, ...] = ()  # The inputs whose next tile to prefetch.
     streams: bool = False  # Whether outputs that are written once get non-temporal stores.
+    least_streamed_bytes: int = 0  # Of a dynamic output, below which they do not.
 
     @classmethod
     def along(cls, loop: int, nest: Nest, target: Target) -> "Plan":
@@ -95,6 +96,7 @@ def run_of(nest: Nest, plan: Plan) -> int:
 def writes_whole_lines(nest: Nest, plan: Plan) -> bool:
     """Whether the outputs can be streamed. Part of a line takes several times as long."""
     run = run_of(nest, plan)
+    is_open = nest.extents[plan.vector_loop].sizes is None  # Then the call checks its length.
 
     def fills(output: Access) -> bool:
         size = element_bytes(output.element)
@@ -103,6 +105,8 @@ def writes_whole_lines(nest: Nest, plan: Plan) -> bool:
         unit = plan.lanes * size if rows_adjoin else tuning.LINE_BYTES
         is_even = all(isinstance(n, int) and n * size % unit == 0 for n in (run, *jumps))
         is_written_once = all(map(output.depends_on, nest.loops))
-        return is_written_once and (is_even or run * size >= tuning.MANY_LINES * tuning.LINE_BYTES)
+        longest_run = longest(nest, plan, plan.vector_loop) if is_open else run
+        is_long = longest_run is None or longest_run * size >= tuning.MANY_LINES * tuning.LINE_BYTES
+        return is_written_once and (is_long or (is_even and not is_open))
 
     return all(fills(output) for n, output in enumerate(nest.outputs) if n not in nest.combiners)

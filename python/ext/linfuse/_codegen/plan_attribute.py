@@ -17,7 +17,7 @@ from linfuse._target.target import Target
 _STRIDED = "if_strided"
 _BLANK = Plan(-1, 0, {})
 _BLOCKS = ("register_block", "cache_block")
-_NUMBERS = ("vector_loop", "interleaved", "reused")
+_NUMBERS = ("vector_loop", "interleaved", "reused", "least_streamed_bytes")
 _NAMES = [field.name for field in fields(Plan) if field.name not in ("lanes", "steps")]
 # Far above any register file. It bounds the length of the code.
 _MOST_UNROLLED_VECTORS = 256

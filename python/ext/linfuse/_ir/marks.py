@@ -2,6 +2,7 @@
 
 from mlir import ir
 
+from linfuse._errors import PipelineError
 from linfuse._ir.ops import Op
 
 # On the module: the name of the function to call.
@@ -30,12 +31,18 @@ PLAN = "linfuse.plan"
 
 # On an op whose iterations have to run in order, such as one whose buffers overlap: why.
 SEQUENTIAL = "linfuse.sequential"
-# On an op whose outputs are too large to be worth a place in the cache.
+# On an op whose outputs are too large to be worth a place in the cache. If they are dynamic, it
+# holds the number of bytes from which they are.
 STREAM = "linfuse.stream"
 # On an op in a tile: the inputs whose next tile it is to prefetch.
 READ_AHEAD = "linfuse.read_ahead"
 # On an op: the operands that no cache holds yet.
 UNCACHED = "linfuse.uncached"
+# On an `scf.if` that chooses between versions of a kernel: when it takes the first, in words.
+VERSION = "linfuse.version"
+# On an op with dynamic loops: the typical size of each, and a bound, with 0 for unknown.
+TYPICAL_SIZES = "linfuse.typical_sizes"
+BOUNDS = "linfuse.bounds"
 # On the sum of the products of the high and of the low halves of two i32.
 PAIR_PRODUCT = "linfuse.pair_product"
 
@@ -54,7 +61,13 @@ def entry_function(module: ir.Module) -> ir.OpView:
     """The function that `ENTRY` names, or else `main`."""
     attributes = module.operation.attributes
     name = attributes[ENTRY].value if ENTRY in attributes else "main"
-    return ir.SymbolTable(module.operation)[name]
+    symbols = ir.SymbolTable(module.operation)
+    if name not in symbols:
+        raise PipelineError(
+            f"the module has no function @{name}, which `{ENTRY}` would name; a step has removed "
+            "or renamed it, as the stage 'lower' does"
+        )
+    return symbols[name]
 
 
 def of_arguments(function: Op) -> list[dict[str, ir.Attribute]]:

@@ -15,7 +15,7 @@ from linfuse._driver.source import Content, Source, parse
 from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._report import origins, page, text
-from linfuse._report.kernels import Survey
+from linfuse._report.kernels import Survey, with_versions
 from linfuse._report.profile import Stopwatch, measure_limits
 from linfuse._report.reasons import find_unfused
 from linfuse._report.records import Facts, Kernel, Unfused, Unvectorized
@@ -122,8 +122,8 @@ def explain(
         Facts(
             str(unit.signature),
             machine.threads,
-            tuple(survey.kernels),
-            tuple(find_unfused(apart, labelled, survey.kernels)),
+            with_versions(survey.kernels),
+            tuple(find_unfused(apart, labelled, with_versions(survey.kernels))),
             tuple(survey.unvectorized),
             tuple(survey.precomputed),
             limits,

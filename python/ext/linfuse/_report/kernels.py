@@ -29,6 +29,7 @@ class _Scheduled:
     flops: int | None = 0
     loop_sizes: tuple[int | None, ...] = ()
     tile_sizes: tuple[int | None, ...] = ()
+    condition: str | None = None
 
 
 class Survey:
@@ -52,6 +53,7 @@ class Survey:
             )
             group.flops = _total([group.flops, _flops(generic)])
             if marks.TILE_SIZES in op.attributes:
+                group.condition = _condition_of(op)
                 group.loop_sizes = tuple(generic.extents)
                 cuts = zip(
                     chain(op.attributes[marks.TILE_SIZES], repeat(0)), generic.extents, strict=False
@@ -81,15 +83,15 @@ class Survey:
     def _describe(self, kernel: ir.OpView, threads: int, whole: set[int]) -> Kernel:
         generics = [Generic(op) for op in ops.find(kernel, ["linalg.generic"])]
         reasons = [(generic, why_scalar_loops(generic, Body(generic))) for generic in generics]
-        for generic, reason in reasons:
-            if reason:
-                found = self._source_ops([generic.op])
-                self.unvectorized += [Unvectorized(op, reason) for op in found[-1:]]
         members = self._source_ops([generic.op for generic in generics] or [kernel])
         # A fill that several ops share bears the label of whichever had it first.
         computing = self._source_ops([g.op for g in generics if g.inputs or Body(g).instructions])
         members = [op for op in members if op in computing or op.name in _FILLS] or members
         group = self._groups.get(marks.get(kernel, marks.GROUP)) or _as_tiled(kernel, generics)
+        for generic, reason in reasons:
+            if reason and group.condition is None:
+                found = self._source_ops([generic.op])
+                self.unvectorized += [Unvectorized(op, reason) for op in found[-1:]]
         return Kernel(
             id=len(self.kernels),
             ops=tuple(members),
@@ -100,6 +102,7 @@ class Survey:
             bytes_saved=self._bytes_saved({op.id for op in members}, whole),
             bytes_moved=_total([bytes_of(value) for value in ops.outside_uses(kernel)]),
             flops=group.flops,
+            condition=group.condition,
         )
 
     def _source_ops(self, found: list[ops.Op]) -> list[SourceOp]:
@@ -115,6 +118,26 @@ class Survey:
             elif origin.consumers and origin.users and origin.users <= members:
                 saved[number] = origin.output_bytes
         return _total(list(saved.values()))
+
+
+def with_versions(kernels: list[Kernel]) -> tuple[Kernel, ...]:
+    """Make each version part of the general kernel, which comes after it, and add up their times."""
+    general: list[Kernel] = []
+    versions: list[Kernel] = []
+    for kernel in kernels:
+        versions.append(replace(kernel, id=len(general)))
+        if kernel.condition is None:
+            seconds = None if kernel.seconds is None else sum(v.seconds or 0 for v in versions)
+            general.append(replace(versions.pop(), versions=tuple(versions), seconds=seconds))
+            versions = []
+    if versions:
+        general[-1] = replace(general[-1], versions=(*general[-1].versions, *versions))
+    return tuple(general)
+
+
+def _condition_of(op: ir.Operation) -> str | None:
+    condition = marks.get(op.parent, marks.VERSION)
+    return condition.value if condition is not None and op.block == ops.body_of(op.parent) else None
 
 
 def _as_tiled(kernel: ir.OpView, generics: list[Generic]) -> _Scheduled:

@@ -95,7 +95,7 @@ class _Writer:
         facts += phrases.speed(kernel, self._facts.limits) if self._facts.limits else []
         reasons = "".join(_tag("li", reason, "why") for reason in self._reasons[kernel.id])
         heading = _tag("div", ", ".join(facts), "facts")
-        plans = "".join(_tag("li", phrases.microkernel(plan), "facts") for plan in kernel.plans)
+        plans = "".join(_tag("li", detail, "facts") for detail in phrases.details(kernel))
         return f'<div class="copy">{heading}{_ops(kernel.ops)}<ul>{plans}{reasons}</ul></div>'
 
 

@@ -45,6 +45,14 @@ def microkernel(plan: Plan) -> str:
     return f"microkernel of {plan.op.place}: {', '.join(parts)}"
 
 
+def details(kernel: Kernel) -> list[str]:
+    found = [microkernel(plan) for plan in kernel.plans]
+    for version in kernel.versions:
+        plans = "; ".join(microkernel(plan) for plan in version.plans)
+        found.append(f"if {version.condition}: {traits(version)[0]}{plans and '; '}{plans}")
+    return found
+
+
 def speed(kernel: Kernel, limits: Limits) -> list[str]:
     """The kernel's time, and its rates with their shares of the machine's."""
     found = [duration(kernel.seconds or 0)]

@@ -28,8 +28,11 @@ def find_unfused(
         for op in kernel.ops:
             homes.setdefault(op.id, set()).add(kernel.id)
     found: dict[tuple[int, int], Unfused] = {}
+    # Only elementwise fusion stops at an init, and a shared fill has the label of just one user.
+    ranked = [d for d in decisions if d.reason != "the result is the consumer's init"]
     # A pass can only blame the schedule where the scheduler has a reason of its own.
-    for decision in sorted(reversed(decisions), key=lambda d: d.reason.startswith("the schedule ")):
+    ranked.sort(key=lambda d: not d.reason.startswith("the schedule "))
+    for decision in reversed(ranked):
         producers, consumers, *in_the_way = map(ids_in, decision.places)
         pairs = [(p, c) for p in producers for c in consumers if c in origins[p].consumers]
         for producer, consumer in pairs or zip(producers[-1:], consumers[:1], strict=False):

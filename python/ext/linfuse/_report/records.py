@@ -49,6 +49,9 @@ class Kernel:
     flops: int | None  # With a math function as one.
     seconds: float | None = None  # In one call, if it was profiled.
     plans: tuple[Plan, ...] = ()
+    # What runs in its place for some dynamic sizes. The first whose condition holds is taken.
+    versions: tuple["Kernel", ...] = ()
+    condition: str | None = None  # Of such a version.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ def as_text(facts: Facts) -> str:
         lines += ["", f"Kernel {kernel.id}: {', '.join(phrases.traits(kernel))}"]
         lines += [f"  {', '.join(phrases.speed(kernel, facts.limits))}"] if facts.limits else []
         lines += [f"  {op.place}: {op.name}" for op in kernel.ops]
-        lines += [f"  {phrases.microkernel(plan)}" for plan in kernel.plans]
+        lines += [f"  {detail}" for detail in phrases.details(kernel)]
     sections = {
         "Not fused": [f"{u.producer} into {u.consumer}: {u.reason}" for u in facts.unfused],
         "Scalar loops": [f"{each.op}: {each.reason}" for each in facts.unvectorized],

@@ -14,6 +14,7 @@ from linfuse._stages.lower.steps import lowering_steps
 from linfuse._stages.needs import require_buffers
 from linfuse._stages.normalize import arithmetic, inserts, loops, operands, pads, slices
 from linfuse._stages.normalize.channels import put_channels_last
+from linfuse._stages.normalize.division import divide_by_invariants
 from linfuse._stages.normalize.keep import keep_constant_results
 from linfuse._stages.prepare import dynamic
 from linfuse._stages.prepare.generics import to_generics
@@ -21,11 +22,14 @@ from linfuse._stages.prepare.guards import insert_guards
 from linfuse._stages.prepare.loop_bounds import check_loop_bounds
 from linfuse._stages.prepare.values import buffers_to_values
 from linfuse._stages.schedule.copies import expose_copies
+from linfuse._stages.schedule.extrema import reorder_extrema
 from linfuse._stages.schedule.groups import schedule
 from linfuse._stages.schedule.inits import privatize_inits
 from linfuse._stages.schedule.ordering import ready_for_tiling
 from linfuse._stages.schedule.split import split_reductions
+from linfuse._stages.schedule.versions import specialize_kernels
 from linfuse._stages.upstream import clean_up
+from linfuse._target import cost
 from linfuse.passes._pipeline import Pipeline, Step, name_stages
 
 
@@ -59,14 +63,17 @@ def default_pipeline() -> Pipeline:
         put_channels_last=[put_channels_last],
         fuse_elementwise=[
             keep_constant_results,
-            passes.linfuse_fuse_elementwise(),
+            passes.linfuse_fuse_elementwise(**cost.elementwise_options()),
             *clean,
             operands.simplify_operands,
+            divide_by_invariants,
         ],
         arrange_factors=[pair_integers, pack_weights, store_by_rows],
         hoist_constants=[hoist.hoist_constants, hoist.lift_constants],
         schedule=[
             expose_copies,
+            reorder_extrema,
+            specialize_kernels,
             split_reductions,
             ready_for_tiling,
             privatize_inits,

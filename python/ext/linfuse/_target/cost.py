@@ -1,11 +1,30 @@
 """The cost model, by which fusions, tiles and register blocks are all chosen."""
 
+from typing import Any
+
 from linfuse import _tuning as tuning
 from linfuse._ir.body import Body, Instruction, Steps
 from linfuse._ir.types import element_bytes
 from linfuse._target.target import Target
 
 _SIMPLE_MATH = {"math.absf", "math.absi", "math.copysign", "math.fma", "math.floor", "math.ceil"}
+
+
+def elementwise_options() -> dict[str, Any]:
+    """The prices and limits of `linfuse-fuse-elementwise`, which counts in simple vector ops."""
+    reload = tuning.STORE + tuning.LOAD
+    cycles = {
+        "division_cost": tuning.SLOW_OPS["arith.divf"],
+        "function_cost": tuning.MATH_FUNCTION,
+        "reload_cost": reload,
+        "max_repeated_cost": tuning.MOST_REPEATED_RELOADS * reload,
+        "max_body_cost": tuning.MOST_BODY_CYCLES,
+    }
+    costs = {name: round(price / tuning.VECTOR_OP) for name, price in cycles.items()}
+    return costs | {
+        "max_ops": tuning.MOST_MERGED_OPS,
+        "max_extra_results": tuning.MOST_EXTRA_RESULTS,
+    }
 
 
 def lanes_of(body: Body, target: Target) -> int:

@@ -29,8 +29,8 @@ class _Point:
 
 
 class BlockEmitter:
-    def __init__(self, b: Builder, plan: Plan) -> None:
-        self.b, self.plan = b, plan
+    def __init__(self, b: Builder, plan: Plan, stream: Index) -> None:
+        self.b, self.plan, self.stream = b, plan, stream
         self._turn: Index = 0  # Which of the blocks that share an operand is being emitted.
 
     def emit(self, nest: Nest) -> None:
@@ -191,7 +191,7 @@ class BlockEmitter:
                         after.append(result)
                     else:
                         stride = output.strides[plan.vector_loop]
-                        memory.store(b, result, output, stride, point.lanes, plan.streams)
+                        memory.store(b, result, output, stride, point.lanes, self.stream)
         return after
 
     def _runs(self, points: list[_Point]) -> list[list[_Point]]:

@@ -1,13 +1,19 @@
 """Emits the loops of one nest, as its plan says."""
 
-from linfuse._codegen.builder import Builder, equals
+from functools import reduce
+
+from linfuse import _tuning as tuning
+from linfuse._codegen import memory
+from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.emit import packing, prefetch
 from linfuse._codegen.emit.blocks import BlockEmitter
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, cut_reductions
+from linfuse._ir import ops
+from linfuse._ir.types import element_bytes
 
 
-def emit_nest(b: Builder, nest: Nest, plan: Plan) -> None:
+def emit_nest(b: Builder, nest: Nest, plan: Plan, op: ops.Op) -> None:
     if plan.uncached:
         nest = prefetch.with_lead(b, nest, plan)
     if plan.packed and not any(nest.reduces) and nest.body.copies_an_input:
@@ -16,7 +22,7 @@ def emit_nest(b: Builder, nest: Nest, plan: Plan) -> None:
             return packing.copy(b, nest, plan, nest.body.inputs.index(nest.body.copied), output)
     if plan.read_ahead:
         nest = prefetch.with_next_tile(b, nest, plan)
-    blocks = BlockEmitter(b, plan)
+    blocks = BlockEmitter(b, plan, _streams(b, nest, plan, op))
     has_first_values = any(nest.inits[n] != nest.outputs[n] for n in nest.combiners)
     if has_first_values and cut_reductions(nest, plan.cache_block):
         # The accumulators pass through memory, so that is where they have to start.
@@ -24,3 +30,18 @@ def emit_nest(b: Builder, nest: Nest, plan: Plan) -> None:
             blocks.emit(nest.without_reductions())
         nest = nest.from_outputs()
     return packing.for_each_cache_block(b, nest, plan, blocks.emit)
+
+
+def _streams(b: Builder, nest: Nest, plan: Plan, op: ops.Op) -> Index:
+    """1 or 0. For dynamic sizes, whether the whole of the output is large, and its rows long."""
+    if not (plan.streams and plan.least_streamed_bytes):
+        return int(plan.streams)
+    whole, size = op.operands[-1], element_bytes(nest.outputs[-1].element)
+    while tile := ops.producer(whole, "memref.subview"):
+        whole = tile.operands[0]
+    sizes = map(b.from_index_type, memory.describe(b, whole)[1])
+    holds = b.compare("sge", reduce(b.multiply, sizes, size), plan.least_streamed_bytes)
+    if (row := nest.extents[plan.vector_loop]).sizes is None:
+        is_long = b.compare("sge", row.value, tuning.MANY_LINES * tuning.LINE_BYTES // size)
+        holds = b.apply("arith.andi", holds, is_long)
+    return b.op("arith.extui", b.i64, holds)

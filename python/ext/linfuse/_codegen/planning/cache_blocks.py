@@ -75,7 +75,7 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
     goes_across = (
         is_column_block
         and cost.is_large(_bytes(nest, streamed), target)
-        and reuse_of(nest, streamed) <= tuning.FEW_ROWS
+        and reuse_of(nest, streamed) <= tuning.HIDING_ROWS
         and equals(streamed.strides[vector_loop], 1)
         and nest.extents[vector_loop].typical >= 4 * width
     )

@@ -40,12 +40,14 @@ def _with_hints(nest: Nest, plan: Plan, op: ops.Op) -> Plan:
     """Act on what the schedule knows of the caches."""
     hints = op.attributes
     streams = marks.STREAM in hints and writes_whole_lines(nest, plan)
+    least = getattr(marks.get(op, marks.STREAM), "value", 0)
     uncached, read_ahead = (
         tuple(hints[name]) if name in hints else () for name in (marks.UNCACHED, marks.READ_AHEAD)
     )
     return replace(
         plan,
         streams=streams,
+        least_streamed_bytes=least if streams else 0,
         uncached=tuple(n for n in uncached if n < len(nest.inputs) or not streams),
         read_ahead=() if plan.cache_block else read_ahead,
     )

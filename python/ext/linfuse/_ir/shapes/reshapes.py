@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import tensor
 
-from linfuse._ir.generic import emit, fill_value, ops
+from linfuse._ir import emit, ops
+from linfuse._ir.generic import fill_value
 from linfuse._ir.shapes.polynomial import Shape, Size, product
 from linfuse._ir.shapes.sizes import Sizes
 

@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from linfuse._ir import ops
+from linfuse._ir import marks, ops
 from linfuse._ir.shapes.polynomial import Shape, Size, product
 from linfuse._ir.shapes.symbols import Predicate, Symbols
 
@@ -154,6 +154,8 @@ class Sizes:
                 return self.shape(operands[position - len(op.results)])
             case "tensor.insert" | "tensor.insert_slice":
                 return self.shape(operands[1])
+            case "scf.if" if marks.VERSION in op.attributes:
+                return self.shape(ops.terminator_of(op.regions[1].blocks[0]).operands[position])
             case "tensor.cast":
                 return self.shape(operands[0])
             case "tensor.empty":

@@ -4,7 +4,10 @@ Sizes are taken to fit in 64 bits, as those of any tensor that can be allocated 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from operator import floordiv
 from typing import TypeAlias
 
 from mlir import ir
@@ -33,6 +36,14 @@ _SIGNED = {
     Predicate.ule: Predicate.sle,
     Predicate.ugt: Predicate.sgt,
     Predicate.uge: Predicate.sge,
+}
+# What the derived ops compute, other than comparisons and divisions.
+_ESTIMATES: dict[str, Callable[..., int]] = {
+    "arith.andi": min,
+    "arith.ori": max,
+    "arith.minsi": min,
+    "arith.maxsi": max,
+    "arith.select": lambda condition, a, b: a if condition else b,
 }
 # Far above what sizes need. These stop other integer arithmetic from growing without bound.
 _MAX_TERMS = 16
@@ -91,6 +102,25 @@ class Symbols:
             if depth is not None:
                 self._depths[number] = depth
         return self.resolve(polynomial.variable(number))
+
+    def evaluate(self, size: Size, given: Callable[[Size, ir.Value, int | None], int]) -> int:
+        """An estimate of `size`, from one of each variable: of its value, or of that dimension."""
+
+        @cache
+        def variable(number: int) -> int:
+            meaning = self._meanings[number]
+            if isinstance(meaning, _Given):
+                return given(polynomial.variable(number), meaning.value, meaning.dim)
+            operands = [total(operand) for operand in meaning.operands]
+            if meaning.predicate is not None:
+                signs = _SIGNS[_SIGNED.get(meaning.predicate, meaning.predicate)]
+                return int((operands[0] > operands[1]) - (operands[0] < operands[1]) in signs)
+            return int(_ESTIMATES.get(meaning.name, floordiv)(*operands))
+
+        def total(size: Size) -> int:
+            return sum(c * math.prod(map(variable, term)) for term, c in polynomial.terms(size))
+
+        return total(size)
 
     def is_early(self, size: Size) -> bool:
         return polynomial.variables(size) <= self._depths.keys()

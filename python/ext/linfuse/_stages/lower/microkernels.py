@@ -38,10 +38,10 @@ def emit_microkernels(module: ir.Module) -> None:
     def emit(b: Builder, op: ops.Op, nest: Nest, has_strided_rows: bool) -> None:
         given = plan_attribute.read(op, has_strided_rows)
         nest = nest.coalesced(b, plan_attribute.named_loops(given))
-        emit_nest(b, nest, plan_attribute.checked(nest, op, given, target, is_whole=True))
+        emit_nest(b, nest, plan_attribute.checked(nest, op, given, target, is_whole=True), op)
 
     for kernel in microkernels(module):
-        op, b = kernel.generic.op, Builder()
+        op, b = kernel.generic.op, Builder(target.vector_bytes == 64)
         if marks.PLAN in op.attributes:
             with ir.InsertionPoint(op), op.location:
                 ops.erase(kernel.for_each_nest(b, partial(emit, b, op)))

@@ -13,8 +13,8 @@ from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
 from linfuse._ir.contraction import reused_inputs
 from linfuse._ir.generic import Generic, Operand
-from linfuse._ir.shapes.guesses import Guesses
 from linfuse._ir.subscripts import Subscript
+from linfuse._stages.schedule.guesses import Guess, Guesses
 from linfuse._target import cost
 from linfuse._target.target import Target
 
@@ -36,12 +36,16 @@ class Work:
     """All that the price of an op depends on. Equal ops are priced once."""
 
     extents: tuple[int | None, ...]
-    guesses: tuple[int, ...]  # The same, with a number for each that is dynamic.
+    loops: tuple[Guess, ...]  # The same, with a guess for each that is dynamic.
     cycles: float  # For one iteration.
     lanes: int
     reductions: tuple[int, ...]
     uses: tuple[Use, ...]
     maps: tuple[tuple[ir.AffineExpr, ...], ...]
+
+    @property
+    def guesses(self) -> list[int]:
+        return [loop.typical or 1 for loop in self.loops]
 
 
 @dataclass(eq=False)
@@ -52,22 +56,19 @@ class Node:
     arrays: list[Hashable]  # What each of `work.uses` is of.
     # (Producer, the number of its init, the number of this op's operand, whether it is reused.)
     edges: list[tuple["Node", int, int, bool]] = field(default_factory=list)
-    # The generics that take its results as operands, and the positions of all other users.
+    # The generics that take its results as operands, and whether anything else uses them.
     consumers: list["Node"] = field(default_factory=list)
-    other_users: list[float] = field(default_factory=list)
-    # The position of each shift of its results, and the consumers that read through it.
-    shifts: list[tuple[int, set["Node"]]] = field(default_factory=list)
+    has_other_users: bool = False
     # On buffers: whether its tiles have to be a partition, whoever reads them.
     is_pinned: bool = False
 
 
 def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]:
     """The generics of `block` that can be cut into tiles, in order."""
-    positions = {view.operation: number for number, view in enumerate(block.operations)}
     nodes: dict[ir.Operation, Node] = {}
     reused: set[tuple[ir.Operation, int]] = set()
-    for op, position in positions.items():
-        if op.name == "linalg.generic" and why_not_schedulable(op) is None:
+    for position, op in enumerate(view.operation for view in block.operations):
+        if op.name == "linalg.generic" and _is_schedulable(op):
             generic = Generic(op)
             nodes[op] = _describe(generic, position, target, guesses)
             reused.update((op, operand.argument.arg_number) for operand in reused_inputs(generic))
@@ -84,15 +85,13 @@ def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]
                 user = use.owner.operation
                 if user in nodes:
                     connect(op, first_init + number, user, use.operand_number)
-                elif user in positions and (readers := _readers_of_shift(user, nodes)):
-                    node.shifts.append((positions[user], {nodes[reader] for reader, _ in readers}))
+                elif readers := _readers_of_shift(user, nodes):
                     for reader, operand in readers:
                         connect(op, first_init + number, reader, operand)
                         arrays = nodes[reader].arrays
                         arrays[:] = [result if a == user.result else a for a in arrays]
                 else:
-                    outer = (positions.get(o) for o in (user, *ops.ancestors(user)))
-                    node.other_users.append(next(filter(None, outer), float("inf")))
+                    node.has_other_users = True
     if not all(op.results for op in nodes):
         for producer, init, consumer, operand in _native.buffer_edges(block.owner.operation):
             if producer.operation in nodes and consumer.operation in nodes:
@@ -109,10 +108,8 @@ def _readers_of_shift(
     return readers if all(reader in nodes for reader, _ in readers) else []
 
 
-def why_not_schedulable(op: ir.Operation) -> str | None:
-    if op.results:
-        return _native.why_not_pure(op)
-    return str(op.attributes[marks.SEQUENTIAL].value) if marks.SEQUENTIAL in op.attributes else None
+def _is_schedulable(op: ir.Operation) -> bool:
+    return _native.why_not_pure(op) is None if op.results else marks.SEQUENTIAL not in op.attributes
 
 
 def _describe(generic: Generic, position: int, target: Target, guesses: Guesses) -> Node:
@@ -121,12 +118,10 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     lanes = 1 if is_scalar else cost.lanes_of(body, target)
     reused = [] if is_scalar else reused_inputs(generic)
     arrays: list[Hashable] = []
-    uses, guessed = [], list(generic.extents)
+    uses = []
     for number, operand in enumerate(generic.operands):
-        is_init, shape = number >= len(generic.inputs), guesses.shape(operand.value)
-        for subscript, size in zip(operand.subscripts, shape, strict=True):
-            if subscript.loop is not None and guessed[subscript.loop] is None:
-                guessed[subscript.loop] = size
+        is_init = number >= len(generic.inputs)
+        shape = [size.typical for size in guesses.shape(operand.value, op.block)]
         if not operand.shape or not (operand.is_read or is_init):
             continue
         if operand.is_read and not ops.producer(operand.value, "tensor.empty"):
@@ -140,13 +135,11 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
     cycles = cost.arithmetic(body, steps, lanes)
     if not reused:
-        moves = sum(tuning.STORE if use.is_written else tuning.LOAD for use in uses) + len(
-            body.reads
-        )
-        cycles = max(cycles, moves)
+        moves = sum(tuning.STORE if use.is_written else tuning.LOAD for use in uses)
+        cycles = max(cycles, moves + len(body.reads))
     work = Work(
         tuple(generic.extents),
-        tuple(size or 1 for size in guessed),
+        tuple(guesses.loops(generic)),
         cycles / lanes * (tuning.SCALAR_LOOPS if is_scalar else 1),
         lanes,
         tuple(generic.reductions),
@@ -161,7 +154,7 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         overwrites = not generic.reductions and not any(o.is_read for o in generic.inits)
         is_in_place = any(o.value == generic.inits[0].value for o in generic.inputs)
         node.is_pinned = is_in_place or not (is_local and overwrites)
-        node.other_users += [] if is_local else [float("inf")]
+        node.has_other_users = not is_local
     return node
 
 

@@ -1,6 +1,6 @@
 """Merges ops into kernels for as long as that makes them cheaper, and writes down the result."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
@@ -11,17 +11,15 @@ from linfuse import _native
 from linfuse import _tuning as tuning
 from linfuse._ir import marks, ops
 from linfuse._ir.generic import Generic
-from linfuse._ir.shapes.guesses import Guesses
 from linfuse._stages import decisions
-from linfuse._stages.schedule.barriers import log_barriers
 from linfuse._stages.schedule.graph import Node, build_graph
+from linfuse._stages.schedule.guesses import Guesses
 from linfuse._stages.schedule.hints import write_hints
 from linfuse._stages.schedule.inits import only_spreads
 from linfuse._stages.schedule.tiles import Kernel, Tiling, choose_tiling
 from linfuse._target import cost
 from linfuse._target.target import Target
 
-# Whatever is inside these already belongs to one thread.
 _ON_ONE_THREAD = {"linalg.generic", "scf.forall", "scf.parallel"}
 
 
@@ -44,15 +42,35 @@ def schedule(module: ir.Module) -> None:
     found = ops.find(module.operation, ["linalg.generic"])
     taken = {op.attributes[marks.GROUP] for op in found if marks.GROUP in op.attributes}
     numbers = (number for number in map(marks.encode, count()) if number not in taken)
-    guesses_of = cache(Guesses)
-    log_barriers(found)
-    for block in dict.fromkeys(op.block for op in found):
+    guesses_of: Callable[[ir.Block], Guesses] = cache(lambda body: Guesses(body.owner.operation))
+    for block in _shared_blocks(found):
+        guesses = guesses_of(ops.body_of(ops.enclosing_function(ops.terminator_of(block))))
+        scheduler = _Scheduler(build_graph(block, target, guesses), target, tilings)
+        for group in scheduler.run():
+            scheduler.write(group, next(numbers))
+
+
+def kernels_in(
+    function: ir.Operation, guesses: Guesses, target: Target
+) -> list[list[ir.Operation]]:
+    """The ops of each kernel that `schedule` would form, with producers before their consumers."""
+    tilings: dict[Kernel, Tiling] = {}
+    return [
+        [node.op for node in group.nodes]
+        for block in _shared_blocks(ops.find(function, ["linalg.generic"]))
+        for group in sorted(
+            _Scheduler(build_graph(block, target, guesses), target, tilings).run(),
+            key=lambda group: group.position,
+        )
+    ]
+
+
+def _shared_blocks(generics: list[ir.Operation]) -> Iterator[ir.Block]:
+    """Their blocks, less those that already belong to one thread."""
+    for block in dict.fromkeys(op.block for op in generics):
         owner = block.owner.operation
         if not any(op.name in _ON_ONE_THREAD for op in (owner, *ops.ancestors(owner))):
-            guesses = guesses_of(ops.enclosing_function(ops.terminator_of(block)))
-            scheduler = _Scheduler(build_graph(block, target, guesses), target, tilings)
-            for group in scheduler.run():
-                scheduler.write(group, next(numbers))
+            yield block
 
 
 class _Scheduler:
@@ -127,18 +145,13 @@ class _Scheduler:
     def _merge(self, group: _Group, other: _Group) -> str | None:
         """Move the ops of `other` into `group`, or say why not."""
         nodes = sorted(group.nodes + other.nodes, key=lambda node: node.position)
-        if len(nodes) > tuning.MOST_KERNEL_OPS:
-            return "the kernel has as many ops as it may"
         is_closed = group.number is not None and not only_spreads(Generic(other.nodes[-1].op))
         if is_closed or other.sizes or other.number is not None:
             return "the program's own schedule keeps them apart"
-        if bool(nodes[0].op.results) != bool(nodes[-1].op.results):
-            return "one works on tensors, and the other on buffers"
-        for node in nodes:
-            outside = [self._runs_at(user) for user in node.consumers if user not in nodes]
-            outside += [position for position, users in node.shifts if not users <= {*nodes}]
-            if min(outside + node.other_users, default=float("inf")) <= nodes[-1].position:
-                return "another op needs the whole result earlier"
+        outside = (user for node in nodes for user in node.consumers if user not in nodes)
+        readers = [(user.op, self._runs_at(user).op) for user in outside]
+        if reason := _native.why_not_gather([node.op for node in nodes], readers):
+            return reason
         tiling = self.price(nodes, group.sizes)
         apart = group.tiling.cycles + other.tiling.cycles + tuning.KERNEL
         is_kept = not group.sizes or tiling.sizes == group.tiling.sizes
@@ -150,12 +163,12 @@ class _Scheduler:
         self.groups.update(dict.fromkeys(other.nodes, group))
         return None
 
-    def _runs_at(self, node: Node) -> int:
-        return self.groups[node].position if node in self.groups else node.position
+    def _runs_at(self, node: Node) -> Node:
+        return self.groups[node].nodes[-1] if node in self.groups else node
 
     @staticmethod
     def _escapes(node: Node, nodes: list[Node]) -> bool:
-        return bool(node.other_users) or any(user not in nodes for user in node.consumers)
+        return node.has_other_users or any(user not in nodes for user in node.consumers)
 
     def _plan(self, nodes: list[Node]) -> list[tuple[str | None, int, list]]:
         edges = [

@@ -1,4 +1,4 @@
-"""Tells the microkernels which arrays the caches will miss, as only its schedule knows."""
+"""Tells microkernels what only the schedule knows: their sizes, and what the caches will miss."""
 
 from collections.abc import Hashable
 
@@ -13,23 +13,31 @@ from linfuse._target.target import Target
 def write_hints(nodes: list[Node], target: Target) -> None:
     marked = _mark_inputs(nodes, target)
     for node in nodes:
+        if None in node.work.extents:
+            _write_sizes(node)
         if not _is_last(node, nodes):
             continue
         written = sum(use.array_bytes for use in node.work.uses if use.is_written)
         # Non-temporal stores are slow to cross a shared L3, unless waiting for inputs hides that.
         keeps_up = target.has_local_l3 or len(nodes) == 1 or (node, marks.UNCACHED) in marked
         may_stream = keeps_up and not any(use.is_reused for use in node.work.uses)
-        if (
-            may_stream
-            and written >= target.l3_bytes * tuning.RESIDENT_SHARE
-            and None not in node.work.extents
-        ):
+        least = int(target.l3_bytes * tuning.RESIDENT_SHARE)
+        if may_stream and None in node.work.extents:
+            node.op.attributes[marks.STREAM] = marks.encode(least)
+        elif may_stream and written >= least:
             node.op.attributes[marks.STREAM] = ir.UnitAttr.get()
         if written > target.l2_bytes:
             inits = range(len(_inputs(node)), len(node.op.operands))
             marked.setdefault((node, marks.UNCACHED), []).extend(inits)
     for (node, name), positions in marked.items():
         node.op.attributes[name] = ir.DenseI64ArrayAttr.get(positions)
+
+
+def _write_sizes(node: Node) -> None:
+    loops = node.work.loops
+    typical = [0 if n.typical == tuning.TYPICAL_SIZE else n.typical for n in loops]
+    node.op.attributes[marks.TYPICAL_SIZES] = marks.encode(typical)
+    node.op.attributes[marks.BOUNDS] = marks.encode([n.most or 0 for n in loops])
 
 
 def _mark_inputs(nodes: list[Node], target: Target) -> dict[tuple[Node, str], list[int]]:

@@ -1,6 +1,7 @@
 """Splits a long reduction with few results into partial ones, which threads can share."""
 
 import functools
+from math import prod
 
 from mlir import ir
 from mlir.dialects import arith, tensor
@@ -9,25 +10,32 @@ from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.body import Body, identity_of
 from linfuse._ir.generic import Generic, Operand, is_pinned
+from linfuse._stages.schedule.guesses import Guesses
 from linfuse._stages.schedule.selections import Selection
 
 
 def split_reductions(module: ir.Module) -> None:
-    for op in ops.find(module.operation, ["linalg.generic"]):
-        if op.results and not is_pinned(op) and marks.GROUP not in op.attributes:
-            generic = Generic(op)
-            if generic.reductions and (steps := _steps_of_a_part(generic)):
-                with ir.InsertionPoint(op), op.location:
-                    ops.replace(op, *_split(generic, steps))
+    for function in ops.functions(module):
+        guesses, chosen = Guesses(function), []
+        for op in ops.find(function, ["linalg.generic"]):
+            if op.results and not is_pinned(op) and marks.GROUP not in op.attributes:
+                generic = Generic(op)
+                if generic.reductions and (steps := _steps_of_a_part(generic, guesses)):
+                    chosen.append((op, steps))
+        for op, steps in chosen:
+            with ir.InsertionPoint(op), op.location:
+                ops.replace(op, *_split(Generic(op), steps))
 
 
-def _steps_of_a_part(generic: Generic) -> int | None:
+def _steps_of_a_part(generic: Generic, guesses: Guesses) -> int | None:
     """How many steps of the outermost reduction loop a part takes, if the op is to be split."""
-    loop, *inner = generic.reductions
+    (loop, *inner), sizes = generic.reductions, guesses.loops(generic)
     parallel = [n for n in generic.loops if n not in generic.reductions]
-    if any(generic.extents[n] is None for n in parallel) or generic.why_sequential():
+    if any(sizes[n].most is None and not sizes[n].is_given for n in parallel):
         return None
-    results = generic.points(parallel)
+    if generic.why_sequential():
+        return None
+    results = prod(sizes[n].typical for n in parallel)
     # Rows can be shared out as they are. Columns would be cut into short runs.
     is_by_column = any(o.subscripts and o.subscripts[-1].loop in parallel for o in generic.inputs)
     selects = Selection.of(generic) is not None
@@ -37,10 +45,10 @@ def _steps_of_a_part(generic: Generic) -> int | None:
         <= (tuning.MOST_SPLIT_COLUMNS if is_by_column and not selects else tuning.MOST_SPLIT_ROWS)
     ):
         return None
-    each = results * generic.points(inner)
+    each = results * prod(sizes[n].typical for n in inner)
     iterations = tuning.SELECTION_ITERATIONS if selects else tuning.PART_ITERATIONS
     steps = max(iterations // max(each, 1), 1 if inner else tuning.LEAST_PART_STEPS)
-    extent, body = generic.extents[loop], Body(generic)
+    extent, body = sizes[loop].most, Body(generic)
     if extent is not None and extent < tuning.LEAST_PARTS * steps:
         return None
     if any(loop in s.coefficients and s.loop is None for o in generic.inputs for s in o.subscripts):

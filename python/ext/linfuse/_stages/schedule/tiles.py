@@ -43,9 +43,10 @@ class _Footprint(NamedTuple):
 
 def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
     anchor = kernel.works[-1]
-    cases = _cases(kernel)
+    cases, weights = zip(*_cases(kernel), strict=True)
     options = [_options(kernel, n, extent, target) for n, extent in enumerate(cases[0])]
-    scales = [1 / _price(kernel, case, case, target)[0] for case in cases]
+    whole = [_price(kernel, case, case, target)[0] for case in cases]
+    scales = [weight / cycles for weight, cycles in zip(weights, whole, strict=True)]
     prices: dict[tuple[int, ...], float] = {}
 
     def price(choice: tuple[int, ...]) -> float:
@@ -66,13 +67,13 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
     # Halve the best loop each time, well past the first rise: caches make steps in the price.
     choice = (0,) * len(options)
     least = price(choice)
-    while 1 / scales[0] > tuning.FORK and (smaller := neighbours(choice, (1,))):
+    while whole[0] > tuning.FORK and (smaller := neighbours(choice, (1,))):
         choice = min(smaller, key=price)
         least = min(least, price(choice))
         if price(choice) > tuning.SEARCH_RISE * least:
             break
     best = min(prices, key=price)
-    while 1 / scales[0] > tuning.FORK:
+    while whole[0] > tuning.FORK:
         trades = [
             c for larger in neighbours(best, (-1,)) for c in (larger, *neighbours(larger, (1,)))
         ]
@@ -84,22 +85,29 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
     chosen = [sizes[n] for sizes, n in zip(options, best, strict=True)]
     sizes = [0] * len(anchor.extents)
     for (loop, _, _), size in zip(kernel.cuts, chosen, strict=True):
-        sizes[loop] = 0 if size == anchor.extents[loop] else size
+        sizes[loop] = 0 if size >= (anchor.loops[loop].most or size + 1) else size
     tile_cycles = _price(kernel, cases[0], chosen, target)[1]
     grain = ceil(tuning.FORK / 2 / tile_cycles)
     return Tiling(_price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
 
 
-def _cases(kernel: Kernel) -> list[list[int]]:
-    """The extents of the loops that can be cut, to price the kernel at. The largest come first."""
+def _cases(kernel: Kernel) -> list[tuple[list[int], float]]:
+    """Extents of the loops that can be cut, to price the kernel at, and how much each case counts.
+
+    The largest comes first, and the guess last.
+    """
     anchor = kernel.works[-1]
-    usual = [anchor.guesses[loop] for loop, _, _ in kernel.cuts]
-    is_dynamic = [anchor.extents[loop] is None for loop, _, _ in kernel.cuts]
-    if not any(is_dynamic):
-        return [usual]
+    loops = [anchor.loops[loop] for loop, _, _ in kernel.cuts]
+    usual = [loop.typical for loop in loops]
+    if not (unbounded := [loop for loop in loops if loop.most is None]):
+        return [(usual, 1)]
     room = tuning.LARGE_PROBLEM // max(prod(work.guesses) for work in kernel.works)
-    growth = max(tuning.LEAST_GROWTH, 1 << round(room.bit_length() / sum(is_dynamic)))
-    return [[n * growth if grows else n for n, grows in zip(usual, is_dynamic, strict=True)], usual]
+    growth = max(tuning.LEAST_GROWTH, 1 << round(room.bit_length() / len(unbounded)))
+    large = [n.typical if n.most else n.typical * growth for n in loops]
+    if all(loop.is_given for loop in unbounded):
+        return [(large, 1), (usual, tuning.EXAMPLE_WEIGHT)]
+    small = [n.typical if n.most else -(-n.typical // tuning.SHRINKAGE) for n in loops]
+    return [(large, 1), (small, 1), (usual, 1)]
 
 
 def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:
@@ -113,6 +121,7 @@ def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[i
                 unit = max(unit, work.lanes * (vectors if has_reuse and use.is_written else 1))
     unit = -(-unit // granule) * granule
     is_dynamic = kernel.works[-1].extents[loop] is None
+    extent = kernel.works[-1].loops[loop].most or extent
     sizes = [-(-extent // granule) * granule if is_dynamic else extent]
     if kernel.given:
         return [min(kernel.given[loop] or sizes[0], sizes[0])]
@@ -169,7 +178,10 @@ def _reuse_cycles(
             each = tuning.PANEL_BYTE if is_panel else tuning.PACKED_VECTOR / target.vector_bytes
             cycles += footprint.held * each
             reuse = prod(work.guesses) * use.element_bytes / max(footprint.total, 1)
-            if footprint.total > target.l3_bytes * tuning.PANEL_SHARE and reuse <= tuning.FEW_ROWS:
+            if (
+                footprint.total > target.l3_bytes * tuning.PANEL_SHARE
+                and reuse <= tuning.HIDING_ROWS
+            ):
                 pages = max(footprint.runs, footprint.held / tuning.PAGE_BYTES)
                 cycles += pages * tuning.PACKED_PAGE
         elif panels > 1 and footprint.held > cost.panel_bytes(target):
