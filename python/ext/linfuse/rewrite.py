@@ -107,7 +107,7 @@ def _uses_to_move(
     uses = [(use.owner.operation, use.operand_number) for use in result.uses]
     if all(dominates(each, user) for user, _ in uses for each in replacement):
         return uses
-    sources = _sources(replacement)
+    sources = _sources(replacement, op)
     uses = [(user, number) for user, number in uses if user not in sources]
     for user, _ in uses:
         if not dominates(value, user):
@@ -118,13 +118,13 @@ def _uses_to_move(
     return uses
 
 
-def _sources(values: list[ir.Value]) -> set[ir.Operation]:
-    """The ops that `values` are computed by, however indirectly."""
+def _sources(values: list[ir.Value], op: ir.Operation) -> set[ir.Operation]:
+    """The ops from `op` on that `values` are computed by, however indirectly."""
     found: set[ir.Operation] = set()
     pending = list(values)
     while pending:
-        owner = pending.pop().owner
-        if not isinstance(owner, ir.Block) and owner.operation not in found:
+        owner = (value := pending.pop()).owner
+        if not (isinstance(owner, ir.Block) or owner.operation in found or dominates(value, op)):
             found.update(ops.nested(owner))
             pending += ops.outside_uses(owner)
     return found
