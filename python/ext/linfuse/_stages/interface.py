@@ -31,6 +31,14 @@ def check_interface(module: ir.Module) -> None:
         return
     entry = marks.entry_function(module)
     pinned, found = module.operation.attributes[_INTERFACE].value, _visible_type(entry)
+    # `buffers_to_values` donates each written memref to a further result, which no caller sees.
+    donated = {
+        own[marks.DONATED].value for own in marks.of_arguments(entry) if marks.DONATED in own
+    }
+    results = [
+        of for n, of in enumerate(found.results) if n < len(pinned.results) or n not in donated
+    ]
+    found = ir.FunctionType.get(found.inputs, results)
     layouts = zip(pinned.inputs, found.inputs, strict=False)
     if _outline(pinned) != _outline(found) or any(
         isinstance(old, ir.MemRefType) and old.layout != new.layout for old, new in layouts
