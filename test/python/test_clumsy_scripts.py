@@ -3,6 +3,7 @@
 import gc
 
 import linfuse
+import numpy as np
 import pytest
 from linfuse import Pipeline, match, passes, rewrite
 from mlir import ir
@@ -229,3 +230,36 @@ def test_an_anchor_reaches_nested_modules_once():
     literal = "builtin.module(func.func(cse),builtin.module(func.func(cse)))"
     Pipeline.parse(literal).run(module := parse(text))
     assert str(module).count("math.tan") == 1
+
+
+ON_TENSORS = """func.func @main(%x: tensor<?xf32>, %n: f32) -> tensor<?xf32> {
+  %r = linalg.abs ins(%x : tensor<?xf32>) outs(%x : tensor<?xf32>) -> tensor<?xf32>
+  return %r : tensor<?xf32>
+}"""
+
+
+def compile_after(step):
+    pipeline = linfuse.default_pipeline().insert_before("prepare", step)
+    return linfuse.compile(ON_TENSORS, pipeline=pipeline)
+
+
+@pytest.mark.parametrize("change", [("f32", "f64"), ("?", "99"), (", %arg1: f32", "")])
+def test_a_step_cannot_change_the_signature(change):
+    with raises("changed the entry function's type"):
+        compile_after(lambda module: parse(str(module).replace(*change)))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda _: parse(ON_TENSORS), passes.one_shot_bufferize(bufferize_function_boundaries=True)],
+    ids=["rebuilt", "bufferized"],
+)
+def test_a_step_cannot_change_how_a_tensor_is_passed(step):
+    x = np.array([-1, -2, -3], np.float32)
+    assert (compile_after(step)(x, 0.0).tolist(), x.tolist()) == ([1, 2, 3], [-1, -2, -3])
+
+
+def test_a_stage_after_the_entry_function_is_gone():
+    default = linfuse.default_pipeline()
+    with raises("schedule/.* no function @main"):
+        linfuse.compile(SOURCE, pipeline=Pipeline([default, default["schedule"]]))
