@@ -24,7 +24,7 @@ _ON_ONE_THREAD = {"linalg.generic", "scf.forall", "scf.parallel"}
 
 
 @dataclass(eq=False)
-class _Group:
+class Group:
     nodes: list[Node]  # In order. The last is the anchor.
     tiling: Tiling
     # What the user has decided: the tile sizes, and the number if the members are given too.
@@ -50,19 +50,13 @@ def schedule(module: ir.Module) -> None:
             scheduler.write(group, next(numbers))
 
 
-def kernels_in(
-    function: ir.Operation, guesses: Guesses, target: Target
-) -> list[list[ir.Operation]]:
-    """The ops of each kernel that `schedule` would form, with producers before their consumers."""
-    tilings: dict[Kernel, Tiling] = {}
-    return [
-        [node.op for node in group.nodes]
-        for block in _shared_blocks(ops.find(function, ["linalg.generic"]))
-        for group in sorted(
-            _Scheduler(build_graph(block, target, guesses), target, tilings).run(),
-            key=lambda group: group.position,
-        )
-    ]
+def groups_in(function: ir.Operation, guesses: Guesses, target: Target) -> list[Group]:
+    """The kernels that `schedule` would form, with producers before their consumers."""
+    groups, tilings = [], dict[Kernel, Tiling]()
+    for block in _shared_blocks(ops.find(function, ["linalg.generic"])):
+        found = _Scheduler(build_graph(block, target, guesses), target, tilings).run()
+        groups += sorted(found, key=lambda group: group.position)
+    return groups
 
 
 def _shared_blocks(generics: list[ir.Operation]) -> Iterator[ir.Block]:
@@ -80,7 +74,7 @@ class _Scheduler:
         self.nodes = [node for node in nodes if node in self.groups]
         self.siblings = self._find_siblings()
 
-    def _given(self, nodes: list[Node]) -> Iterator[_Group]:
+    def _given(self, nodes: list[Node]) -> Iterator[Group]:
         """The groups to start from. A schedule that this model cannot price is left to the pass."""
         members: dict[object, list[Node]] = {}
         for node in nodes:
@@ -89,16 +83,16 @@ class _Scheduler:
         for name, group in members.items():
             *others, anchor = (node.op.attributes for node in group)
             if name is group[0] and marks.TILE_SIZES not in anchor:
-                yield _Group(group, self.price(group))
+                yield Group(group, self.price(group))
             elif all(n.op.results for n in group) and all(
                 marks.TILE_SIZES not in o for o in others
             ):
                 sizes = _given_sizes(group[-1])
                 if sizes is not None:
                     number = None if name is group[0] else name
-                    yield _Group(group, self.price(group, sizes), sizes, number)
+                    yield Group(group, self.price(group, sizes), sizes, number)
 
-    def run(self) -> list[_Group]:
+    def run(self) -> list[Group]:
         # An op between two contractions does best as the epilogue of the first, so the inputs of
         # a contraction wait until their producers have formed groups of their own.
         for is_final in (False, True):
@@ -120,7 +114,7 @@ class _Scheduler:
                     readers[array] = node
         return siblings
 
-    def _candidates(self, group: _Group, is_final: bool) -> Iterator[tuple[Node, Node | None]]:
+    def _candidates(self, group: Group, is_final: bool) -> Iterator[tuple[Node, Node | None]]:
         for node in group.nodes:
             for producer, _, _, is_reused in node.edges:
                 if is_final or not is_reused:
@@ -128,7 +122,7 @@ class _Scheduler:
             if is_final:
                 yield from ((sibling, None) for sibling in self.siblings[node])
 
-    def _grow(self, group: _Group, is_final: bool) -> None:
+    def _grow(self, group: Group, is_final: bool) -> None:
         tried = {group, None}
         while options := [
             other
@@ -142,7 +136,7 @@ class _Scheduler:
                     if consumer and producer in other.nodes:
                         decisions.apart(producer.op, consumer.op, reason)
 
-    def _merge(self, group: _Group, other: _Group) -> str | None:
+    def _merge(self, group: Group, other: Group) -> str | None:
         """Move the ops of `other` into `group`, or say why not."""
         nodes = sorted(group.nodes + other.nodes, key=lambda node: node.position)
         is_closed = group.number is not None and not only_spreads(Generic(other.nodes[-1].op))
@@ -201,7 +195,7 @@ class _Scheduler:
             self.tilings[kernel] = choose_tiling(kernel, self.target)
         return self.tilings[kernel]
 
-    def write(self, group: _Group, number: ir.Attribute) -> None:
+    def write(self, group: Group, number: ir.Attribute) -> None:
         write_hints(group.nodes, self.target)
         for node in group.nodes:
             decided = {marks.GROUP: number if group.number is None else group.number}

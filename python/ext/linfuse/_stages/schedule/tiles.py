@@ -28,6 +28,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Tiling:
+    kernel: Kernel
     cycles: float
     sizes: tuple[int, ...]  # For each loop of the anchor, or 0.
     grain: int
@@ -88,7 +89,7 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
         sizes[loop] = 0 if size >= (anchor.loops[loop].most or size + 1) else size
     tile_cycles = _price(kernel, cases[0], chosen, target)[1]
     grain = ceil(tuning.FORK / 2 / tile_cycles)
-    return Tiling(_price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
+    return Tiling(kernel, _price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
 
 
 def _cases(kernel: Kernel) -> list[tuple[list[int], float]]:

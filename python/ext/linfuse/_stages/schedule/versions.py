@@ -22,7 +22,7 @@ from linfuse._ir.shapes.polynomial import Size, product
 from linfuse._ir.shapes.sizes import Sizes
 from linfuse._ir.types import shape_of
 from linfuse._stages.schedule.collapse import collapse_loops
-from linfuse._stages.schedule.groups import kernels_in
+from linfuse._stages.schedule.groups import groups_in
 from linfuse._stages.schedule.guesses import Guesses, columns_of, rows_of
 from linfuse._stages.schedule.inits import privatize_inits
 from linfuse._target.target import Target
@@ -43,7 +43,8 @@ def specialize_kernels(module: ir.Module) -> None:
         with ir.InsertionPoint.at_block_begin(ops.body_of(function)):
             emit.index(0)  # Sizes get computed before the first op, which no kernel may then be.
         guesses, replaced = Guesses(function), []
-        for members in kernels_in(function, guesses, Target.of(module)):
+        for group in groups_in(function, guesses, Target.of(module)):
+            members = [node.op for node in group.nodes]
             replaced += (
                 _specialize(members, guesses.sizes) if any(map(_is_dynamic, members)) else []
             )
