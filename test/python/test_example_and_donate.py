@@ -60,6 +60,16 @@ def test_only_the_sizes_of_an_example_are_kept():
     equal(loaded(W, other, 2, 0.0, M, other)[1], 2 * other)
 
 
+def test_a_donation_is_part_of_the_entry_and_of_the_pickle():
+    for donate in ({}, {1: 1}, {5: 1}, {1: 1}):
+        exe = linfuse.compile(SOURCE, constants={0: W}, donate=donate)
+        for each in (exe, pickle.loads(pickle.dumps(exe))):
+            x, y = X.copy(), X + 1
+            total = each(x, 2, 0.0, M, y)[1]
+            equal(total, 2 * X + 1)
+            assert (total is x, total is y) == (1 in donate, 5 in donate)
+
+
 def changed(number, value):
     return {"example": [value if n == number else old for n, old in enumerate(EXAMPLE)]}
 

@@ -43,13 +43,15 @@ def test_each_released_format_loads():
     for path in paths:
         exe = pickle.loads(path.read_bytes())
         assert (exe.signature.name, exe.threads) == ("sum", 2)
-        adds(exe)
+        a, b = data(37, 67), data(37, 67)
+        equal(exe(a, b.copy()), a + b)
 
 
 def test_the_sample_of_format_2_has_each_option():
     exe = pickle.loads((STORED / "executable-2.pickle").read_bytes())
     state = state_of(exe)
     assert (list(state["constants"]), state["target"]) == ([1, 3], "x86-64-v2")
+    assert (state["example"], state["donate"]) == (((37, 67), None, (37, 67), None), {2: 0})
     assert "stage-fuse-elementwise" not in "".join(state["pipeline"])
 
 

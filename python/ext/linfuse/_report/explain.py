@@ -20,8 +20,8 @@ from linfuse._report.profile import Stopwatch, measure_limits
 from linfuse._report.reasons import find_unfused
 from linfuse._report.records import Facts, Kernel, Unfused, Unvectorized
 from linfuse._runtime.executable import Executable
-from linfuse._runtime.samples import sample_arguments
 from linfuse._runtime.process import compiling
+from linfuse._runtime.samples import sample_arguments
 from linfuse._runtime.signature import Signature
 from linfuse._stages import decisions
 from linfuse._stages.needs import cut, require_buffers
