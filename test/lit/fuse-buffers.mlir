@@ -197,3 +197,25 @@ func.func @allocation_is_no_argument(%x: !m) -> !m {
   linalg.exp ins(%x : !m) outs(%result : !m)
   return %result : !m
 }
+
+// CHECK-LABEL: @buffer_outlives_the_reduction
+//       CHECK: memref.alloc() : memref<64xf32>
+//       CHECK: scf.parallel
+//   CHECK-NOT:   memref.dealloc
+//       CHECK:   scf.reduce
+func.func @buffer_outlives_the_reduction(%x: !m, %start: f32) -> f32 {
+  %tmp = memref.alloc() : !m
+  linalg.exp ins(%x : !m) outs(%tmp : !m)
+  %c0 = arith.constant 0 : index
+  %c8 = arith.constant 8 : index
+  %c64 = arith.constant 64 : index
+  %last = scf.parallel (%i) = (%c0) to (%c64) step (%c8) init (%start) -> f32 {
+    %from = memref.subview %tmp[%i] [8] [1] : !m to !tile
+    scf.reduce(%start : f32) {
+    ^bb0(%left: f32, %right: f32):
+      %first = memref.load %from[%c0] : !tile
+      scf.reduce.return %first : f32
+    }
+  }
+  return %last : f32
+}

@@ -205,3 +205,11 @@ func.func @sparse(%x: !sparse, %out: !v) -> !v {
   %roots = linalg.sqrt ins(%negated : !v) outs(%out : !v) -> !v
   return %roots : !v
 }
+
+func.func @sizes_disagree(%x: tensor<4xf32>, %any: tensor<?xf32>, %out: !v) -> !v {
+  // expected-remark @below {{the two give a loop different sizes}}
+  %exp = linalg.exp ins(%x : tensor<4xf32>) outs(%any : tensor<?xf32>) -> tensor<?xf32>
+  // expected-note @below {{the consumer}}
+  %roots = linalg.sqrt ins(%exp : tensor<?xf32>) outs(%out : !v) -> !v
+  return %roots : !v
+}

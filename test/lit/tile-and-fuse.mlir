@@ -145,3 +145,31 @@ func.func @attributes_and_encodings_are_carried_over(%x: !labelled) -> !labelled
   %roots = linalg.sqrt {my.consumer} ins(%exp : !labelled) outs(%empty : !labelled) -> !labelled
   return %roots : !labelled
 }
+
+// CHECK-LABEL: @unreachable_cycle
+//   CHECK-NOT: scf.forall
+//       CHECK: linalg.sqrt
+func.func @unreachable_cycle(%x: !v) -> !v {
+  return %x : !v
+^unreachable:
+  %exp = linalg.exp ins(%roots : !v) outs(%roots : !v) -> !v
+  %roots = linalg.sqrt ins(%exp : !v) outs(%exp : !v) -> !v
+  return %roots : !v
+}
+
+// CHECK-LABEL: @window_of_no_taps
+//       CHECK: scf.forall
+//       CHECK:   linalg.generic {{.*}} : tensor<?xf32>, tensor<?xf32>) outs(%{{.*}} : tensor<8xf32>)
+func.func @window_of_no_taps(%x: !v, %out: !v) -> !v {
+  %none = arith.constant 0 : index
+  %taps = tensor.extract_slice %x[0] [%none] [1] : !v to tensor<?xf32>
+  %sums = linalg.generic {indexing_maps = [affine_map<(i, k) -> (i + 16 * k)>,
+                                           affine_map<(i, k) -> (k)>, affine_map<(i, k) -> (i)>],
+                          iterator_types = ["parallel", "reduction"]}
+      ins(%x, %taps : !v, tensor<?xf32>) outs(%out : !v) {
+  ^bb0(%element: f32, %tap: f32, %total: f32):
+    %sum = math.fma %element, %tap, %total : f32
+    linalg.yield %sum : f32
+  } -> !v
+  return %sums : !v
+}

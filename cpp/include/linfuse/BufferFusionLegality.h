@@ -35,8 +35,8 @@ bool isDeadAfter(const View &view, Dependences::Position position,
 /// Whether `access` writes all of its view, and does not read it first.
 bool overwrites(const Access &access, BufferAliases &aliases);
 
-/// Whether the op of `access` would take a buffer of another layout there.
-bool takesAnyLayout(const Access &access);
+/// Whether the op of `access` could use an iteration's own buffer there.
+bool canRedirect(const Access &access);
 
 } // namespace mlir::linfuse
 

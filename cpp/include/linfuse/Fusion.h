@@ -1,7 +1,7 @@
 //===- Fusion.h - The three fusions -----------------------------*- C++ -*-===//
 //
 // Passes.td describes each. They work on every block under `root`, except those
-// of graph regions, whose ops have no order.
+// whose ops have no order: unreachable ones, and those of graph regions.
 //
 //===----------------------------------------------------------------------===//
 

@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Dominance.h"
 
 namespace mlir::linfuse {
 struct Group;
@@ -17,8 +18,12 @@ struct Interval {
 };
 using Part = std::optional<Interval>;
 
-/// Returns the blocks under `root` that hold Linalg ops at any depth, inner
-/// ones first. Those of graph regions are left out.
+/// Whether each op of `block` comes after those that it uses. That need not be
+/// so in a graph region, or where no branch leads.
+bool isOrdered(Block *block, const DominanceInfo &dominance = DominanceInfo());
+
+/// Returns the ordered blocks under `root` that hold Linalg ops at any depth,
+/// inner ones first.
 SmallVector<Block *> getBlocksOfLinalgOps(Operation *root);
 
 inline bool isTileSize(int64_t size) { return size >= 0 && size <= INT32_MAX; }

@@ -6,6 +6,7 @@
 #include "linfuse/TilePlan.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::linfuse {
 using linalg::LinalgOp;
@@ -19,9 +20,11 @@ bool overwrites(const Access &access, BufferAliases &aliases) {
   });
 }
 
-bool takesAnyLayout(const Access &access) {
+bool canRedirect(const Access &access) {
+  // That buffer has another layout, and is freed before the terminator runs.
   return isa<LinalgOp, memref::LoadOp, memref::StoreOp, memref::CopyOp>(
-      access.op);
+             access.op) &&
+         !access.op->getParentOfType<scf::ReduceOp>();
 }
 
 bool isDeadAfter(const View &view, Dependences::Position position,
@@ -125,7 +128,7 @@ static std::optional<Refusal> whyNotRecompute(OpOperand &init, LoopNest &nest,
     return Refusal{"the producer accumulates, and the tiles do not cover its "
                    "output exactly once"};
   if (producer.getNumDpsInits() != 1 || !dependences.isTemporary(view) ||
-      !llvm::all_of(nest.getAccesses(view), takesAnyLayout))
+      !llvm::all_of(nest.getAccesses(view), canRedirect))
     return Refusal{"the producer's output is needed elsewhere, and the tiles "
                    "do not cover it exactly once"};
   return std::nullopt;

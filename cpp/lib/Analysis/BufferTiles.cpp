@@ -75,7 +75,8 @@ std::optional<Span> LoopNest::getHull(ArrayRef<Access> accesses,
   Span hull{start, end - start};
   const Linear &extent = view.box[view.dims[dim]].size;
   bool isAll = start == 0 && dependences.areEqualSizes(hull.size, extent);
-  if (isAll || !isKnownAt(start, block) || !isKnownAt(end, block))
+  bool isEmpty = hull.size.isConstant() && hull.size.constant <= 0;
+  if (isAll || isEmpty || !isKnownAt(start, block) || !isKnownAt(end, block))
     return std::nullopt;
   // A condition may be all that keeps an access within bounds.
   if (llvm::any_of(accesses, [&](auto &each) { return isConditional(each); }) &&

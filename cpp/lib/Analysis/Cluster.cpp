@@ -84,7 +84,7 @@ class Gatherer : Cluster {
 public:
   Gatherer(LinalgOp consumer, const FuseElementwisePassOptions &options)
       : Cluster{consumer, {}, {}, {}}, options(options),
-        loopSizes(consumer.getStaticLoopRanges()) {}
+        loopSizes(consumer.getStaticLoopRanges()), knownSizes(loopSizes) {}
 
   Cluster run(FusionListener &listener) {
     add(consumer, AffineMap::getMultiDimIdentityMap(consumer.getNumLoops(),
@@ -133,14 +133,22 @@ private:
            llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
                      op.getShape(&operand))) {
         AffineExpr composed = own.compose(loops);
-        if (isa<AffineDimExpr>(own) && isa<AffineDimExpr>(composed))
-          continue;
         auto loop = dyn_cast<AffineDimExpr>(
-            simplifyAffineExpr(composed, loops.getNumDims(), 0));
-        if (loop && (ShapedType::isDynamic(size) ||
-                     size != loopSizes[loop.getPosition()]))
+            isa<AffineDimExpr>(composed)
+                ? composed
+                : simplifyAffineExpr(composed, loops.getNumDims(), 0));
+        if (!loop)
+          continue;
+        int64_t &known = knownSizes[loop.getPosition()];
+        bool cancels =
+            !isa<AffineDimExpr>(own) || !isa<AffineDimExpr>(composed);
+        if (cancels && (ShapedType::isDynamic(size) || size != known))
           return Refusal{"the maps cancel, so an operand that is read in part "
                          "would give a loop its size"};
+        if (ShapedType::isDynamic(known))
+          known = size;
+        else if (ShapedType::isStatic(size) && size != known)
+          return Refusal{"the two give a loop different sizes"};
       }
     }
     return std::nullopt;
@@ -259,7 +267,8 @@ private:
   };
 
   const FuseElementwisePassOptions &options;
-  SmallVector<int64_t> loopSizes;
+  /// As the consumer's types give them, and as those of any op seen so far do.
+  SmallVector<int64_t> loopSizes, knownSizes;
   /// Latest first, so that all readers of a producer are known at its turn.
   std::priority_queue<Operation *, SmallVector<Operation *>, IsEarlier> pending;
   DenseMap<Operation *, SmallVector<OpOperand *>> readers;

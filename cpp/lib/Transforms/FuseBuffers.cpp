@@ -193,7 +193,7 @@ private:
     const View &view = aliases.getView(buffer);
     SmallVector<Access> accesses = nest.getAccesses(view);
     std::optional<Footprint> footprint = nest.getFootprint(view, accesses);
-    if (!footprint || !llvm::all_of(accesses, takesAnyLayout) ||
+    if (!footprint || !llvm::all_of(accesses, canRedirect) ||
         !isDeadAfter(view, dependences.getPosition(nest.loop), dependences))
       return;
     Block *body = footprint->block;

@@ -15,7 +15,6 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/RegionKindInterface.h"
 
 namespace mlir::linfuse {
 using linalg::LinalgOp;
@@ -207,8 +206,8 @@ struct FuseElementwisePattern : OpInterfaceRewritePattern<LinalgOp> {
 
   LogicalResult matchAndRewrite(LinalgOp consumer,
                                 PatternRewriter &rewriter) const override {
-    if (mayBeGraphRegion(*consumer->getParentRegion()))
-      return rewriter.notifyMatchFailure(consumer, "it is in a graph region");
+    if (!isOrdered(consumer->getBlock()))
+      return rewriter.notifyMatchFailure(consumer, "its block has no order");
     FusionListener listener(options.remarks);
     Cluster cluster = gatherCluster(consumer, options, listener);
     if (cluster.ops.size() == 1)

@@ -8,8 +8,6 @@
 #include "linfuse/TilePlan.h"
 #include "linfuse/Tiling.h"
 
-#include "mlir/IR/RegionKindInterface.h"
-
 namespace mlir::linfuse {
 using linalg::LinalgOp;
 
@@ -21,12 +19,9 @@ static bool isOnTensors(LinalgOp op) {
   return op && op.hasPureTensorSemantics() && op->getNumResults() != 0;
 }
 
-std::optional<Refusal> whyNotAnchor(Operation *operation) {
-  auto op = dyn_cast<LinalgOp>(operation);
+static std::optional<Refusal> whyNotTile(LinalgOp op) {
   if (!isOnTensors(op))
     return Refusal{"it is no Linalg op on tensors"};
-  if (mayBeGraphRegion(*op->getParentRegion()))
-    return Refusal{"it is in a graph region"};
   if (Mismatch mismatch = whyNotPure(op))
     return Refusal{*mismatch};
   if (Mismatch mismatch = whyNotSliceable(op))
@@ -34,9 +29,15 @@ std::optional<Refusal> whyNotAnchor(Operation *operation) {
   return std::nullopt;
 }
 
+std::optional<Refusal> whyNotAnchor(Operation *op) {
+  if (!isOrdered(op->getBlock()))
+    return Refusal{"its block has no order"};
+  return whyNotTile(dyn_cast<LinalgOp>(op));
+}
+
 /// Returns why `op`, as the producer or the consumer, joins no group, if so.
 static std::optional<Refusal> whyNotMember(LinalgOp op, StringRef role) {
-  if (std::optional<Refusal> refusal = whyNotAnchor(op))
+  if (std::optional<Refusal> refusal = whyNotTile(op))
     return Refusal{("the " + role +
                     (whyNotPure(op) ? " runs in order" : " stays whole") +
                     ", since " + refusal->reason)
@@ -192,7 +193,7 @@ static void tileBlock(RewriterBase &rewriter, Block &block,
       continue;
     SmallVector<LinalgOp> &named = members[anchor->getAttr(kGroupAttr)];
     llvm::erase_if(named, [&](LinalgOp op) { return gone.contains(op); });
-    if (std::optional<Refusal> refusal = whyNotAnchor(anchor))
+    if (std::optional<Refusal> refusal = whyNotTile(anchor))
       listener.notifyNotTiled(anchor, *refusal);
     else
       gone.insert_range(

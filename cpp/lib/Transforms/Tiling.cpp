@@ -11,20 +11,25 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/SCF/Transforms/TileUsingInterface.h"
-#include "mlir/IR/RegionKindInterface.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::linfuse {
 using linalg::LinalgOp;
 
+bool isOrdered(Block *block, const DominanceInfo &dominance) {
+  return dominance.hasSSADominance(block) &&
+         dominance.isReachableFromEntry(block);
+}
+
 SmallVector<Block *> getBlocksOfLinalgOps(Operation *root) {
+  DominanceInfo dominance;
   // Inner blocks come first, so each knows by then of those that it holds.
   SmallVector<Block *> blocks;
   DenseSet<Block *> outer;
   root->walk([&](Block *block) {
     if (block->getOps<LinalgOp>().empty() && !outer.contains(block))
       return;
-    if (!mayBeGraphRegion(*block->getParent()))
+    if (isOrdered(block, dominance))
       blocks.push_back(block);
     if (!hasTrait<OpTrait::IsIsolatedFromAbove>(block->getParentOp()))
       outer.insert(block->getParentOp()->getBlock());
@@ -160,9 +165,13 @@ SmallVector<Part> getOperandTile(OpBuilder &builder, LinalgOp op,
     } else {
       // The map still adds its constant term, so the slice starts without it.
       auto terms = getIncreasingTerms(expr, tile.size());
+      OpFoldResult size = apply(expr.replaceDims(lasts) + 1, sizes);
+      // A loop whose dynamic size is a constant 0 must not give a static one.
+      if (getConstantIntValue(size).value_or(1) <= 0)
+        size =
+            arith::ConstantIndexOp::create(builder, op.getLoc(), 0).getResult();
       parts.push_back(
-          Interval{apply(expr - (terms ? terms->back() : 0), offsets),
-                   apply(expr.replaceDims(lasts) + 1, sizes)});
+          Interval{apply(expr - (terms ? terms->back() : 0), offsets), size});
     }
   }
   return parts;
