@@ -9,7 +9,7 @@ from support.targets import of_width
 
 ROOT = Path(__file__).parents[2]
 EXCERPT = re.compile(
-    r"^##+ (?:`(\w+)`|The plan)\n[^#]*?```mlir\n(.*?)```", re.MULTILINE | re.DOTALL
+    r"^##+ (?:`(\w+)`|The plan)\n(?:(?!^#).)*?```mlir\n(.*?)```", re.MULTILINE | re.DOTALL
 )
 
 
