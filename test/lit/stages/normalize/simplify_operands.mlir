@@ -50,3 +50,12 @@ func.func @all_are_needed(%x: !v, %y: !v, %start: !s) -> !s {
   %r = linalg.dot ins(%x, %y : !v, !v) outs(%start : !s) -> !s
   return %r : !s
 }
+
+// CHECK-LABEL: @slice_of_a_uniform_input
+// CHECK: linalg.generic {{.*}} ins(%arg0 : tensor<8xf32>)
+func.func @slice_of_a_uniform_input(%x: !v, %i: index) -> !v {
+  %zeros = arith.constant dense<0.0> : tensor<64xf32>
+  %part = tensor.extract_slice %zeros[%i] [8] [1] : tensor<64xf32> to !v
+  %r = linalg.max ins(%x, %part : !v, !v) outs(%x : !v) -> !v
+  return %r : !v
+}
