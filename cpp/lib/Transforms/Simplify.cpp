@@ -15,6 +15,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Rewrite/PatternApplicator.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -33,6 +35,9 @@ static bool mayFold(Operation *op) {
   if (isa_and_present<arith::ArithDialect>(op->getDialect()))
     return !isa<CastOpInterface>(op) &&
            llvm::all_of(op->getOperandTypes(), isIndexOrFlag);
+  // A write under a `vector.mask` cannot get a copy of its tensor.
+  if (isa<vector::MaskOp>(op))
+    return llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
   // The folder of `affine.load` reads a constant even out of its bounds.
   return isa<scf::ForOp, scf::IfOp, cf::AssertOp>(op) ||
          (isAboutShapes(op->getName().getDialectNamespace()) &&
@@ -99,6 +104,7 @@ linfuse::Simplifier::Simplifier(MLIRContext *context) {
         op.getStringRef() != bufferization::ToBufferOp::getOperationName())
       op.getCanonicalizationPatterns(all, context);
   cf::AssertOp::getCanonicalizationPatterns(all, context);
+  vector::populateVectorMaskLoweringPatternsForSideEffectingOps(all);
   tensor::populateFoldTensorEmptyPatterns(all);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(all);
   // This one assumes that a loop keeps the shape of what it carries.

@@ -183,12 +183,13 @@ static void copyIfNotNew(RewriterBase &rewriter, OpResult result) {
 }
 
 /// Runs upstream's deallocation, which passes a flag along with each temporary.
-/// It would also free each buffer that a call returns, and copy each that the
-/// function returns, so meanwhile those have a type that it does not know.
+/// It would also free each buffer that a call returns, copy each that the
+/// function returns, and refuse an atomic update. So meanwhile those have a
+/// type that it does not know.
 static LogicalResult trackOwnership(RewriterBase &rewriter,
                                     func::FuncOp function,
                                     SymbolTableCollection &symbols) {
-  SmallVector<UnrealizedConversionCastOp> ofCalls, ofReturns;
+  SmallVector<UnrealizedConversionCastOp> ofCalls, ofUses;
   Type opaque = rewriter.getNoneType();
   for (auto call : collect<CallOpInterface>(function)) {
     rewriter.setInsertionPointAfter(call);
@@ -201,14 +202,17 @@ static LogicalResult trackOwnership(RewriterBase &rewriter,
       result.setType(opaque);
     }
   }
-  for (auto terminator : collect<func::ReturnOp>(function)) {
-    rewriter.setInsertionPoint(terminator);
-    for (OpOperand &result : terminator->getOpOperands())
-      if (isa<BaseMemRefType>(result.get().getType()))
-        result.set(ofReturns
-                       .emplace_back(UnrealizedConversionCastOp::create(
-                           rewriter, terminator.getLoc(), opaque, result.get()))
-                       .getResult(0));
+  for (Operation *op : collect<Operation *>(function)) {
+    if (!isa<func::ReturnOp, memref::GenericAtomicRMWOp>(op))
+      continue;
+    rewriter.setInsertionPoint(op);
+    for (OpOperand &use : op->getOpOperands()) {
+      if (!isa<BaseMemRefType>(use.get().getType()))
+        continue;
+      ofUses.push_back(UnrealizedConversionCastOp::create(
+          rewriter, op->getLoc(), opaque, use.get()));
+      use.set(ofUses.back().getResult(0));
+    }
   }
 
   FunctionType type = function.getFunctionType();
@@ -217,7 +221,7 @@ static LogicalResult trackOwnership(RewriterBase &rewriter,
   function.setType(type);
   for (UnrealizedConversionCastOp cast : ofCalls)
     cast.getOperand(0).setType(cast.getType(0));
-  for (auto cast : llvm::concat<UnrealizedConversionCastOp>(ofCalls, ofReturns))
+  for (auto cast : llvm::concat<UnrealizedConversionCastOp>(ofCalls, ofUses))
     rewriter.replaceOp(cast, cast.getOperand(0));
   return status;
 }

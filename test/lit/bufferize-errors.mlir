@@ -1,0 +1,16 @@
+// RUN: %opt %s -p 'builtin.module(linfuse-bufferize)' --split-input-file --verify-diagnostics
+
+module attributes {linfuse.entry = "main"} {
+  // expected-error @below {{argument 0 has 'linfuse.donated', so it has to be}}
+  func.func @main(%x: tensor<4xf32> {linfuse.donated = 0}, %y: tensor<8xf32>) -> tensor<8xf32> {
+    return %y : tensor<8xf32>
+  }
+}
+
+// -----
+
+func.func @unknown_op(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{op was not bufferized}}
+  %y = math.exp %x : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
