@@ -84,21 +84,6 @@ def test_gradients():
         assert_close(ours.grad, theirs.grad, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:linfuse leaves")
-def test_a_crash_of_torch_mlir_is_survived():
-    def step(x):
-        return x.add_(x) * 2, x > 3
-
-    x = torch.arange(6, dtype=torch.int8)
-    assert_close(compiled(step)(x.clone()), step(x))
-
-
-def test_unsigned_bytes_stay_with_pytorch():
-    x = torch.arange(250, 256, dtype=torch.uint8)
-    with pytest.warns(UserWarning, match="aten.add"):
-        assert_close(compiled(lambda x: (x + x).float().sqrt())(x), (x + x).float().sqrt())
-
-
 def test_what_cannot_be_lowered_stays_with_one_warning():
     def function(x):
         return torch.special.bessel_j0(x.exp()).tanh() + 1

@@ -10,6 +10,7 @@ from mlir import ir
 
 from linfuse._driver.build import Code, Unit, build
 from linfuse._driver.entry import select_entry
+from linfuse._driver.front_ends import to_linalg
 from linfuse._driver.options import Libraries, Options
 from linfuse._driver.recipe import Recipe, SourceHandle
 from linfuse._driver.source import Source, parse
@@ -42,7 +43,7 @@ def compile(
 
     Args:
         source: IR text in a `str`, text or bytecode in `bytes`, the `Path` of a file of either,
-            or an `mlir.ir.Module`, which is left as it is.
+            an `mlir.ir.Module`, which is left as it is, or a `torch.export.ExportedProgram`.
         entry: The function to call. By default the only public one, or else `main`.
         threads: The most threads that a call uses. By default, one for each usable core.
         constants: Values for arguments, by their numbers from 0. The executable takes the other
@@ -69,6 +70,7 @@ def compile(
     if not isinstance(dump_dir, str | os.PathLike | None):
         raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")
     machine = options.runnable_machine()
+    source, options = to_linalg(source, options)
     with compiling():
         return compile_for(machine, SourceHandle(source), options, cache, dump_dir)
 
@@ -79,16 +81,17 @@ def compile_for(
     options: Options,
     cache: bool = True,
     dump_dir: str | os.PathLike[str] | None = None,
+    may_pickle: bool = True,
 ) -> Executable:
     with naming(source.path), compiling():
         is_cached = cache and options.pipeline is None and dump_dir is None and disk.is_enabled()
         code, special = _code_of(source, options, target, is_cached, dump_dir)
         try:
             program, copies = code.initialize(special.bound, target.threads)
-            recipe = Recipe(source, options, special, copies)
+            recipe = Recipe(source, options, special, copies).ingredients if may_pickle else None
         except MemoryError as error:
             raise ArgumentError(f"the constants need a copy: {error}") from None
-    return Executable(program, target.threads, source.path, recipe.ingredients)
+    return Executable(program, target.threads, source.path, recipe)
 
 
 def _code_of(

@@ -10,6 +10,7 @@ from mlir import ir
 from linfuse import passes
 from linfuse._driver.build import Unit
 from linfuse._driver.entry import select_entry
+from linfuse._driver.front_ends import to_linalg
 from linfuse._driver.options import Libraries, Options
 from linfuse._driver.source import Content, Source, parse
 from linfuse._driver.specialization import Specialization
@@ -95,7 +96,8 @@ def explain(
         raise ArgumentError("explain takes inputs only with profile=True, or --profile")
     machine = options.runnable_machine() if profile else options.machine()
     with compiling():
-        content = Content.of(source)
+        source, options = to_linalg(source, options)
+    content = Content.of(source)
     with naming(content.path), compiling(), passes.remarks() as remarks:
         module = parse(content, scripted=options.pipeline is not None)
         signature = select_entry(module, options.entry)

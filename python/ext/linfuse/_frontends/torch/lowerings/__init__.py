@@ -1,0 +1,15 @@
+"""How to build each ATen op that is not decomposed into others, in a file for each family."""
+
+from linfuse._frontends.torch.lowerings import (  # noqa: F401
+    convolution,
+    indexing,
+    matmul,
+    ordering,
+    pointwise,
+    pooling,
+    reductions,
+    views,
+)
+from linfuse._frontends.torch.lowerings.table import RULES
+
+__all__ = ["RULES"]
