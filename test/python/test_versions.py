@@ -66,8 +66,8 @@ def test_a_batch_of_sequences_is_one_loop_of_rows():
     report = linfuse.explain(LAYER)
     kernel = report.kernels[-1]
     assert kernel.loop_sizes == (None, 96, 96)
-    assert [version.condition for version in kernel.versions] == ["loop 0 has at most 16 steps"]
-    assert "if loop 0 has at most 16 steps: " in str(report)
+    assert [version.condition for version in kernel.versions] == ["loop 0 has a size of at most 16"]
+    assert "if loop 0 has a size of at most 16: " in str(report)
     exe, w = build(LAYER), data(96, 96)
     for shape in [(1, 1), (16, 1), (1, 17), (3, 50)]:
         x = data(*shape, 96)

@@ -158,7 +158,7 @@ def _first_value(
         return targets[0], b.from_index_type(source.value)
     if source is written or len(user.inits) > 1 or not source.is_projection:
         return None
-    access = access_of(b, source, len(setter.loops), dense_rows=False)
+    access = access_of(b, source, setter, dense_rows=False)
     strides: list[Index] = [0] * len(user.loops)
     for theirs, ours in zip(written.subscripts, total.subscripts, strict=True):
         assert theirs.loop is not None and ours.loop is not None

@@ -54,13 +54,13 @@ class Nest:
                 for extent, *known in zip(extents, *hints, strict=True)
             ]
         loops = len(extents)
-        outputs = tuple(access_of(b, init, loops, dense_rows) for init in generic.inits)
+        outputs = tuple(access_of(b, init, generic, dense_rows) for init in generic.inits)
         return cls(
             body,
             tuple(extent or Extent.of(1) for extent in extents),
             tuple(generic.reduces),
             (0,) * loops,
-            tuple(source_of(b, operand, loops, dense_rows) for operand in generic.inputs),
+            tuple(source_of(b, operand, generic, dense_rows) for operand in generic.inputs),
             tuple(
                 output if init.is_read or len(init.loops) < loops else None
                 for output, init in zip(outputs, generic.inits, strict=True)
@@ -172,20 +172,26 @@ def for_each_panel(b: Builder, generic: Generic, nest: Nest, visit: Callable[[Ne
     return chunks(b, nest.extents[loop], width, visit_panel)
 
 
-def source_of(b: Builder, operand: Operand, loops: int, dense_rows: bool) -> Source:
+def source_of(b: Builder, operand: Operand, generic: Generic, dense_rows: bool) -> Source:
     if not operand.is_read:
         return None
     if isinstance(operand.value.type, ir.MemRefType):
-        return access_of(b, operand, loops, dense_rows)
+        return access_of(b, operand, generic, dense_rows)
     return b.from_index_type(operand.value)
 
 
-def access_of(b: Builder, operand: Operand, loops: int, dense_rows: bool) -> Access:
+def access_of(b: Builder, operand: Operand, generic: Generic, dense_rows: bool) -> Access:
     first, _ = memory.describe(b, operand.value)
     dims = list(first.strides)
+    # A folder may have dropped the cast that gave the operand the static sizes of its loops.
+    is_contiguous = not isinstance(operand.value.type.layout, ir.StridedLayoutAttr)
+    for dim in reversed(range(1, len(dims)) if is_contiguous and None in operand.shape else []):
+        loop = operand.dim_loops[dim]
+        if loop is not None and (size := generic.extents[loop]) and isinstance(dims[dim], int):
+            dims[dim - 1] = b.multiply(dims[dim], size)
     if dense_rows and dims and not isinstance(dims[-1], int):
         dims[-1] = 1
-    strides: list[Index] = [0] * loops
+    strides: list[Index] = [0] * len(generic.loops)
     for subscript, stride in zip(operand.subscripts, dims, strict=True):
         if subscript.is_linear or subscript.is_within_panel:
             first = first.moved(b, b.multiply(subscript.offset, stride))

@@ -6,7 +6,7 @@ from linfuse._stages.constants.bind import check_bound_sizes
 from linfuse._stages.donation import check_donated_shapes, update_in_place
 from linfuse._stages.layout.pairs import pair_integers
 from linfuse._stages.layout.panels import pack_weights
-from linfuse._stages.layout.rows import store_by_rows
+from linfuse._stages.layout.rows import store_by_rows, store_dynamic_by_rows
 from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.microkernels import emit_microkernels, plan_microkernels
 from linfuse._stages.lower.outline import outline_kernels
@@ -74,6 +74,7 @@ def default_pipeline() -> Pipeline:
             expose_copies,
             reorder_extrema,
             specialize_kernels,
+            store_dynamic_by_rows,
             split_reductions,
             ready_for_tiling,
             privatize_inits,

@@ -30,7 +30,7 @@ func.func @few_rows(%x: tensor<?x64xf32>, %w: tensor<64x64xf32>) -> tensor<?x64x
 // CHECK-NOT: tensor.collapse_shape
 // CHECK: arith.cmpi eq
 // CHECK: linalg.generic {{.*}} : tensor<?x1xf32>) outs(%{{.+}} : tensor<1xf32>)
-// CHECK: arith.cmpi ule
+// CHECK-COUNT-3: arith.cmpi eq
 func.func @one_column(%x: !t, %start: tensor<?xf32>) -> tensor<?xf32> {
   %c1 = arith.constant 1 : index
   %n = tensor.dim %x, %c1 : !t

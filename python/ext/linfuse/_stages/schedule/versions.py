@@ -31,7 +31,7 @@ from linfuse._target.target import Target
 @dataclass(frozen=True)
 class _Version:
     limits: dict[Size, int]
-    is_unit: bool = False  # Whether its one size is exactly 1, which its types then say.
+    is_exact: bool = False  # Whether the sizes equal their limits, which the types then say.
 
 
 def specialize_kernels(module: ir.Module) -> None:
@@ -98,8 +98,12 @@ def _versions(kernel: list[Generic], sizes: Sizes, may_retype: bool) -> Iterator
         return any(not isinstance(n, int) or n >= tuning.LEAST_VERSION_WORK for n in works)
 
     if may_retype and not any(map(reused_inputs, kernel)):
-        units = (_Version({size: 1}, is_unit=True) for size in deciding if size in columns)
-        yield from (version for version in units if is_worthwhile(version.limits))
+        # Static strides make shuffles of gathers, which is worth the code if that is short.
+        is_short = sum(len(generic.body.operations) for generic in kernel) <= tuning.MOST_EXACT_OPS
+        for size in [size for size in deciding if size in columns]:
+            exact = ({size: n} for n in range(1, 1 + (tuning.FEW_COLUMNS if is_short else 1)))
+            yield from (_Version(each, is_exact=True) for each in exact if is_worthwhile(each))
+        deciding = [size for size in deciding if not (is_short and size in columns)]
     for count in range(len(deciding), 0, -1):
         for short in combinations(deciding, count):
             if is_worthwhile(version := {size: limits[size] for size in short}):
@@ -143,9 +147,9 @@ class _Brancher:
 
     def _branch(self, versions: list[_Version]) -> emit.Values:
         if not versions:
-            return self._copy(None)
+            return self._copy({})
         version, *others = versions
-        compare = arith.CmpIPredicate.eq if version.is_unit else arith.CmpIPredicate.ule
+        compare = arith.CmpIPredicate.eq if version.is_exact else arith.CmpIPredicate.ule
         tests = (
             arith.cmpi(compare, self.sizes.symbols.compute(size), emit.index(limit))
             for size, limit in version.limits.items()
@@ -153,30 +157,30 @@ class _Brancher:
         results = emit.branch(
             reduce(arith.andi, tests),
             [result.type for result in self.results],
-            lambda: self._copy(next(iter(version.limits)) if version.is_unit else None),
+            lambda: self._copy(version.limits if version.is_exact else {}),
             lambda: self._branch(others),
         )
         results[0].owner.attributes[marks.VERSION] = marks.encode(self._in_words(version))
         return results
 
-    def _copy(self, unit: Size | None) -> emit.Values:
-        """The kernel's results, from copies of its ops whose types say that `unit` is 1."""
+    def _copy(self, exact: dict[Size, int]) -> emit.Values:
+        """The kernel's results, from copies of its ops whose types have the `exact` sizes."""
         copies: dict[ir.Value, ir.Value] = {}
         for op in self.members:
-            operands = [copies.get(value) or self._retyped(value, unit) for value in op.operands]
+            operands = [copies.get(value) or self._retyped(value, exact) for value in op.operands]
             copy = op.clone()
             for position, operand in enumerate(operands):
                 copy.operands[position] = operand
             inits = operands[len(operands) - len(op.results) :]
-            for result, init in zip(copy.results, inits, strict=True) if unit else []:
+            for result, init in zip(copy.results, inits, strict=True) if exact else []:
                 result.set_type(init.type)
             copies.update(zip(op.results, copy.results, strict=True))
         return [_cast(copies[result], result.type) for result in self.results]
 
-    def _retyped(self, value: ir.Value, unit: Size | None) -> ir.Value:
-        if unit is None or not ops.is_plain_tensor(value):
+    def _retyped(self, value: ir.Value, exact: dict[Size, int]) -> ir.Value:
+        if not exact or not ops.is_plain_tensor(value):
             return value
-        shape = tuple(1 if size == unit else size for size in self.sizes.shape(value))
+        shape = tuple(exact.get(size, size) for size in self.sizes.shape(value))
         if ops.producer(value, "tensor.empty") and value not in self.outputs:
             return reshapes.empty(self.sizes, shape, value.type.element_type)
         return _cast(value, reshapes.tensor_type(shape, value.type.element_type))
@@ -184,8 +188,8 @@ class _Brancher:
     def _in_words(self, version: _Version) -> str:
         own = self.anchor.loop_sizes(self.sizes)
         return " and ".join(
-            f"{f'loop {own.index(size)}' if size in own else 'an inner loop'} has "
-            + ("1 step" if version.is_unit else f"at most {limit} steps")
+            f"{f'loop {own.index(size)}' if size in own else 'an inner loop'} has a size of "
+            f"{'' if version.is_exact else 'at most '}{limit}"
             for size, limit in version.limits.items()
         )
 
