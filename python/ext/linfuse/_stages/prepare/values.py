@@ -1,82 +1,38 @@
-"""Puts a function back on tensors if its buffers only hold values, as after bufferization.
+"""Puts buffers back on tensors if they only hold values, as after bufferization.
 
-    %t = memref.alloc()                      %x = bufferization.to_tensor %argument
-    generic ins(%argument) outs(%t)    =>    %t = generic ins(%x) outs(tensor.empty())
-    return %t                                return %t
+    %t = memref.alloc()                     %t = generic ins(%x) outs(tensor.empty())
+    generic ins(%x) outs(%t)         =>     %r = generic ins(%t) outs(%out)
+    generic ins(%t) outs(%out)              return %r      (%out is donated to this result)
 
-It has to be straight-line code of static shapes that writes nothing but its own allocations. Its
-ops can then merge in registers and change their layouts, which fusion on buffers does not do.
+Their ops can then merge in registers and change their layouts, which fusion on buffers does not do.
 """
+
+from collections.abc import Iterator
 
 from mlir import ir
 from mlir.dialects import tensor
 
-from linfuse import _native
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.generic import Generic
-
-_ALLOCATIONS = ("memref.alloc", "memref.alloca")
-_RESHAPES = ("memref.collapse_shape", "memref.expand_shape")
-_VIEWS = ("memref.cast", "memref.subview", *_RESHAPES)
-_OTHERS = ("memref.dealloc", "memref.load", "func.return", "cf.assert")
+from linfuse._stages.prepare.decompose import cast
+from linfuse._stages.prepare.holders import (
+    ALLOCATIONS,
+    VIEWS,
+    Holders,
+    is_buffer,
+    is_dense,
+    root_of,
+)
 
 
 def buffers_to_values(module: ir.Module) -> None:
     function = marks.entry_function(module)
-    body = [view.operation for view in ops.body_of(function).operations]
-    symbols = ir.SymbolTable(module.operation)
-    if any(op.name in _ALLOCATIONS for op in body) and all(
-        _holds_values(op, symbols) for op in body
-    ):
-        _Converter(symbols).convert(function, body)
-
-
-def _is_buffer(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
-
-
-def _root(buffer: ir.Value) -> ir.Value:
-    while view := ops.producer(buffer, *_VIEWS):
-        buffer = view.operands[0]
-    return buffer
-
-
-def _is_own(buffer: ir.Value) -> bool:
-    """Whether it is part of an allocation in which each element has a place of its own."""
-    root = _root(buffer)
-    is_allocated = ops.producer(root, *_ALLOCATIONS) is not None
-    return is_allocated and root.type.affine_map == ir.AffineMap.get_identity(root.type.rank)
-
-
-def _holds_values(op: ir.Operation, symbols: ir.SymbolTable) -> bool:
-    shaped = [v for v in (*op.operands, *op.results) if isinstance(v.type, ir.ShapedType)]
-    if not all(isinstance(v.type, ir.MemRefType) and v.type.has_static_shape for v in shaped):
-        return False
-    match op.name:
-        case "linalg.generic":
-            *inner, _ = (each.operation for each in ops.body_of(op).operations)
-            return (
-                all(_is_own(init.value) for init in Generic(op).inits)
-                and all(ops.is_pure(each) or _is_read(each, op) for each in inner)
-                and _native.why_not_reorder(op) is None
-            )
-        case "memref.copy":
-            return _is_own(op.operands[1]) and _root(op.operands[0]) != _root(op.operands[1])
-        case "memref.get_global":
-            definition = symbols[op.attributes["name"].value].attributes
-            is_known = "constant" in definition and "initial_value" in definition
-            is_known = is_known and not ops.has_complex_elements(op.result)
-            return is_known and not isinstance(definition["initial_value"], ir.UnitAttr)
-        case "memref.subview":
-            return len(op.operands) == 1 and min(op.opview.static_strides, default=1) > 0
-    return op.name in (*_ALLOCATIONS, *_VIEWS, *_OTHERS) or ops.is_pure(op)
-
-
-def _is_read(inner: ir.Operation, generic: ir.Operation) -> bool:
-    if inner.name != "memref.load":
-        return inner.name == "cf.assert"
-    written = {_root(init.value) for init in Generic(generic).inits}
-    return inner.operands[0].type.has_static_shape and _root(inner.operands[0]) not in written
+    block = ops.body_of(function)
+    body = [view.operation for view in block.operations]
+    if not (any(map(is_buffer, block.arguments)) or any(op.name in ALLOCATIONS for op in body)):
+        return
+    if roots := Holders(function, body).roots:
+        _Converter(ir.SymbolTable(module.operation), roots).convert(function, body)
 
 
 def _tensor_type(buffer: ir.Value) -> ir.Type:
@@ -84,87 +40,136 @@ def _tensor_type(buffer: ir.Value) -> ir.Type:
 
 
 class _Converter:
-    def __init__(self, symbols: ir.SymbolTable) -> None:
-        self._symbols = symbols
+    def __init__(self, symbols: ir.SymbolTable, roots: set[ir.Value]) -> None:
+        self._symbols, self._roots = symbols, roots
         self._contents: dict[ir.Value, ir.Value] = {}  # What each root holds now.
 
     def convert(self, function: ir.OpView, body: list[ir.Operation]) -> None:
-        replaced = []
+        *body, end = body
+        block, replaced = ops.body_of(function), []
         for op in body:
-            if any(map(_is_buffer, (*op.operands, *op.results))):
+            used = [*op.results, *(ops.outside_uses(op) if op.regions else op.operands)]
+            if any(map(self._holds_value, used)):
                 replaced.append(op)
                 with ir.InsertionPoint(op), op.location:
                     self._convert(op)
-        ops.erase(reversed(replaced))
-        results = [value.type for value in ops.terminator_of(ops.body_of(function)).operands]
-        signature = ir.FunctionType.get(function.type.inputs, results)
+        with ir.InsertionPoint(end), end.location:
+            results = [self._read(v) if self._holds_value(v) else v for v in end.operands]
+            own = marks.of_arguments(function)
+            for number, argument in enumerate(block.arguments):
+                if argument in self._roots:
+                    own[number][marks.DONATED] = marks.encode(len(results))
+                    results.append(self._read(argument))
+            emit.effect(end.name, *results)
+        ops.erase([end, *reversed(replaced)])
+        ops.erase(_unused_views(block))
+        for argument in block.arguments:
+            _take_as_tensor(argument)
+        results = [value.type for value in ops.terminator_of(block).operands]
+        signature = ir.FunctionType.get(block.arguments.types, results)
         function.attributes["function_type"] = ir.TypeAttr.get(signature)
+        marks.set_on_arguments(function, own)
+
+    def _holds_value(self, value: ir.Value) -> bool:
+        return is_buffer(value) and root_of(value) in self._roots
 
     def _convert(self, op: ir.Operation) -> None:
         match op.name:
             case "linalg.generic":
-                self._convert_generic(Generic(op))
+                for read in ops.find(op, ["memref.dim", "memref.load"]):
+                    contents = self._read(read.operands[0])
+                    with ir.InsertionPoint(read), read.location:
+                        ops.replace(read, _read_from(contents, read))
+                generic = Generic(op)
+                buffers = [init.value for init in generic.inits]
+                for operand in generic.operands:
+                    operand.value = self._read(operand.value)
+                for buffer, result in zip(buffers, generic.rebuild().results, strict=True):
+                    self._write(buffer, result)
             case "memref.copy":
-                self._write(op.operands[1], self._read(op.operands[0]))
-            case "memref.load":
-                buffer, *indices = op.operands
-                ops.redirect(op.result, emit.element(self._read(buffer), indices))
-            case "func.return":
-                emit.effect(op.name, *map(self._read, op.operands))
+                self._write(op.operands[1], self._copy(*op.operands))
+            case "memref.dim" | "memref.load":
+                ops.redirect(op.result, _read_from(self._read(op.operands[0]), op))
 
-    def _convert_generic(self, generic: Generic) -> None:
-        for load in ops.find(generic.op, ["memref.load"]):
-            contents = self._read(load.operands[0])
-            with ir.InsertionPoint(load), load.location:
-                ops.replace(load, emit.element(contents, list(load.operands)[1:]))
-        buffers = [init.value for init in generic.inits]
-        for operand in generic.operands:
-            operand.value = self._read(operand.value)
-        for buffer, result in zip(buffers, generic.rebuild().results, strict=True):
-            self._write(buffer, result)
+    def _copy(self, source: ir.Value, target: ir.Value) -> ir.Value:
+        if source.type.has_static_shape and target.type.has_static_shape:
+            return self._read(source)
+        loops = range(source.type.rank)  # A generic has its sizes checked.
+        operands = [(self._read(source), loops)], (self._read(target), loops)
+        return emit.generic(*operands, [False] * len(loops), lambda value, _: value)
 
     def _read(self, value: ir.Value) -> ir.Value:
-        if not _is_buffer(value):
+        if not is_buffer(value):
             return value
-        view = ops.producer(value, *_VIEWS)
+        view = ops.producer(value, *VIEWS)
         if view is None:
             if value not in self._contents:
                 self._contents[value] = self._first_contents(value)
             return self._contents[value]
-        whole = self._read(view.operands[0])
-        if view.name == "memref.subview":
-            return tensor.extract_slice(_tensor_type(value), whole, *_ranges(view))
-        return _reshaped(whole, _tensor_type(value), view)
+        whole, to = self._read(view.operands[0]), _tensor_type(value)
+        match view.name:
+            case "memref.subview":
+                return tensor.extract_slice(to, whole, *_ranges(view))
+            case "memref.collapse_shape":
+                return tensor.collapse_shape(to, whole, view.attributes["reassociation"])
+            case "memref.expand_shape":
+                sizes = list(view.operands)[1:], view.attributes["static_output_shape"]
+                return tensor.expand_shape(to, whole, view.attributes["reassociation"], *sizes)
+        return cast(whole, to)
 
     def _write(self, buffer: ir.Value, contents: ir.Value) -> None:
-        while view := ops.producer(buffer, *_VIEWS):
+        while view := ops.producer(buffer, *VIEWS):
             buffer = view.operands[0]
-            if view.name == "memref.subview":
-                contents = tensor.insert_slice(contents, self._read(buffer), *_ranges(view))
-            else:
-                contents = _reshaped(contents, _tensor_type(buffer), view)
+            to = _tensor_type(buffer)
+            match view.name:
+                case "memref.subview":
+                    contents = tensor.insert_slice(contents, self._read(buffer), *_ranges(view))
+                case "memref.expand_shape":
+                    contents = tensor.collapse_shape(to, contents, view.attributes["reassociation"])
+                case "memref.collapse_shape":
+                    is_static = to.has_static_shape
+                    sizes = ops.unmixed(
+                        to.shape if is_static else emit.sizes_of(self._read(buffer))
+                    )
+                    groups = view.attributes["reassociation"]
+                    contents = tensor.expand_shape(to, contents, groups, *sizes)
+            contents = cast(contents, to)
         self._contents[buffer] = contents
 
     def _first_contents(self, root: ir.Value) -> ir.Value:
         of = _tensor_type(root)
-        if ops.producer(root, *_ALLOCATIONS):
-            return emit.op("tensor.empty", of)
+        if allocation := ops.producer(root, *ALLOCATIONS):
+            return emit.op("tensor.empty", of, *allocation.operands)
         if reference := ops.producer(root, "memref.get_global"):
             definition = self._symbols[reference.attributes["name"].value]
             return emit.op("arith.constant", of, value=definition.attributes["initial_value"])
         return emit.op("bufferization.to_tensor", of, root, restrict=ir.UnitAttr.get())
 
 
-def _ranges(subview: ir.Operation) -> list[list[int]]:
-    static = (subview.attributes[f"static_{name}"] for name in ("offsets", "sizes", "strides"))
-    return [[], [], [], *map(list, static)]
+def _read_from(contents: ir.Value, read: ir.Operation) -> ir.Value:
+    name = "tensor.dim" if read.name == "memref.dim" else "tensor.extract"
+    return emit.op(name, read.result.type, contents, *list(read.operands)[1:])
 
 
-def _reshaped(value: ir.Value, to: ir.Type, view: ir.Operation) -> ir.Value:
-    """What `view` does, or its inverse."""
-    if value.type == to:
-        return value
-    groups = view.attributes["reassociation"]
-    if to.rank < value.type.rank:
-        return tensor.collapse_shape(to, value, groups)
-    return tensor.expand_shape(to, value, groups, [], to.shape)
+def _ranges(subview: ir.Operation) -> list[list[int] | list[ir.Value]]:
+    view = subview.opview
+    static = view.static_offsets, view.static_sizes, view.static_strides
+    return [*map(list, (view.offsets, view.sizes, view.strides, *static))]
+
+
+def _unused_views(block: ir.Block) -> Iterator[ir.Operation]:
+    for view in reversed(list(block.operations)):
+        if view.operation.name in VIEWS and not ops.is_used(view.result):
+            yield view.operation
+
+
+def _take_as_tensor(argument: ir.BlockArgument) -> None:
+    """If nothing needs it as a buffer. Bufferization gives it its type back."""
+    users = [use.owner.operation for use in argument.uses]
+    needs = [op for op in users if op.name not in ("bufferization.to_tensor", "memref.dim")]
+    if not users or needs or not is_dense(argument.type):
+        return
+    argument.set_type(_tensor_type(argument))
+    for op in users:
+        with ir.InsertionPoint(op), op.location:
+            ops.replace(op, _read_from(argument, op) if op.name == "memref.dim" else argument)
