@@ -54,7 +54,7 @@ def _carrying_attributes(module: ir.Module, found: list[ir.Operation]) -> Iterat
     Upstream drops them, but keeps the location. Of several generics, all join the op's group, and
     the last takes the rest.
     """
-    carried = {}
+    carried: dict[ir.Attribute, tuple[ir.Location, dict[str, ir.Attribute]]] = {}
     for op in filter(_may_become_generic, found):
         own = {n: op.attributes[n] for n in op.attributes if "." in n and "linalg." not in n}
         if own:

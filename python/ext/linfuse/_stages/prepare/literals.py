@@ -18,6 +18,7 @@ from linfuse import _native
 from linfuse._errors import SourceError
 from linfuse._ir import emit, ops
 from linfuse._ir.types import element_bytes
+from linfuse._stages.constants.hidden import resource_in
 
 _HOLDERS = {"arith.constant": "value", "memref.global": "initial_value"}
 # A smaller literal may be an operand that has to stay one, such as a shape.
@@ -39,20 +40,12 @@ def convert_literals(found: list[ir.Operation]) -> None:
         is_global = has_callees or any(op.name == "memref.global" for op in own)
         if is_global or _is_odd(_type_of(own[0]).element_type):
             data = _native.take_bytes(own[0].attributes[_HOLDERS[own[0].name]])
-            for op in own if data is not None else ():
+            for op in own:
                 _store(op, data)
 
 
 def _is_listed(elements: ir.Attribute) -> bool:
     return isinstance(elements, ir.DenseIntElementsAttr) and not elements.is_splat
-
-
-def resource_in(op: ops.Op, name: str) -> ir.Attribute | None:
-    """The attribute `name` of `op`, if it is a resource."""
-    try:
-        return ir.DenseResourceElementsAttr(op.attributes[name])
-    except (KeyError, ValueError, TypeError):  # The bindings cannot show dense complex elements.
-        return None
 
 
 def _type_of(holder: ir.Operation) -> ir.Type:
@@ -76,8 +69,10 @@ def _is_widened(holder: ir.Operation) -> bool:
     return is_large and _is_odd(e := of.element_type) and e.is_signless and e.width < 64
 
 
-def _store(holder: ir.Operation, data: np.ndarray) -> None:
-    """Make a dense attribute of `data`."""
+def _store(holder: ir.Operation, data: np.ndarray | None) -> None:
+    """Make a dense attribute of `data`. A resource without any is bound later, or refused."""
+    if data is None:
+        return
     of, is_widened = _type_of(holder), _is_widened(holder)
     count, bits = prod(of.shape), getattr(of.element_type, "width", 0)
     size = -(-bits // 8) or element_bytes(of.element_type)

@@ -9,6 +9,7 @@ operands, and wherever a buffer's strides do not tell them apart. Steps other th
 
 from itertools import pairwise
 from math import prod
+from typing import TypeAlias
 
 from mlir import ir
 from mlir.dialects import memref, tensor
@@ -23,7 +24,7 @@ SLICES = (
 )
 _LISTS = ("offsets", "sizes", "strides")
 
-_Entry = int | ir.Value
+_Entry: TypeAlias = int | ir.Value
 
 
 def settle(op: ir.Operation) -> bool:
@@ -46,7 +47,7 @@ def _settle_slice(op: ir.Operation) -> bool:
     shape = [size if size >= 0 else next(sizes) for size in part.shape]
     values, static = zip(*map(ops.unmixed, ranges), strict=True)
     known = sliced = _with_shape(part, shape)
-    if _is_ambiguous(*static[1:], known.shape):
+    if _is_ambiguous(static[1], static[2], known.shape):
         sliced = _with_shape(part, [size for size in shape if not _is_one(size)])
     elif sum(map(len, values)) == len(dynamic):
         return False
