@@ -132,3 +132,12 @@ def test_a_transpose_of_rank_zero():
         "!t = tensor<f32>",
     )
     assert exe(np.array(3, np.float32), np.array(4, np.float32)) == 3
+
+
+def test_an_atomic_product_of_floats():
+    exe = function(
+        "(%m: memref<f32>, %x: f32) -> f32",
+        "%old = memref.atomic_rmw mulf %x, %m[] : (f32, memref<f32>) -> f32\nreturn %old : f32",
+    )
+    m = np.array(3, np.float32)
+    assert (exe(m, 2.5), m) == (3, 7.5)

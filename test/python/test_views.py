@@ -121,3 +121,16 @@ def test_a_parallel_loop_needs_a_positive_step(loop):
     equal(x, [0, 0, 0, 3, 0, 0, 6, 0])
     with raises("not positive"):
         exe(x, 0)
+
+
+def test_a_strided_view_whose_size_turns_out_to_be_one():
+    exe = function(
+        "(%x: memref<3x4x8xf32>, %y: memref<1x4xf32>)",
+        """%one = arith.subi %c2, %c1 : index
+        %part = memref.subview %x[2, 1, 0] [1, %one, %c4] [1, 2, %c2] : memref<3x4x8xf32> to !part
+        memref.copy %part, %y : !part to memref<1x4xf32>
+        return""",
+        "!part = memref<?x?xf32, strided<[16, ?], offset: 72>>",
+    )
+    exe(x := data(3, 4, 8), y := data(1, 4))
+    equal(y, x[2, 1:2, ::2])

@@ -61,9 +61,10 @@ def _access_whole_bytes(buffer_at: int, elements_at: int | None, op: ir.Operatio
     """
     buffer = op.operands[buffer_at]
     of, element = buffer.type, buffer.type.element_type
-    if not isinstance(element, ir.IntegerType) or (bits := _padded(element.width)) == element.width:
+    is_odd = isinstance(element, ir.IntegerType) and _padded(element.width) != element.width
+    if not (is_odd or (op.regions and isinstance(element, ir.FloatType))):  # `cmpxchg` takes bits.
         return
-    stored = emit.integer_type(bits)
+    stored = emit.integer_type(_padded(element.width))
     wide = ir.MemRefType.get(of.shape, stored, of.layout, of.memory_space)
     op.operands[buffer_at] = _reinterpret(wide, buffer)
     if elements_at is not None:
@@ -95,10 +96,14 @@ def _signless(of: ir.Type) -> ir.Type:
 
 def _extend(stored: ir.Type, value: ir.Value) -> ir.Value:
     to = emit.with_element(value.type, stored)
+    if isinstance(value.type, ir.FloatType):
+        return arith.bitcast(to, value)
     return arith.extui(to, _reinterpret(_signless(value.type), value))
 
 
 def _truncate(to: ir.Type, value: ir.Value) -> ir.Value:
+    if isinstance(to, ir.FloatType):
+        return arith.bitcast(to, value)
     if emit.element_type(to).width == 1:  # Any byte but 0 is true.
         is_true = arith.cmpi(arith.CmpIPredicate.ne, value, emit.constant(value.type, 0))
         return _reinterpret(to, is_true)

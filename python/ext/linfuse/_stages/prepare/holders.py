@@ -4,6 +4,8 @@ A buffer that is written joins each other such buffer that an op uses with it. S
 values if all its ops are in the function's own block, and each has a form on tensors.
 """
 
+from collections import Counter
+
 from mlir import ir
 
 from linfuse import _native
@@ -17,6 +19,12 @@ _READS = ("memref.dim", "memref.load")
 
 def is_buffer(value: ir.Value) -> bool:
     return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
+
+
+def buffers_of(op: ir.Operation) -> list[ir.Value]:
+    """What `op` gives, and what it or an op in it uses."""
+    used = ops.outside_uses(op) if op.regions else op.operands
+    return [value for value in (*op.results, *used) if is_buffer(value)]
 
 
 def root_of(buffer: ir.Value) -> ir.Value:
@@ -37,28 +45,49 @@ class Holders:
     def __init__(self, function: ir.OpView, body: list[ir.Operation]) -> None:
         self._symbols = ir.SymbolTable(function.operation.parent)
         self._sets: dict[ir.Value, list[ir.Value]] = {}
-        arguments, own = list(ops.body_of(function).arguments), marks.of_arguments(function)
-        written = {arguments[n]: own[n] for n in _native.written_arguments(function.operation)}
-        self._fixed = set(arguments) - written.keys()
-        refused = [a for a in written if "llvm.noalias" not in written[a] or not is_dense(a.type)]
-        producers = []
+        self._used_views: dict[ir.Value, set[ir.Value]] = {}  # Of each written argument, so far.
+        self._fixed: set[ir.Value] = set()  # What nothing writes.
+        refused, producers = [], []
+        written, own = _native.written_arguments(function.operation), marks.of_arguments(function)
+        for number, argument in enumerate(ops.body_of(function).arguments):
+            if number not in written:
+                self._fixed.add(argument)
+            elif "llvm.noalias" in own[number] and is_dense(argument.type):
+                self._used_views[argument] = set()
+            else:
+                refused.append(argument)
+
         for op in body[:-1]:
             if op.name == "memref.get_global" and self._is_literal(op):
                 self._fixed.add(op.result)
-            used = [*op.results, *(ops.outside_uses(op) if op.regions else op.operands)]
-            roots = [r for r in map(root_of, filter(is_buffer, used)) if r not in self._fixed]
-            if roots:
+            buffers = buffers_of(op)
+            if roots := [root for root in map(root_of, buffers) if root not in self._fixed]:
                 self._join(roots)
-                if not self._has_tensor_form(op, list(filter(is_buffer, used))):
-                    refused += roots[:1]
+                if not self._has_tensor_form(op, buffers) or self._moves_within(op):
+                    refused.append(roots[0])
                 if op.name in ("linalg.generic", "memref.copy", *ALLOCATIONS):
-                    producers += roots[:1]
+                    producers.append(roots[0])
+        counts = Counter(self._sets[root][0] for root in producers)
+        for root in filter(self._sets.__contains__, refused):
+            counts[self._sets[root][0]] = 0
         # One op has nothing to fuse with.
-        counts = dict.fromkeys(map(id, self._sets.values()), 0)
-        for root in producers:
-            counts[id(self._sets[root])] += 1
-        counts |= {id(self._sets.get(root)): 0 for root in refused}
-        self.roots = {root for root, own in self._sets.items() if counts[id(own)] > 1}
+        self.roots = {root for root, members in self._sets.items() if counts[members[0]] > 1}
+
+    def _moves_within(self, op: ir.Operation) -> bool:
+        """Whether `op` writes part of an argument of which another part has been used.
+
+        Buffers can tell that the two are disjoint, where tensors would take a copy.
+        """
+        if op.name not in ("linalg.generic", "memref.copy"):
+            return False
+        for buffer in filter(is_buffer, op.operands):
+            self._used_views.get(root_of(buffer), set()).add(buffer)
+        count = len(Generic(op).inits) if op.regions else 1
+        return any(
+            ops.producer(part, "memref.subview")
+            and len(self._used_views.get(root_of(part), ())) > 1
+            for part in list(op.operands)[-count:]
+        )
 
     def _join(self, roots: list[ir.Value]) -> None:
         sets = [self._sets.setdefault(root, [root]) for root in roots]

@@ -79,11 +79,12 @@ def _bitcast_complex(op: ir.Operation) -> ir.Value:
 
 
 def _atomic(op: ir.Operation) -> ir.Value | None:
-    """A processor updates whole bytes, so another width takes a loop around the op."""
+    """A processor updates whole bytes, and cannot multiply. The rest takes a loop around the op."""
     value, *place = op.operands
-    if not isinstance(value.type, ir.IntegerType) or value.type.width in (8, 16, 32, 64):
-        return None
     kind = str(arith.AtomicRMWKind(op.attributes["kind"].value))
+    is_odd = isinstance(value.type, ir.IntegerType) and value.type.width not in (8, 16, 32, 64)
+    if not (is_odd or kind.startswith("mul")):
+        return None
     built = ir.Operation.create("memref.generic_atomic_rmw", [value.type], place, regions=1)
     with ir.InsertionPoint(built.regions[0].blocks.append(value.type)):
         if kind != "assign":

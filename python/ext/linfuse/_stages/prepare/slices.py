@@ -70,7 +70,8 @@ def _settle_subview(op: ir.Operation) -> bool:
     """Take the whole rank, and then drop dimensions by their strides."""
     (source, *dynamic), of = op.operands, op.result.type
     sizes, steps = (list(op.attributes[f"static_{name}"]) for name in _LISTS[1:])
-    if not _is_ambiguous(sizes, steps, of.shape):
+    may_abort = len(sizes) > of.rank and set(steps) != {1} and not of.has_static_shape
+    if not (may_abort or _is_ambiguous(sizes, steps, of.shape)):
         return False
     ranges = _ranges(op, dynamic)
     values, static = zip(*map(ops.unmixed, ranges), strict=True)

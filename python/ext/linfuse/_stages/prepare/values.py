@@ -19,6 +19,7 @@ from linfuse._stages.prepare.holders import (
     ALLOCATIONS,
     VIEWS,
     Holders,
+    buffers_of,
     is_buffer,
     is_dense,
     root_of,
@@ -48,8 +49,7 @@ class _Converter:
         *body, end = body
         block, replaced = ops.body_of(function), []
         for op in body:
-            used = [*op.results, *(ops.outside_uses(op) if op.regions else op.operands)]
-            if any(map(self._holds_value, used)):
+            if any(map(self._holds_value, buffers_of(op))):
                 replaced.append(op)
                 with ir.InsertionPoint(op), op.location:
                     self._convert(op)
