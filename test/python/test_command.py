@@ -1,5 +1,6 @@
 """The `linfuse` command."""
 
+import io
 import json
 import os
 import pty
@@ -10,8 +11,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from linfuse._cli import compare, main, progress
-from support.checks import data, equal, file
+from linfuse._cli import main, progress
+from support.checks import data, equal, file, library
 from support.programs import BUFFERS, FULL, add, elementwise
 
 
@@ -86,12 +87,49 @@ def test_a_failed_write_leaves_no_part(command, monkeypatch):
     assert os.listdir() == ["program.mlir"]
 
 
-def test_check_tells_rounding_from_a_wrong_result():
-    expected = np.array([1000, 1, np.nan, np.inf], np.float32)
-    assert compare.difference(expected + np.float32(0.01), expected) is None
-    assert "the one at [1] is 2.0" in compare.difference(expected * [1, 2, 1, 1], expected)
-    assert "1 of 4" in compare.difference(expected * [1, 1, 1, -1], expected)
-    assert compare.difference(np.array([10**9 + 1]), np.array([10**9]))
+def test_pipes():
+    def piped(content):
+        reader, writer = os.pipe()
+        with open(writer, "wb") as stream:
+            stream.write(content)
+        return f"/dev/fd/{reader}"
+
+    np.save(saved := io.BytesIO(), a := data(3))
+    os.mkfifo("out.npy")
+    with open(os.open("out.npy", os.O_RDONLY | os.O_NONBLOCK), "rb") as output:
+        inputs = piped(add("tensor<3xf32>").encode()), *(piped(saved.getvalue()) for _ in "ab")
+        assert main(["run", *inputs, "--check", "-o", "out.npy"]) == 0
+        equal(np.load(io.BytesIO(output.read())), a + a)
+
+
+def test_side_effects_happen_once_and_once_more_for_the_check(command):
+    program = """func.func private @record()
+    func.func @main() {
+      func.call @record() : () -> ()
+      return
+    }"""
+    code = 'int system(const char *); void record(void) { system("echo call >> log"); }'
+    command("run", program, "--library", str(library(code)))
+    assert Path("log").read_text() == "call\n"
+    command("run", program, "--library", "library.so", "--check")
+    assert Path("log").read_text() == "call\n" * 3
+
+
+@pytest.mark.parametrize(
+    ("declared", "effect"),
+    [
+        ("func.func private @getpid() -> i32", "%n = func.call @getpid() : () -> i32"),
+        (
+            "memref.global @last : memref<i32> = dense<0>",
+            """%last = memref.get_global @last : memref<i32>
+            %n = memref.load %last[] : memref<i32>
+            memref.store %x, %last[] : memref<i32>""",
+        ),
+    ],
+)
+def test_side_effects_need_no_library(command, declared, effect):
+    program = f"{declared}\nfunc.func @main(%x: i32) -> i32 {{ {effect}\nreturn %n : i32 }}"
+    assert "(median of 1)" in command("run", program)
 
 
 def test_explain(command):

@@ -1,5 +1,6 @@
 """The files that the command reads and writes."""
 
+import io
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,8 +10,16 @@ from typing import BinaryIO
 
 import numpy as np
 
-from linfuse._errors import ArgumentError
+from linfuse._errors import ArgumentError, SourceError
 from linfuse._runtime.signature import dtype_named
+
+
+def rereadable(path: Path) -> Path | bytes:
+    """`path`, or the content of a pipe, which gives it only once."""
+    try:
+        return path.read_bytes() if path.is_fifo() else path
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}") from None
 
 
 def read_arrays(paths: Sequence[Path]) -> list[np.ndarray]:
@@ -20,7 +29,7 @@ def read_arrays(paths: Sequence[Path]) -> list[np.ndarray]:
 def _read_array(path: Path) -> np.ndarray:
     try:
         with path.open("rb") as file:
-            array = np.lib.format.read_array(file)
+            array = np.lib.format.read_array(file if file.seekable() else io.BytesIO(file.read()))
     except OSError as error:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
@@ -34,8 +43,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole."""
     try:
         if path.exists() and not path.is_file():  # A device or a pipe has to stay what it is.
-            with path.open("wb") as file:
-                yield file
+            yield (buffer := io.BytesIO())  # NumPy cannot write to a pipe.
+            path.write_bytes(buffer.getbuffer())
             return
         final = path.resolve()
         with TemporaryDirectory(dir=final.parent, prefix=".linfuse-") as folder:

@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import functools
 import statistics
 import time
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from linfuse._cli import files
-from linfuse._cli.compare import difference
+from linfuse._cli.compare import Outputs, difference, trials
 from linfuse._cli.progress import showing_progress
 from linfuse._driver.compile import compile
 from linfuse._errors import ArgumentError, Error, ExecutionError
 from linfuse._report.phrases import duration, plural
+from linfuse._runtime.arguments import convert
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.samples import DYNAMIC_SIZE, sample_arguments
 from linfuse._runtime.signature import Signature
@@ -40,12 +42,19 @@ def execute(options: argparse.Namespace) -> int:
     if options.output and options.output.suffix not in (".npy", ".npz"):
         raise ArgumentError(f"the name of the output has to end in .npy or .npz: {options.output}")
     given = files.read_arrays(options.inputs)
-    program = options.file, options.entry, options.threads
     start = time.perf_counter()
+    source = files.rereadable(options.file)
+    compiled = functools.partial(
+        compile,
+        source,
+        options.entry,
+        options.threads,
+        target=options.target,
+        libraries=options.library,
+    )
     with showing_progress():
-        executable = compile(
-            *program, target=options.target, libraries=options.library, cache=not options.no_cache
-        )
+        executable = compiled(cache=not options.no_cache)
+    can_repeat = not (executable.signature.has_side_effects or options.library)
     compile_seconds = time.perf_counter() - start
     count = len(_output_names(executable.signature))
     if options.output and options.output.suffix == ".npy" and count != 1:
@@ -63,19 +72,17 @@ def execute(options: argparse.Namespace) -> int:
         ) from None
     for name, array in outputs.items():
         print(f"{name}: {_summary(array)}")
-    print(f"compiled in {duration(compile_seconds)}; {_timing(executable, arguments, seconds)}")
+    more = min(int(_TIMING_SECONDS / seconds), _MOST_TIMED_CALLS) if can_repeat else 0
+    times = [_call(executable, arguments)[1] for _ in range(more)] or [seconds]
+    timing = f"{duration(statistics.median(times))} on {plural(executable.threads, 'thread')}"
+    print(
+        f"compiled in {duration(compile_seconds)}; a call takes {timing} (median of {len(times)})"
+    )
 
     if options.check:
         with showing_progress():
-            plain = compile(
-                *program,
-                target=options.target,
-                libraries=options.library,
-                pipeline=reference_pipeline(),
-            )
-        for name, expected in _call(plain, arguments)[0].items():
-            if found := difference(outputs[name], expected):
-                raise Error(f"{name} is not what scalar loops give: {found}")
+            plain = compiled(pipeline=reference_pipeline())
+        _check(outputs, plain, arguments, can_repeat)
         print("the results agree with scalar loops")
     if options.output:
         with files.replacing(options.output) as file:
@@ -92,7 +99,7 @@ def _output_names(signature: Signature) -> list[str]:
     return [*(f"result{n}" for n in range(len(signature.results))), *written]
 
 
-def _call(executable: Executable, arguments: list[Any]) -> tuple[dict[str, np.ndarray], float]:
+def _call(executable: Executable, arguments: list[Any]) -> tuple[Outputs, float]:
     """The outputs and the seconds of one call. `arguments` stay as they are."""
     signature = executable.signature
     written = [n for n, slot in enumerate(signature.parameters) if slot.is_written]
@@ -106,13 +113,20 @@ def _call(executable: Executable, arguments: list[Any]) -> tuple[dict[str, np.nd
     return dict(zip(_output_names(signature), arrays, strict=True)), seconds
 
 
-def _timing(executable: Executable, arguments: list[Any], first: float) -> str:
-    more = min(int(_TIMING_SECONDS / first), _MOST_TIMED_CALLS)
-    times = [_call(executable, arguments)[1] for _ in range(more)] or [first]
-    return (
-        f"a call takes {duration(statistics.median(times))} on "
-        f"{plural(executable.threads, 'thread')} (median of {len(times)})"
-    )
+def _check(outputs: Outputs, plain: Executable, arguments: list[Any], can_repeat: bool) -> None:
+    @functools.cache
+    def tried() -> list[Outputs]:
+        slots = plain.signature.parameters
+        arrays = [convert(value, slot, "") for value, slot in zip(arguments, slots, strict=True)]
+        return list(trials(lambda shaken: _call(plain, shaken)[0], arrays))
+
+    def tried_for(name: str) -> list[np.ndarray]:
+        return [trial[name] for trial in tried()]
+
+    for name, expected in _call(plain, arguments)[0].items():
+        shaken = functools.partial(tried_for, name) if can_repeat else None
+        if found := difference(outputs[name], expected, shaken):
+            raise Error(f"{name} is not what scalar loops give: {found}")
 
 
 def _summary(array: np.ndarray) -> str:
