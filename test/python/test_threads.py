@@ -1,6 +1,5 @@
 """Calls and compiles from several threads, and after a fork."""
 
-import multiprocessing
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +9,7 @@ from support.checks import (
     build,
     data,
     equal,
+    in_child,
     multiplies,
     raises,
 )
@@ -34,13 +34,7 @@ def test_compiles_from_four_threads():
 def test_call_after_fork():
     exe = build(MATMULS)
     multiplies(exe, 389)
-    child = multiprocessing.get_context("fork").Process(target=multiplies, args=(exe, 389))
-    child.start()
-    child.join(60)
-    status = child.exitcode
-    child.kill()
-    assert status is not None, "the call hangs in the child"
-    assert status == 0, f"the child ended with status {status}"
+    in_child(multiplies, exe, 389)
     multiplies(exe, 389)
 
 

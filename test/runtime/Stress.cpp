@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime.h"
+#include "Timer.h"
 
 #include <atomic>
 #include <chrono>
@@ -23,7 +24,7 @@ struct Work {
 
 struct Call final : runtime::Call {
   void *provideResult(int64_t, const int64_t *) override { return nullptr; }
-  bool shouldStop() override { return false; }
+  bool shouldStop() override { return true; }
 };
 } // namespace
 
@@ -57,10 +58,25 @@ static bool callOnce(int round) {
   auto fault = runtime::run(entry, reinterpret_cast<int64_t *>(&work), call);
   if (round % 500 == 0) // Long enough for the workers to fall asleep.
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  if (round % 100 == 0)
+    runtime::releaseReserves();
   if (faults)
     return fault == "faulty";
   return !fault &&
          work.visits == std::vector<int>(work.visits.size(), kKernels);
+}
+
+static void spin(void *, int64_t, int64_t) {
+  while (true)
+    runtime::poll();
+}
+
+static bool isStopped() {
+  Call call;
+  call.threads = 3;
+  call.isWatched = true;
+  auto endless = [](void **) { runtime::parallel(spin, nullptr, 3, 1); };
+  return runtime::run(endless, nullptr, call) && call.isStopping;
 }
 
 int main() {
@@ -71,6 +87,7 @@ int main() {
       for (int round = 0; round < kRounds; ++round)
         passed += callOnce(round + caller);
     });
+  passed -= !isStopped();
   for (std::thread &caller : callers)
     caller.join();
   std::printf("%d of %d\n", passed.load(), kCallers * kRounds);
