@@ -47,15 +47,6 @@ def raises(*patterns: str) -> Iterator[None]:
         raise AssertionError("linfuse.Error was not raised")
 
 
-@contextmanager
-def right_or_raises(*patterns: str) -> Iterator[None]:
-    """The block may raise linfuse.Error; if it does not, its assertions must hold."""
-    try:
-        yield
-    except linfuse.Error as error:
-        mentions(error, r"\w", *patterns)
-
-
 def adds(exe: Any, a: np.ndarray | None = None, b: np.ndarray | None = None) -> None:
     """`exe` must return a + b as a fresh, ordinary array and leave both inputs alone."""
     a = data(37, 67) if a is None else a

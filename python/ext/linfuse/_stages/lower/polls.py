@@ -14,6 +14,7 @@ from math import ceil, inf, prod
 from mlir import ir
 from mlir.dialects import cf
 
+from linfuse import _native
 from linfuse._ir import emit, flow, marks, ops
 from linfuse._ir.generic import Generic
 from linfuse._stages.lower import abi
@@ -147,14 +148,8 @@ def _most_points(generic: Generic) -> float:
 
 
 def _most_size(buffer: ir.Value, dim: int) -> float:
-    shape = buffer.type.shape
-    if shape[dim] >= 0:
-        return max(shape[dim], 1)
-    number = sum(size < 0 for size in shape[:dim])
-    if view := ops.producer(buffer, "memref.subview"):
-        return _most(view.opview.sizes[number])
-    alloc = ops.producer(buffer, "memref.alloc")
-    return _most(alloc.operands[number]) if alloc else inf
+    bound, _ = _native.size_bounds(buffer, dim)
+    return inf if bound is None else max(bound, 1)
 
 
 def _most_trips(loop: ir.Operation) -> float:
