@@ -5,7 +5,7 @@ destination that it takes for unread, though the op may write only a part.
 """
 
 from mlir import ir
-from mlir.dialects import bufferization
+from mlir.dialects import bufferization, func
 
 from linfuse import passes
 from linfuse._ir import emit, marks, ops
@@ -54,36 +54,38 @@ def insert_in_place(module: ir.Module) -> None:
     """Have a loop that only inserts elements store them in one copy, or a scatter is quadratic."""
     for loop in ops.find(module.operation, ["scf.for"]):
         for position, result in enumerate(loop.results):
-            if _is_tensor(result) and (chain := _insertions(loop, position)):
-                with ir.InsertionPoint(loop), loop.location:
-                    init, of = loop.operands[3 + position], result.type
-                    view = ir.MemRefType.get(of.shape, of.element_type)
-                    buffer = _copy_of_buffer(bufferization.to_buffer(view, init, read_only=True))
-                with ir.InsertionPoint.after(loop), loop.location:
-                    result.replace_all_uses_with(bufferization.to_tensor(of, buffer, restrict=True))
-                for insert in chain:
+            if not _is_tensor(result) or not (versions := _inserted_versions(loop, position)):
+                continue
+            with ir.InsertionPoint(loop), loop.location:
+                init, of = loop.operands[3 + position], result.type
+                view = ir.MemRefType.get(of.shape, of.element_type)
+                buffer = _copy_of_buffer(bufferization.to_buffer(view, init, read_only=True))
+                loop.operands[3 + position] = unused = emit.index(0)
+            with ir.InsertionPoint.after(loop), loop.location:
+                result.replace_all_uses_with(bufferization.to_tensor(of, buffer, restrict=True))
+            for version in (result, *versions):
+                version.set_type(unused.type)
+                if insert := ops.producer(version, "tensor.insert"):
                     scalar, before, *indices = insert.operands
                     with ir.InsertionPoint(insert), insert.location:
                         emit.effect("memref.store", scalar, buffer, *indices)
                     ops.replace(insert, before)
 
 
-def _insertions(loop: ir.Operation, position: int) -> list[ir.Operation] | None:
-    """The `tensor.insert`s, in inner loops too, if they are all that uses a carried tensor."""
-    value, found = ops.body_of(loop).arguments[1 + position], []
-    while len(uses := list(value.uses)) == 1:
+def _inserted_versions(loop: ir.Operation, position: int) -> list[ir.Value]:
+    """The values that a carried tensor goes through, if nothing but `tensor.insert` uses them."""
+    found = [ops.body_of(loop).arguments[1 + position]]
+    while len(uses := list(found[-1].uses)) == 1 and uses[0].owner.operation.parent == loop:
         user, number = uses[0].owner.operation, uses[0].operand_number
-        if user.parent != loop:
-            break
-        if user.name == "scf.yield":
-            return found if number == position else None
+        if user.name == "scf.yield" and number == position:
+            return found
         if user.name == "tensor.insert":
-            value, found = user.result, [*found, user]
-        elif user.name == "scf.for" and (inner := _insertions(user, number - 3)):
-            value, found = user.results[number - 3], found + inner
+            found.append(user.result)
+        elif user.name == "scf.for" and (inner := _inserted_versions(user, number - 3)):
+            found += [*inner, user.results[number - 3]]
         else:
             break
-    return None
+    return []
 
 
 def copy_before_writes(module: ir.Module) -> None:
@@ -99,7 +101,14 @@ def copy_before_writes(module: ir.Module) -> None:
 
 
 def replace_refused_ops(module: ir.Module) -> None:
-    """Upstream takes neither poison for a tensor, nor one from a buffer that others may write."""
+    """Upstream takes no tensor through an indirect call, from poison, or from a shared buffer."""
+    for op in ops.find(module.operation, ["func.call_indirect"]):
+        if known := ops.producer(op.operands[0], "func.constant"):
+            with ir.InsertionPoint(op), op.location:
+                callee, operands = known.attributes["value"], list(op.operands)[1:]
+                ops.replace(op, *func.CallOp(op.results.types, callee, operands).results)
+            if not ops.is_used(known.result):
+                known.erase()
     for op in ops.find(module.operation, ("ub.poison", "bufferization.to_tensor")):
         if _is_tensor(op.result):
             with ir.InsertionPoint(op), op.location:

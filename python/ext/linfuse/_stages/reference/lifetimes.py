@@ -7,18 +7,19 @@ from linfuse._ir import emit, ops
 # They own the tensors that they carry and give, since each is a copy that was made for them.
 _CARRIERS = ("scf.for", "scf.while", "scf.if", "scf.index_switch", "scf.execute_region")
 # The only users of a buffer that are sure to keep nothing of it but the views that they give.
-_BORROWERS = ("linalg.", "vector.", "memref.", "arith.select", "func.call", "scf.forall")
+_BORROWERS = ("linalg.", "vector.", "memref.", "arith.select", "scf.forall")
 _KEEPERS = ("memref.dealloc", "memref.extract_aligned_pointer_as_index")
 
 
 def free_carried_tensors(module: ir.Module) -> None:
-    """Free what a loop, a branch or a call hands over, at the end of the block that takes it."""
+    """Free the copies made for a loop, a branch or a call, at the end of their block."""
     ops.erase(ops.find(module.operation, ["bufferization.dealloc_tensor"]))
     defined = {function.attributes["sym_name"].value for function in ops.functions(module)}
     for op in ops.find(module.operation, (*_CARRIERS, "func.call")):
         if op.name == "func.call" and op.attributes["callee"].value not in defined:
             continue
-        takers = [(op.block, op.results)]
+        lent = op.operands if op.name == "func.call" else []
+        takers = [(op.block, [*op.results, *lent])]
         takers += [(b, b.arguments) for region in op.regions for b in list(region.blocks)[:1]]
         for block, values in takers:
             for value in values:
