@@ -1,12 +1,17 @@
 """Generated programs give the right results. build_tools/fuzz.py runs many more of them."""
 
 import pytest
-from support.differential import check_buffer_program, check_program
+from support.differential import check_buffer_program, check_program, dynamic_program
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(150))
 def test_program(seed):
-    check_program(seed + 100_000, 1 + seed % 4)
+    check_program(seed, 1 + seed % 4)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_program_of_dynamic_sizes(seed):
+    check_program(seed, 1 + seed % 2, dynamic_program)
 
 
 def test_programs_on_buffers():

@@ -59,3 +59,11 @@ func.func @slice_of_a_uniform_input(%x: !v, %i: index) -> !v {
   %r = linalg.max ins(%x, %part : !v, !v) outs(%x : !v) -> !v
   return %r : !v
 }
+
+// CHECK-LABEL: @a_sum_of_no_elements_is_its_init
+// CHECK-NOT: linalg.generic
+// CHECK: return %arg1
+func.func @a_sum_of_no_elements_is_its_init(%x: tensor<0xf32>, %start: !s) -> !s {
+  %r = linalg.reduce { arith.addf } ins(%x : tensor<0xf32>) outs(%start : !s) dimensions = [0]
+  return %r : !s
+}

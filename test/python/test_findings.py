@@ -1,0 +1,165 @@
+"""What generated programs have found, each in its smallest form and with the right value."""
+
+import linfuse
+import ml_dtypes
+import numpy as np
+import pytest
+from linfuse._stages.reference import reference_pipeline
+from support.checks import data, equal
+
+
+@pytest.fixture(params=["default", "reference"])
+def run(request):
+    """Runs a function, given as its parameters, its result's type, and a body that defines %r."""
+
+    def run(parameters, result, body, *arguments):
+        constants = "\n".join(f"%c{n} = arith.constant {n} : index" for n in range(4))
+        source = f"func.func @main({parameters}) -> {result} {{\n{constants}\n{body}\n"
+        source += f"return %r : {result}\n}}"
+        pipeline = reference_pipeline() if request.param == "reference" else None
+        return linfuse.compile(source, threads=2, pipeline=pipeline, cache=False)(*arguments)
+
+    return run
+
+
+def test_a_loop_may_change_the_size_of_what_was_cast(run):
+    body = """%start = tensor.cast %x : tensor<2xf32> to tensor<?xf32>
+    %r = scf.for %i = %c0 to %n step %c1 iter_args(%t = %start) -> tensor<?xf32> {
+      %longer = tensor.concat dim(0) %t, %x : (tensor<?xf32>, tensor<2xf32>) -> tensor<?xf32>
+      scf.yield %longer : tensor<?xf32>
+    }"""
+    x = data(2)
+    equal(run("%x: tensor<2xf32>, %n: index", "tensor<?xf32>", body, x, 2), np.tile(x, 3))
+
+
+def test_a_strided_slice_may_keep_one_unit_dimension_and_drop_another(run):
+    body = """%r = tensor.extract_slice %x[3, 0, 1] [1, 1, %c1] [%step, 2, %step]
+        : tensor<7x?x2xf32> to tensor<1x?xf32>"""
+    x = data(7, 1, 2)
+    equal(run("%x: tensor<7x?x2xf32>, %step: index", "tensor<1x?xf32>", body, x, 3), x[3, :, 1:])
+
+
+def test_the_size_of_a_strided_view_may_turn_out_to_be_one(run):
+    body = """%one = arith.subi %c3, %c2 : index
+    %v = memref.subview %x[%c1, 0, 0] [1, %c2, %one] [%step, %step, %step]
+        : memref<?x5x2xf32> to memref<?x?xf32, strided<[?, ?], offset: ?>>
+    %r = memref.alloc(%c2, %one) : memref<?x?xf32>
+    memref.copy %v, %r : memref<?x?xf32, strided<[?, ?], offset: ?>> to memref<?x?xf32>"""
+    x = data(2, 5, 2)
+    equal(run("%x: memref<?x5x2xf32>, %step: index", "memref<?x?xf32>", body, x, 3), x[1, ::3, :1])
+
+
+def test_a_masked_write_keeps_the_other_elements(run):
+    body = """%lanes = arith.constant dense<7.0> : vector<2xf32>
+    %mask = vector.constant_mask [1] : vector<2xi1>
+    %r = vector.transfer_write %lanes, %x[%c0], %mask : vector<2xf32>, tensor<2xf32>"""
+    equal(run("%x: tensor<2xf32>", "tensor<2xf32>", body, np.float32([1, 5])), [7, 5])
+
+
+def test_a_transposed_write_keeps_the_other_elements(run):
+    body = """%lanes = arith.constant dense<7.0> : vector<1x2xf32>
+    %r = vector.transfer_write %lanes, %x[%c0, %c0]
+        {permutation_map = affine_map<(i, j) -> (j, i)>} : vector<1x2xf32>, tensor<1x2xf32>"""
+    equal(run("%x: tensor<1x2xf32>", "tensor<1x2xf32>", body, np.float32([[1, 5]])), [[7, 5]])
+
+
+def test_a_write_within_a_mask_may_be_to_a_cast_argument(run):
+    body = """%lanes = arith.constant dense<7.0> : vector<2xf32>
+    %mask = vector.constant_mask [1] : vector<2xi1>
+    %t = tensor.cast %x : tensor<3xf32> to tensor<?xf32>
+    %r = vector.mask %mask { vector.transfer_write %lanes, %t[%c1] : vector<2xf32>, tensor<?xf32> }
+        : vector<2xi1> -> tensor<?xf32>"""
+    x = np.float32([1, 2, 3])
+    equal(run("%x: tensor<3xf32>", "tensor<?xf32>", body, x), [1, 7, 3])
+    equal(x, [1, 2, 3], "the argument")
+
+
+def test_a_row_of_a_vector_may_be_chosen_in_the_call(run):
+    body = """%rows = arith.constant dense<[[1, 2], [3, 4]]> : vector<2x2xi32>
+    %row = vector.extract %rows[%i] : vector<2xi32> from vector<2x2xi32>
+    %r = vector.reduction <add>, %row : vector<2xi32> into i32"""
+    assert run("%i: index", "i32", body, 1) == 7
+
+
+def test_an_extended_product_of_vectors_of_two_dimensions(run):
+    body = """%v = vector.broadcast %x : i8 to vector<2x2xi8>
+    %low, %high = arith.mului_extended %v, %v : vector<2x2xi8>
+    %r = vector.extract %high[1, 1] : i8 from vector<2x2xi8>"""
+    assert run("%x: i8", "i8", body, 100) == 100 * 100 >> 8
+
+
+def test_the_carry_of_a_sum_of_indices(run):
+    assert run("%x: index", "i1", "%sum, %r = arith.addui_extended %x, %x : index, i1", -1)
+
+
+@pytest.mark.parametrize(
+    ("op", "of", "result", "argument", "expected"),
+    [
+        ("isinf", "f32", "i1", np.inf, True),
+        ("isnan", "f64", "i1", 1.0, False),
+        ("cttz", "index", "index", 24, 3),
+    ],
+)
+def test_math_on_one_scalar(run, op, of, result, argument, expected):
+    assert run(f"%x: {of}", result, f"%r = math.{op} %x : {of}", argument) == expected
+
+
+def test_an_atomic_region_on_floats(run):
+    body = """%r = memref.generic_atomic_rmw %m[%c1] : memref<2xf32> {
+    ^bb0(%old: f32):
+      %new = arith.addf %old, %old : f32
+      memref.atomic_yield %new : f32
+    }"""
+    assert run("%m: memref<2xf32>", "f32", body, m := np.float32([1, 5])) == 5
+    equal(m, [1, 10])
+
+
+def test_a_transpose_of_no_dimensions(run):
+    body = "%r = linalg.transpose ins(%x : tensor<f32>) outs(%y : tensor<f32>) permutation = []"
+    arguments = np.array(3, np.float32), np.array(0, np.float32)
+    assert run("%x: tensor<f32>, %y: tensor<f32>", "tensor<f32>", body, *arguments) == 3
+
+
+@pytest.mark.parametrize(
+    ("result", "op", "shape"),
+    [
+        ("?", "tensor.collapse_shape %x [[0, 1]] : !x into !r", (0,)),
+        ("0x?", "linalg.add ins(%x, %x : !x, !x) outs(%x : !x) -> !r", (0, 3)),
+        ("0x?", "tensor.cast %x : !x to !r", (0, 3)),
+        ("?x0", "tensor.reshape %x(%shape) : (!x, tensor<2xi64>) -> !r", (5, 0)),
+        ("2x?", "tensor.pad %x low[2, 0] high[0, 0] PADDING : !x to !r", (2, 3)),
+        ("0x?", "tensor.pad %x low[0, 1] high[0, 0] PADDING : !x to !r", (0, 4)),
+    ],
+)
+def test_an_op_on_a_tensor_without_elements(run, result, op, shape):
+    of, result = "tensor<0x?xf32>", f"tensor<{result}xf32>"
+    op = op.replace("PADDING", "{ ^bb0(%i: index, %j: index): tensor.yield %one : f32 }")
+    body = f"""%shape = arith.constant dense<[5, 0]> : tensor<2xi64>
+    %one = arith.constant 1.0 : f32
+    %r = {op.replace("!x", of).replace("!r", result)}"""
+    equal(run(f"%x: {of}", result, body, data(0, 3)), np.ones(shape))
+
+
+def test_a_power_of_a_narrow_float_rounds_once(run):
+    body = """%three = arith.constant dense<3.0> : tensor<64xbf16>
+    %r = math.powf %x, %three : tensor<64xbf16>"""
+    x = np.arange(129, 193).astype(ml_dtypes.bfloat16)
+    expected = (x.astype(np.float64) ** 3).astype(x.dtype)
+    equal(run("%x: tensor<64xbf16>", "tensor<64xbf16>", body, x), expected)
+
+
+def test_two_results_may_take_slices_of_one_producer():
+    source = """!part = tensor<11xf32>
+    func.func @main(%x: tensor<12xf32>, %at: index) -> (!part, tensor<10xf32>) {
+      %p = math.absf %x : tensor<12xf32>
+      %a = tensor.extract_slice %p[1] [11] [1] : tensor<12xf32> to !part
+      %b = tensor.extract_slice %p[0] [11] [1] : tensor<12xf32> to !part
+      %sum = arith.addf %a, %b : !part
+      %c = tensor.extract_slice %p[%at] [10] [1] : tensor<12xf32> to tensor<10xf32>
+      %negated = arith.negf %c : tensor<10xf32>
+      return %sum, %negated : !part, tensor<10xf32>
+    }"""
+    x = data(12)
+    total, negated = linfuse.compile(source, threads=3)(x, 2)
+    equal(total, abs(x[1:]) + abs(x[:-1]))
+    equal(negated, -abs(x[2:]))
