@@ -55,7 +55,7 @@ func.func @costly_under_a_broadcast(%x: !v, %out: !v, %wide: !m) -> !m {
   return %rows : !m
 }
 
-func.func @factor(%x: !m, %out: !m) -> !m {
+func.func @operand_of_a_contraction(%x: !m, %out: !m) -> !m {
   // expected-remark @below {{a reduction would compute each element many times}}
   %negated = linalg.negf ins(%x : !m) outs(%out : !m) -> !m
   // expected-note @below {{the consumer}}
