@@ -141,3 +141,20 @@ def test_an_atomic_product_of_floats():
     )
     m = np.array(3, np.float32)
     assert (exe(m, 2.5), m) == (3, 7.5)
+
+
+def test_a_carry_of_indices_and_a_masked_write_to_a_cast():
+    exe = function(
+        "(%x: tensor<8xf32>, %n: index) -> (tensor<?xf32>, index, i1)",
+        """%sum, %carries = arith.addui_extended %n, %c4 : index, i1
+        %any = tensor.cast %x : tensor<8xf32> to tensor<?xf32>
+        %mask = vector.create_mask %sum : vector<4xi1>
+        %nines = arith.constant dense<9.0> : vector<4xf32>
+        %y = vector.mask %mask {
+          vector.transfer_write %nines, %any[%c1] : vector<4xf32>, tensor<?xf32>
+        } : vector<4xi1> -> tensor<?xf32>
+        return %y, %sum, %carries : tensor<?xf32>, index, i1""",
+    )
+    y, *scalars = exe(x := data(8), -2)
+    equal(y, [x[0], 9, 9, *x[3:]])
+    assert scalars == [2, True]

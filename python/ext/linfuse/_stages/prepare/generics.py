@@ -39,6 +39,8 @@ def generalize(module: ir.Module) -> None:
         lowerings.append(passes.lower_affine())
     if any(name.startswith("complex.") for name in names):
         lowerings.append(passes.convert_complex_to_standard())
+    if "vector.mask" in names:  # Patterns would put other ops beside the one that it may hold.
+        lowerings.append(passes.lower_vector_mask())
     with _carrying_attributes(module, found):
         convert_literals(found)
         upstream.avoid_folders(found)

@@ -48,14 +48,15 @@ def _classify(op: ir.Operation) -> ir.Value:
     return arith.cmpf(_CLASSES[op.name], size, emit.constant(size.type, math.inf))
 
 
-def _on_words(op: ir.Operation) -> ir.Value | None:
-    """`math` takes an `index`, but its lowerings do not."""
-    of = op.result.type
+def _on_words(op: ir.Operation) -> list[ir.Value] | None:
+    """These ops take an `index`, but their lowerings do not."""
+    of = op.results[0].type
     if not isinstance(emit.element_type(of), ir.IndexType):
         return None
     words = emit.with_element(of, emit.integer_type(64))
-    result = emit.apply(op.name, *(arith.index_cast(words, value) for value in op.operands))
-    return arith.index_cast(of, result)
+    types = [words if result.type == of else result.type for result in op.results]
+    built = ir.Operation.create(op.name, types, [arith.index_cast(words, x) for x in op.operands])
+    return [arith.index_cast(of, new) if new.type == words else new for new in built.results]
 
 
 def _in_arith(op: ir.Operation) -> ir.Value:
@@ -94,7 +95,8 @@ def _atomic(op: ir.Operation) -> ir.Value | None:
     return built.result
 
 
-RULES: dict[str, Callable[[ir.Operation], ir.Value | None]] = {
+RULES: dict[str, Callable[[ir.Operation], ir.Value | list[ir.Value] | None]] = {
+    **{f"arith.{name}_extended": _on_words for name in ("addui", "mulsi", "mului")},
     **dict.fromkeys(_CLASSES, _classify),
     **dict.fromkeys(_INDEX_OPS, _in_arith),
     **{f"math.{name}": _on_words for name in ("absi", "ctlz", "ctpop", "cttz", "ipowi")},
