@@ -19,7 +19,7 @@ from torch.utils._sympy.printers import PythonPrinter
 from linfuse._driver import options as driver
 from linfuse._driver.compile import compile_for
 from linfuse._driver.recipe import SourceHandle
-from linfuse._errors import ExecutionError
+from linfuse._errors import ArgumentError, ExecutionError
 from linfuse._frontends.torch.options import Options
 from linfuse._frontends.torch.sizes import Size
 from linfuse._frontends.torch.tensors import Order, Spec
@@ -96,6 +96,8 @@ class Segment:
         self._frozen = [n for n, each in enumerate(inputs) if each.is_frozen]
         updated = [n for n, each in enumerate(inputs) if each.is_updated]
         self._donations = {n: result for result, n in enumerate(updated, len(outputs))}
+        passed = (each for each in inputs if not each.is_frozen)
+        self._updated = [position for position, each in enumerate(passed) if each.is_updated]
         # One for each set of frozen weights, since modules of one class share their graphs.
         self._executables: dict[tuple[int, ...], Callable[..., Any]] = {}
         self._example: list[Any] | None = None
@@ -139,10 +141,15 @@ class Segment:
 
     def _run(self, weights: tuple[torch.Tensor, ...], arguments: tuple[Any, ...], out: Any) -> None:
         key = tuple(map(id, weights))
+        executable = self._executables.get(key) or self._compile(key, weights, arguments)
         try:
-            (self._executables.get(key) or self._compile(key, weights, arguments))(
-                *arguments, out=out
-            )
+            try:
+                executable(*arguments, out=out)
+            except ArgumentError:  # An input that is updated overlaps another. Nothing has run.
+                given = [x.copy() if n in self._updated else x for n, x in enumerate(arguments)]
+                executable(*given, out=out)
+                for n in self._updated:
+                    arguments[n][...] = given[n]
         except ExecutionError as fault:
             raise (IndexFault if "out of range" in str(fault) else RuntimeFault)(
                 *fault.args
