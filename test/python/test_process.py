@@ -212,3 +212,18 @@ def test_f16_needs_nothing_of_libgcc(wide):
         values = np.r_[exact, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), 1e-300]
         values = np.r_[values, -values]
         same(converted(values, "f64", "f16"), values.astype(np.float16))
+
+
+def test_f16_and_i128_need_nothing_of_libgcc():
+    exe = linfuse.compile("""func.func @main(%a: i64, %h: f16) -> (f16, i64) {
+      %wide = arith.extsi %a : i64 to i128
+      %square = arith.muli %wide, %wide : i128
+      %half = arith.sitofp %square : i128 to f16
+      %whole = arith.fptosi %h : f16 to i128
+      %part = arith.divsi %whole, %wide : i128
+      %narrow = arith.trunci %part : i128 to i64
+      return %half, %narrow : f16, i64
+    }""")
+    assert {"__fixhfti", "__floattihf"} <= linfuse._native.RUNTIME_SYMBOLS.keys()
+    assert exe(51, -1000.5) == (2600, -19)
+    assert exe(1 << 40, 1.0) == (np.inf, 0)
