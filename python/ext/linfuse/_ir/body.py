@@ -108,7 +108,7 @@ class Body:
             i.results[0]: i
             for i in self.region.instructions
             if i.name == "arith.mulf"
-            and isinstance(i.results[0].type, ir.F32Type | ir.F64Type)
+            and isinstance(i.results[0].type, ir.BF16Type | ir.F32Type | ir.F64Type)
             and len(list(i.results[0].uses)) == 1
         }
         for addition in [i for i in self.region.instructions if i.name == "arith.addf"]:

@@ -13,7 +13,7 @@ from mlir.dialects import arith
 from linfuse import _tuning as tuning
 from linfuse._ir import marks, ops
 from linfuse._ir.contraction import reused_inputs
-from linfuse._ir.generic import Generic
+from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.shapes import polynomial
 from linfuse._ir.shapes.polynomial import Size
 from linfuse._ir.shapes.sizes import Sizes
@@ -103,7 +103,7 @@ class Guesses:
                 inner = {*generic.reductions, *columns_of(generic)}
                 outer = [n for n in generic.loops if variables[n] and n not in inner]
                 # A contraction has work enough without them. Any other op needs the last.
-                kept = rows_of(generic) if reused_inputs(generic) else outer[-1:]
+                kept = rows_of(generic) if _matrices(generic) else outer[-1:]
                 needed.update(*(variables[loop] for loop in inner))
                 spare.update(*(variables[loop] for loop in outer if loop not in kept))
         return {polynomial.variable(number) for number in spare - needed}
@@ -135,17 +135,23 @@ class Guesses:
 
 
 def columns_of(generic: Generic) -> set[int]:
-    """The loops along the last dimension of an operand that has several: where vectors would go."""
-    lasts = (operand.subscripts[-1] for operand in generic.operands if len(operand.shape) > 1)
+    """The loops along the last dimension of the larger operands: where vectors would go."""
+    rank = 2 if _matrices(generic) else max(2, *(len(o.shape) for o in generic.operands))
+    lasts = (operand.subscripts[-1] for operand in generic.operands if len(operand.shape) >= rank)
     return {loop for last in lasts for loop in last.coefficients}
 
 
 def rows_of(generic: Generic) -> set[int]:
     """The dynamic loops that decide whether an input of a contraction is used often."""
     rows = set()
-    for operand in reused_inputs(generic):
+    for operand in _matrices(generic):
         again = [n for n in generic.loops if n not in operand.loops and not generic.reduces[n]]
         dynamic = [loop for loop in again if generic.extents[loop] is None]
         if generic.points([loop for loop in again if loop not in dynamic]) < tuning.PACKING_REUSE:
             rows.update(dynamic[-1:])
     return rows
+
+
+def _matrices(generic: Generic) -> list[Operand]:
+    """The inputs that a microkernel may pack for reuse: those of a contraction, but for vectors."""
+    return [operand for operand in reused_inputs(generic) if len(operand.loops) > 1]
