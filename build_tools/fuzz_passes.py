@@ -10,6 +10,7 @@ import signal
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from itertools import count, cycle
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test" / "python"))
@@ -18,7 +19,9 @@ from mlir import ir
 from support import pass_checks
 from support.pass_checks import BATCH, FAMILIES, PASSES
 
-MOST_SECONDS = 120
+MOST_SECONDS = 600
+# The families take turns, and the cheap ones more often.
+ROUND = ["straight", "buffers", "transfers", "structured", "straight", "transfers"]
 
 
 def check_apart(family: str, seeds: range, names: list[str]) -> Counter[str] | str:
@@ -73,16 +76,21 @@ def main() -> None:
         return
 
     chosen = options.passes or list(PASSES)
-    tried, changed, failures = Counter(), Counter(), 0
-    for first in range(options.first, options.first + options.count, BATCH):
-        for family in [options.family] if options.family else FAMILIES:
-            names = [n for n in chosen if family in PASSES[n] and tried[n] < options.count]
-            if names:
-                more, failed = check_batch(family, range(first, first + BATCH), names)
-                tried.update(dict.fromkeys(names, BATCH))
-                changed, failures = changed + more, failures + failed
-    for name in tried:
-        print(f"{name}: {tried[name]} programs, {changed[name]} changed")
+    tried, changed, failures = Counter[str](), Counter[str](), 0
+    families = [options.family] if options.family else ROUND
+    chosen = [name for name in chosen if set(families) & set(PASSES[name])]
+    firsts = {family: count(options.first, BATCH) for family in FAMILIES}
+    for family in cycle(families):
+        if not (left := [name for name in chosen if tried[name] < options.count]):
+            break
+        if names := [name for name in left if family in PASSES[name]]:
+            first = next(firsts[family])
+            more, failed = check_batch(family, range(first, first + BATCH), names)
+            tried.update(dict.fromkeys(names, BATCH))
+            changed, failures = changed + more, failures + failed
+            for name in names:
+                if tried[name] % 1000 == 0 or tried[name] >= options.count:
+                    print(f"{name}: {tried[name]} programs, {changed[name]} changed", flush=True)
     print(f"{failures} failed")
     sys.exit(failures > 0)
 

@@ -14,3 +14,13 @@ func.func @unknown_op(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = math.exp %x : tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+func.func private @callee(tensor<4xf32>)
+
+func.func @function_as_a_value() -> ((tensor<4xf32>) -> ()) {
+  // expected-error @below {{can be bufferized only if it is called by name}}
+  %callee = func.constant @callee : (tensor<4xf32>) -> ()
+  return %callee : (tensor<4xf32>) -> ()
+}

@@ -117,6 +117,17 @@ func.func @unranked_argument_is_not_written(%x: tensor<*xf32>, %i: index, %new: 
   return %y : !v
 }
 
+func.func private @may_write(tensor<*xf32>)
+
+// CHECK-LABEL: @callee_gets_a_copy_of_an_unranked_argument
+//       CHECK: memref.copy %arg0, %[[COPY:.*]] : memref<*xf32>
+//  CHECK-NEXT: call @may_write(%[[COPY]])
+//  CHECK-NEXT: memref.dealloc %[[COPY]]
+func.func @callee_gets_a_copy_of_an_unranked_argument(%x: tensor<*xf32>) {
+  call @may_write(%x) : (tensor<*xf32>) -> ()
+  return
+}
+
 // CHECK-LABEL: @unranked_result_is_new
 //       CHECK: %[[FLAT:.*]] = memref.alloc(
 //       CHECK: %[[OWN:.*]] = memref.reshape %[[FLAT]]

@@ -1,4 +1,7 @@
 // RUN: %opt %s -p 'builtin.module(linfuse-forward-destinations)' | FileCheck %s
+// RUN: %opt %s -p 'builtin.module(linfuse-forward-destinations)' --mlir-pass-statistics 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=STATISTICS
+// STATISTICS: 2 forwarded
 
 !m = memref<4xf32>
 !whole = memref<8xf32>

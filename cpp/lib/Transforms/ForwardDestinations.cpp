@@ -255,14 +255,14 @@ public:
         alloc->getBlock() != copy->getBlock() ||
         !alloc.getType().getLayout().isIdentity() ||
         alloc.getType().getMemorySpace() != type.getMemorySpace() ||
-        mayRepeatElements(copy.getTarget()) || !diesAt(alloc, copy) ||
-        !isInSight(target))
+        mayRepeatElements(copy.getTarget()) || !isInSight(target))
       return nullptr;
 
     SetVector<Operation *> window, late;
     for (Operation *op = alloc; op != copy; op = op->getNextNode())
       window.insert(op);
-    if (touchesTarget(window, copy) || mayGuard(window, copy.getTarget()) ||
+    if (!diesAt(alloc, copy, window) || touchesTarget(window, copy) ||
+        mayGuard(window, copy.getTarget()) ||
         failed(collectLateOps(copy.getTarget(), window, late)))
       return nullptr;
     for (Operation *op : late)
@@ -278,12 +278,15 @@ public:
 
 private:
   /// Whether nothing needs `alloc` after `copy`, nor depends on its address.
-  bool diesAt(memref::AllocOp alloc, memref::CopyOp copy) {
+  bool diesAt(memref::AllocOp alloc, memref::CopyOp copy,
+              const SetVector<Operation *> &window) {
     BufferUses uses = analysis.getUses(alloc);
     return uses.isInSight() && uses.deallocs.empty() &&
-           findLastUser(alloc, uses) == copy &&
-           llvm::none_of(uses.all, [](OpOperand *use) {
-             return isa<memref::AssumeAlignmentOp>(use->getOwner());
+           llvm::all_of(uses.all, [&](OpOperand *use) {
+             Operation *user =
+                 copy->getBlock()->findAncestorOpInBlock(*use->getOwner());
+             return (user == copy || window.contains(user)) &&
+                    !isa<memref::AssumeAlignmentOp>(use->getOwner());
            });
   }
 

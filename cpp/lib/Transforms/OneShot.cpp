@@ -196,10 +196,20 @@ static void protectArguments(RewriterBase &rewriter, func::FuncOp function) {
         rewriter, argument.getLoc(),
         getMemRefTypeWithStaticIdentityLayout(type), argument,
         /*read_only=*/true);
-    for (OpOperand *use : uses)
+    for (OpOperand *use : uses) {
+      // Upstream cannot copy an unranked tensor for an op that may write it.
+      bool isCopied =
+          !type.hasRank() &&
+          isa<CallOpInterface, LoopLikeOpInterface>(use->getOwner());
+      OpBuilder::InsertionGuard guard(rewriter);
+      if (isCopied)
+        rewriter.setInsertionPoint(use->getOwner());
+      Value contents =
+          isCopied ? linfuse::createCopy(rewriter, buffer) : buffer;
       setOperand(rewriter, *use,
-                 ToTensorOp::create(rewriter, argument.getLoc(), type, buffer,
-                                    /*restrict=*/true, /*writable=*/false));
+                 ToTensorOp::create(rewriter, argument.getLoc(), type, contents,
+                                    /*restrict=*/true, /*writable=*/isCopied));
+    }
   }
 }
 
@@ -256,6 +266,13 @@ LogicalResult linfuse::runOneShot(RewriterBase &rewriter, ModuleOp module,
   options.bufferizeFunctionBoundaries = true;
   options.setFunctionBoundaryTypeConversion(LayoutMapOption::IdentityLayoutMap);
 
+  for (auto constant : collect<func::ConstantOp>(module)) {
+    auto type = cast<FunctionType>(constant.getType());
+    if (llvm::any_of(type.getInputs(), llvm::IsaPred<TensorType>) ||
+        llvm::any_of(type.getResults(), llvm::IsaPred<TensorType>))
+      return constant.emitError("a function on tensors can be bufferized only "
+                                "if it is called by name");
+  }
   relaxMaterializations(rewriter, module);
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function.isExternal())

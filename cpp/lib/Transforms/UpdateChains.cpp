@@ -1,6 +1,6 @@
 //===- UpdateChains.cpp - Long chains of updates, analysed in pieces ------===//
 //
-// An update is an op whose result is tied to an init. After a few of them, the
+// An update is an op whose result replaces an operand. After a few of them, the
 // tensor `%t` has a buffer that may be written and that nothing else needs. So
 // each further piece of the chain can work in that buffer, out of the sight of
 // the other pieces, and what follows the last piece reads `%t` again:
@@ -15,6 +15,7 @@
 #include "linfuse/Bufferize.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 
 #include <map>
@@ -28,15 +29,23 @@ static constexpr unsigned kUpdatesPerPiece = 16;
 /// The search for the end of a piece gives up after this many ops.
 static constexpr unsigned kMostOpsPerPiece = 16 * kUpdatesPerPiece;
 
-/// Returns the result that has the shape of `use`, and its buffer if it can.
-static Value getUpdated(OpOperand &use) {
-  if (auto op = dyn_cast<DestinationStyleOpInterface>(use.getOwner()))
-    return op.isDpsInit(&use) && op->getNumResults() == op.getNumDpsInits()
-               ? op.getTiedOpResult(&use)
+/// Returns the result of `op` that has the shape of `use`, which is in it, and
+/// is likely to have its buffer.
+static Value getUpdated(Operation *op, OpOperand &use) {
+  bool isOperand = use.getOwner() == op;
+  if (auto update = dyn_cast<DestinationStyleOpInterface>(op))
+    return isOperand && update.isDpsInit(&use) &&
+                   op->getNumResults() == update.getNumDpsInits()
+               ? update.getTiedOpResult(&use)
                : Value();
-  auto loop = dyn_cast<scf::ForOp>(use.getOwner());
-  return loop && cast<ShapedType>(use.get().getType()).hasStaticShape()
-             ? loop.getTiedLoopResult(&use)
+  auto type = dyn_cast<RankedTensorType>(use.get().getType());
+  if (!type || !type.hasStaticShape())
+    return nullptr;
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return isOperand ? loop.getTiedLoopResult(&use) : Value();
+  return isa<scf::IfOp, func::CallOp>(op) && type.getRank() != 0 &&
+                 op->getNumResults() == 1 && op->getResult(0).getType() == type
+             ? op->getResult(0)
              : Value();
 }
 
@@ -63,10 +72,9 @@ static Value findEndOfPiece(Value start, DenseSet<Value> &visited) {
     pending.erase(pending.begin());
     SetVector<Value> aliases;
     for (OpOperand *use : uses) {
-      Operation *user = use->getOwner();
-      if (isa<ToBufferOp, CallOpInterface>(user))
+      if (isa<ToBufferOp>(use->getOwner()))
         return nullptr;
-      if (Value updated = user == op ? getUpdated(*use) : Value()) {
+      if (Value updated = getUpdated(op, *use)) {
         aliases.insert(updated);
         if (use->get() == head) {
           visited.insert(head = updated);
@@ -85,6 +93,24 @@ static Value findEndOfPiece(Value start, DenseSet<Value> &visited) {
     llvm::for_each(aliases, follow);
   }
   return nullptr;
+}
+
+/// A branch or a call may give a buffer that others read. Returns the same
+/// tensor after a write of no element, for which it has to be its own.
+static Value makeWritable(RewriterBase &rewriter, Value tensor) {
+  if (!isa<scf::IfOp, func::CallOp>(tensor.getDefiningOp()))
+    return tensor;
+  auto type = cast<RankedTensorType>(tensor.getType());
+  SmallVector<OpFoldResult> zeros(type.getRank(), rewriter.getIndexAttr(0));
+  SmallVector<OpFoldResult> ones(type.getRank(), rewriter.getIndexAttr(1));
+  rewriter.setInsertionPointAfterValue(tensor);
+  auto written = tensor::InsertSliceOp::create(
+      rewriter, tensor.getLoc(),
+      tensor::EmptyOp::create(rewriter, tensor.getLoc(), zeros,
+                              type.getElementType()),
+      tensor, zeros, zeros, ones);
+  rewriter.replaceAllUsesExcept(tensor, written, written);
+  return written;
 }
 
 /// Has each piece between two of `ends` work in the buffer of the first.
@@ -114,7 +140,8 @@ void linfuse::cutUpdateChains(RewriterBase &rewriter, func::FuncOp function,
   SmallVector<SmallVector<Value>> chains;
   DenseSet<Value> visited;
   function.walk([&](Operation *op) {
-    if (!isa<DestinationStyleOpInterface, scf::ForOp>(op) ||
+    if (!isa<DestinationStyleOpInterface, scf::ForOp, scf::IfOp, func::CallOp>(
+            op) ||
         !op->getParentRegion()->hasOneBlock())
       return;
     for (Value end : op->getResults()) {
@@ -127,13 +154,19 @@ void linfuse::cutUpdateChains(RewriterBase &rewriter, func::FuncOp function,
         chains.push_back(std::move(ends));
     }
   });
-  for (ArrayRef<Value> ends : chains) {
+  for (SmallVector<Value> &ends : chains) {
+    ends.front() = makeWritable(rewriter, ends.front());
     FailureOr<BufferLikeType> type =
         getBufferType(ends.front(), options, BufferizationState());
-    if (succeeded(type))
-      cut(rewriter, ends,
-          getMemRefTypeWithFullyDynamicLayout(
-              cast<TensorType>(ends.front().getType()),
-              cast<BaseMemRefType>(*type).getMemorySpace()));
+    if (failed(type))
+      continue;
+    // A view may yet turn into a copy, with another layout.
+    auto buffer = cast<MemRefType>(*type);
+    cut(rewriter, ends,
+        buffer.getLayout().isIdentity()
+            ? BaseMemRefType(buffer)
+            : getMemRefTypeWithFullyDynamicLayout(
+                  cast<TensorType>(ends.front().getType()),
+                  buffer.getMemorySpace()));
   }
 }

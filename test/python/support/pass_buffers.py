@@ -39,7 +39,12 @@ class Buffers(buffer_programs.Program):
         return arrays if self.shift is None else [*_overlapping(arrays[:3], self.shift), arrays[3]]
 
     def untiled(self):
-        self.random.choice([super().untiled, self.staged, self.staged])()
+        self.random.choice([super().untiled, super().untiled, self.staged])()
+
+    def tiled(self, output=None):
+        if output and self.random.random() < 0.7:  # Before the last op.
+            self.staged()
+        super().tiled(output)
 
     def store(self):
         self.random.choice([super().store, self.in_table, self.in_branch, self.grown])()
@@ -77,7 +82,7 @@ class Buffers(buffer_programs.Program):
         scratch = self.scratch(self.random.choice(["alloc"] * 7 + ["alloca"]))
         if self.random.random() < 0.3:
             super().store()
-        if self.random.random() < 0.6:
+        if self.random.random() < 0.8:
             self.temporaries.append(root := self.allocate())
             self.lines[start:start] = [self.lines.pop() for _ in range(3)][::-1]
             self.roots.append(root)

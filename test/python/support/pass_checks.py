@@ -23,7 +23,7 @@ FAMILIES = {
     "transfers": Transfers,
 }
 _ON_TENSORS = ["straight", "structured"]
-# The families that each pass is for.
+# The families that each pass gets. It changes most programs of the first.
 PASSES = {
     "linfuse-fuse-elementwise": _ON_TENSORS,
     "linfuse-tile-and-fuse": _ON_TENSORS,
@@ -31,7 +31,7 @@ PASSES = {
     "linfuse-generic-to-category": [*_ON_TENSORS, "buffers"],
     "linfuse-fuse-buffers": ["straight", "buffers"],
     "linfuse-bufferize": [*_ON_TENSORS, "buffers"],
-    "linfuse-forward-destinations": ["structured", "buffers"],
+    "linfuse-forward-destinations": ["buffers", "structured"],
     "linfuse-lower-transfers": ["transfers"],
 }
 

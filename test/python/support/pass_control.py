@@ -6,13 +6,13 @@ from support.pass_tensors import DYNAMIC, Straight, Tensor
 
 
 class Structured(Straight):
-    depth = 0
+    lengths, depth = (1, 2, 2), 0
 
     def steps(self):
         plain = [*super().steps(), *[self.poke, self.insert] * 2]
         nested = [self.loop, self.repeat, self.branch, self.call] * 2
         nested += [self.switch, self.region, self.select, self.tiles, self.blocks, self.updates]
-        return plain + nested * [2, 1, 0][self.depth]
+        return plain + nested * [3, 1, 0][self.depth]
 
     def carried(self, source):
         """Tensors for a region to take or to give, mostly of one shape."""
@@ -148,13 +148,19 @@ class Structured(Straight):
         self.lines.append("} }")
         return self.updated(results)
 
+    def maybe_poke(self, source):
+        result = self.define(source.shape, f"scf.if {self.condition()} -> TYPE {{")
+        self.lines += [f"scf.yield {self.listed(self.poke(source))}", "} else {"]
+        self.lines += [f"scf.yield {self.listed([source])}", "}"]
+        return [result]
+
     def updates(self, source):
         """A chain that is long enough to be analysed in pieces, with branches off it."""
         if not source.shape or 0 in source.shape or not self.chance(0.15):
             return None
-        chain = [source]
+        chain, kinds = [source], self.pick([self.poke] * 7, [self.poke, *[self.maybe_poke] * 4])
         for _ in range(self.random.randint(30, 55)):
-            chain += self.pick(*[self.poke] * 7, self.insert)(chain[-1])
+            chain += self.pick(*kinds, self.insert)(chain[-1])
         return [*self.random.sample(chain[1:-1], self.pick(0, 0, 1)), chain[-1]]
 
     @contextmanager

@@ -123,6 +123,8 @@ class Machine:
             bufferize(module)
         vectors = "convert-vector-to-llvm," * ("vector<" in text)
         run_passes(module, _LOWER.format(vectors=vectors))
+        if not vectors:  # On some of which LLVM then aborts.
+            _spare_the_jit(module)
         self.engine = ExecutionEngine(module, opt_level=0, shared_libs=[str(_RUNNER_UTILS)])
         self.heap = Heap()
         for name, function in self.heap.functions.items():
@@ -147,6 +149,14 @@ class Machine:
         for each in descriptors:
             self.heap.free(each.allocated)
         return [*values, *arguments], self.heap.settle()
+
+
+def _spare_the_jit(module):
+    """Fold descriptors away, and keep the engine from optimizing, as it does at any level."""
+    run_passes(module, "canonicalize{region-simplify=disabled}")
+    for op in module.body.operations:
+        if op.operation.name == "llvm.func":
+            op.attributes["optimize_none"] = op.attributes["no_inline"] = ir.UnitAttr.get()
 
 
 def _contents(descriptor, rank, dtype):

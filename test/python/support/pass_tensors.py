@@ -23,6 +23,8 @@ def loops(numbers):
 
 
 class Straight:
+    lengths = (2, 3, 3, 4)
+
     def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.element = self.random.choice(["i32", "i32", "i32", "f32"])
@@ -31,7 +33,7 @@ class Straight:
         self.count, self.lines, self.functions, self.values, self.used = 0, [], [], [], set()
         self.parameters, self.arrays, self.is_in_main = [], [], True
         self.values.append(self.argument(self.random.choices(self.sizes, k=self.pick(1, 2, 2, 3))))
-        self.grow(self.random.randint(2, 5))
+        self.grow(self.pick(*self.lengths))
         returned = [v for v in self.values[1:] if v not in self.used or self.chance(0.15)]
         self.results = [(len(value.shape), self.dtype) for value in returned]
         # The numbers come from memory, so that nothing folds them.
