@@ -386,3 +386,12 @@ func.func @condition_keeps_within_bounds(%x: !m, %y: !m {llvm.noalias}) {
   }
   return
 }
+
+!column = memref<?x1xf32, strided<[2, 2], offset: 1>>
+
+func.func @dynamic_view_drops_a_unit_size(%x: memref<64x2x1xf32>, %rows: index) {
+  %column = memref.subview %x[0, 1, 0] [%rows, 1, 1] [1, 1, 2] : memref<64x2x1xf32> to !column
+  // expected-remark @below {{an operand is a strided subview that drops one of its unit sizes}}
+  linalg.exp {linfuse.tile_sizes = array<i64: 8, 0>} ins(%column : !column) outs(%column : !column)
+  return
+}

@@ -219,3 +219,14 @@ func.func @buffer_outlives_the_reduction(%x: !m, %start: f32) -> f32 {
   }
   return %last : f32
 }
+
+!column = memref<64x1xf32, strided<[2, 2], offset: 1>>
+
+// CHECK-LABEL: @strided_view_drops_a_unit_size
+//       CHECK: scf.forall
+//       CHECK:   linalg.exp
+func.func @strided_view_drops_a_unit_size(%x: memref<64x2x1xf32>) {
+  %column = memref.subview %x[0, 1, 0] [64, 1, 1] [1, 1, 2] : memref<64x2x1xf32> to !column
+  linalg.exp ins(%column : !column) outs(%column : !column)
+  return
+}

@@ -127,7 +127,10 @@ View BufferAliases::getDerivedView(Operation *op, const View &source) {
   if (subview && hasSimpleStrides(subview, source)) {
     View view = source;
     view.dims.clear();
-    llvm::SmallBitVector dropped = subview.getDroppedDims();
+    // `getDroppedDims` may abort on strides other than 1, and it does not
+    // matter here which of two unit dimensions goes.
+    llvm::SmallDenseSet<unsigned> dropped = *computeRankReductionMask(
+        subview.getStaticSizes(), subview.getType().getShape());
     for (auto [i, range] : llvm::enumerate(
              llvm::zip(subview.getMixedOffsets(), subview.getMixedSizes(),
                        subview.getMixedStrides()))) {
@@ -136,7 +139,7 @@ View BufferAliases::getDerivedView(Operation *op, const View &source) {
       span.offset = span.offset + bounds.get(offset) * span.stride;
       span.size = bounds.get(size);
       span.stride *= *getConstantIntValue(stride);
-      if (!dropped[i])
+      if (!dropped.contains(i))
         view.dims.push_back(source.dims[i]);
     }
     return view;

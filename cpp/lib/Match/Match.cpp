@@ -7,6 +7,7 @@
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/AffineExprVisitor.h"
 #include "mlir/IR/TensorEncoding.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -97,7 +98,19 @@ Mismatch whyNotPure(LinalgOp op) {
                                : std::nullopt;
 }
 
+/// Whether folding a `memref.dim` of `value` may abort, as it does in MLIR 22
+/// if it has to tell two unit dimensions of a subview apart by their strides.
+static bool hasUnsafeSizes(Value value) {
+  auto subview = value.getDefiningOp<memref::SubViewOp>();
+  return subview && !subview.hasUnitStride() &&
+         !subview.getType().hasStaticShape() &&
+         llvm::is_contained(subview.getType().getShape(), 1) &&
+         subview.getType().getRank() != subview.getSourceType().getRank();
+}
+
 Mismatch whyNotSliceable(LinalgOp op) {
+  if (llvm::any_of(op->getOperands(), hasUnsafeSizes))
+    return "an operand is a strided subview that drops one of its unit sizes";
   for (Type type : op->getOperandTypes()) {
     auto shaped = dyn_cast<ShapedType>(type);
     // The verifier takes even an offset of 0 to be out of bounds there.
