@@ -91,7 +91,9 @@ def _read_argument(record: abi.Words, of: ir.Type, own: dict[str, ir.Attribute])
     if offset is None:
         return abi.buffer_at(pointer, of, [emit.index(0), *read_dynamic(fields)])
     base = abi.advance(pointer, -offset * element_bytes(of.element_type), emit.integer_type(8))
-    return abi.buffer_at(base, of, [] if marks.CONSTANT in own else read_dynamic(fields))
+    if marks.CONSTANT in own:
+        return abi.contiguous_buffer_at(base, of, [])
+    return abi.buffer_at(base, of, read_dynamic(fields))
 
 
 def _allocation_of(result: ir.Value) -> ir.Operation | None:

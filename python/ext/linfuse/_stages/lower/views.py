@@ -38,7 +38,7 @@ def _groups(op: ir.Operation) -> list[list[int]]:
 def _expand(op: ir.Operation) -> None:
     """Upstream divides to find a dynamic size, and aborts if a group has two."""
     source, *dynamic = op.operands
-    if not dynamic:
+    if op.result.type.has_static_shape:
         return
     sizes = ops.mixed(op.attributes["static_output_shape"], iter(dynamic))
     whole, strides = memref.ExtractStridedMetadataOp(source), []

@@ -121,6 +121,8 @@ def _concat(op: ir.Operation) -> ir.Value:
     sizes = [offsets[-1] if dim == along else size for dim, size in enumerate(shapes[0])]
     whole = emit.blank(parts[0], sizes, op.result.type.element_type)
     for part, shape, offset in zip(parts, shapes, offsets, strict=False):
+        if 0 in (*part.type.shape, *whole.type.shape):
+            continue  # MLIR would take its offset to be out of bounds.
         starts, static_starts = ops.unmixed(
             [offset if d == along else 0 for d in range(len(shape))]
         )
