@@ -163,3 +163,37 @@ def test_two_results_may_take_slices_of_one_producer():
     total, negated = linfuse.compile(source, threads=3)(x, 2)
     equal(total, abs(x[1:]) + abs(x[:-1]))
     equal(negated, -abs(x[2:]))
+
+
+def test_a_view_with_steps_may_drop_one_of_two_unit_dimensions(run):
+    body = """%v = memref.subview %x[0, 1, 0] [4, 1, 1] [1, 1, 2]
+        : memref<4x2x1xf32> to memref<4x1xf32, strided<[2, 2], offset: 1>>
+    %r = memref.load %v[%c2, %c0] : memref<4x1xf32, strided<[2, 2], offset: 1>>
+    memref.store %r, %v[%c0, %c0] : memref<4x1xf32, strided<[2, 2], offset: 1>>"""
+    x = np.arange(8, dtype=np.float32).reshape(4, 2, 1)
+    assert run("%x: memref<4x2x1xf32>", "f32", body, x) == 5
+    equal(x.ravel(), [0, 5, 2, 3, 4, 5, 6, 7])
+
+
+def test_a_bound_argument_may_have_no_elements():
+    source = "!t = tensor<3x0xf32>\nfunc.func @main(%x: !t) -> !t { return %x : !t }"
+    assert linfuse.compile(source, constants={0: data(3, 0)})().shape == (3, 0)
+
+
+def test_an_expansion_into_sizes_that_a_later_cast_makes_known(run):
+    body = """%n = tensor.dim %x, %c0 : tensor<?x?xf32>
+    %m = tensor.dim %x, %c1 : tensor<?x?xf32>
+    %wide = tensor.expand_shape %x [[0, 1], [2, 3]] output_shape [%c1, %n, %c1, %m]
+        : tensor<?x?xf32> into tensor<?x?x?x?xf32>
+    %t = tensor.collapse_shape %wide [[0, 1], [2], [3]] : tensor<?x?x?x?xf32> into tensor<?x?x?xf32>
+    %r = tensor.cast %t : tensor<?x?x?xf32> to tensor<7x1x2xf32>"""
+    x = data(7, 2)
+    equal(run("%x: tensor<?x?xf32>", "tensor<7x1x2xf32>", body, x), x[:, None])
+
+
+@pytest.mark.parametrize(("dim", "other"), [(0, (0, 2)), (1, (3, 0))])
+def test_a_concatenation_may_end_in_nothing(run, dim, other):
+    of, result = "tensor<{}x{}xf32>".format(*other), "tensor<3x2xf32>"
+    body = f"%r = tensor.concat dim({dim}) %x, %y : ({result}, {of}) -> {result}"
+    x = data(3, 2)
+    equal(run(f"%x: {result}, %y: {of}", result, body, x, data(*other)), x)

@@ -42,7 +42,8 @@ class Program:
     @property
     def text(self):
         square = f"memref<{self.columns}x{self.columns}xi32>"
-        parameters = ", ".join([*(f"%a{n}: {self.whole}" for n in range(3)), f"%square: {square}"])
+        arrays = [*(f"%a{n}: {self.whole}" for n in range(3)), f"%square: {square}"]
+        parameters = ", ".join(f"{array} {{llvm.noalias}}" for array in arrays)
         frees = [f"memref.dealloc {each.name} : {self.whole}" for each in self.temporaries]
         bump = f"""func.func private @bump(%m: {self.whole}) {{
           %i = arith.constant 1 : index
