@@ -40,7 +40,8 @@ BRANCHES = """cf.br ^test(%c0, %zero : index, f32)
   ^done:"""
 LOOPS = {
     "for": counting(COUNT),
-    "while": counting("""%last, %r = scf.while (%i = %c0, %x = %zero) : (index, f32) -> (index, f32) {
+    "while": counting("""%last, %r = scf.while (%i = %c0, %x = %zero)
+          : (index, f32) -> (index, f32) {
         %more = arith.cmpi slt, %i, %n : index
         scf.condition(%more) %i, %x : index, f32
       } do {
@@ -75,8 +76,8 @@ LOOPS = {
         scf.yield %sum : f32
       }"""),
     "in the body of a generic": counting(f"""%empty = tensor.empty() : tensor<40000xf32>
-      %all = linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}}
-          outs(%empty : tensor<40000xf32>) {{
+      %all = linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>],
+          iterator_types = ["parallel"]}} outs(%empty : tensor<40000xf32>) {{
       ^bb0(%unused: f32):
         {COUNT}
         linalg.yield %r : f32

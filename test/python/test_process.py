@@ -69,7 +69,7 @@ def test_exit_while_daemon_threads_call_and_compile():
     code = """if True:
         import pathlib, sys, threading, time, linfuse, numpy as np
         from mlir import ir
-        spin, add, x = linfuse.compile(sys.argv[1]), linfuse.compile(sys.argv[2]), np.ones(9999, "f")
+        (spin, add), x = map(linfuse.compile, sys.argv[1:3]), np.ones(9999, "f")
         mlp, entered = pathlib.Path(sys.argv[3]), threading.Event()
         def walk(module):
             entered.set()

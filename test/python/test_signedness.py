@@ -31,7 +31,8 @@ ROUTES = {
         } -> !t""",
     "a select": "%y = arith.select %flag, %empty, %x : !t",
     "a call": "%y = func.call @same(%x) : (!t) -> !t",
-    "a loop": """%y, %z = scf.for %i = %c0 to %n step %c1 iter_args(%a = %empty, %b = %x) -> (!t, !t) {
+    "a loop": """%y, %z = scf.for %i = %c0 to %n step %c1 iter_args(%a = %empty, %b = %x)
+            -> (!t, !t) {
           scf.yield %b, %a : !t, !t
         }""",
     "a while": """%y = scf.while (%a = %x) : (!t) -> !t { scf.condition(%flag) %a : !t } do {

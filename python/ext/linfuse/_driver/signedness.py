@@ -1,8 +1,8 @@
 """Finds where a program reads an argument as signed.
 
 MLIR's integers have no sign, so an unsigned array fits them, unless an op takes the top bit of one
-of its elements for a sign. What arithmetic makes of an element is the program's own value: `x - 128`
-may well be meant as signed.
+of its elements for a sign. What arithmetic makes of an element is the program's own value:
+`x - 128` may well be meant as signed.
 """
 
 from collections.abc import Iterator
