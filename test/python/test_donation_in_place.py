@@ -170,8 +170,9 @@ def test_result_ends_in_its_argument(name, is_dynamic):
         for got, wanted in zip(results, expected, strict=True):
             equal(got, wanted)
         assert all(results[result] is arguments[number] for number, result in donate.items())
-    # With rows of any length, the tiles of "centred" read each other's elements.
-    if is_in_place and (name, is_dynamic) != ("centred", True):
+    # With rows of any length, the tiles of "centred" read each other's elements. And a loop is not
+    # known to keep a dynamic shape.
+    if is_in_place and not (is_dynamic and name in ("centred", "loop")):
         assert not {"480x480", "?x?"} & set(shapes)
 
 
@@ -191,3 +192,23 @@ def test_a_map_needs_not_even_a_tile(rows):
     expected = a - b
     equal(run(a, b, 0)[0], expected)
     assert shapes == []
+
+
+def test_a_loop_may_shrink_what_it_carries():
+    run = linfuse.compile(
+        """!t = tensor<?xf32>
+        func.func @main(%a: !t, %n: index) -> !t {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %r = scf.for %k = %c0 to %c1 step %n iter_args(%x = %a) -> !t {
+            %head = tensor.extract_slice %x[0] [%n] [1] : !t to !t
+            %y = linalg.negf ins(%head : !t) outs(%head : !t) -> !t
+            scf.yield %y : !t
+          }
+          return %r : !t
+        }""",
+        donate={0: 0},
+    )
+    equal(run(np.ones(8, np.float32), 8), -np.ones(8))
+    with pytest.raises(linfuse.ExecutionError, match="differ in dimension 0"):
+        run(np.ones(8, np.float32), 4)

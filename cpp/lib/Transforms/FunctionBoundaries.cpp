@@ -2,6 +2,7 @@
 
 #include "linfuse/Bufferize.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -67,12 +68,34 @@ FunctionBoundaries::getCallee(func::CallOp call) {
   return known == signatures.end() ? nullptr : &known->second;
 }
 
-/// Returns the buffer that has the elements of `view`, in the same order.
-static Value skipReshapes(Value view) {
-  while (isa_and_present<memref::CastOp, memref::CollapseShapeOp,
-                         memref::ExpandShapeOp>(view.getDefiningOp()))
-    view = view.getDefiningOp()->getOperand(0);
-  return view;
+/// Whether `view` has all the elements of `buffer`, in the same order.
+static bool isReshapeOf(Value view, Value buffer) {
+  SetVector<Value> sources;
+  sources.insert(view);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Value source = sources[i];
+    if (source == buffer)
+      continue;
+    auto result = dyn_cast<OpResult>(source);
+    auto argument = dyn_cast<BlockArgument>(source);
+    Operation *op =
+        result ? result.getOwner() : argument.getOwner()->getParentOp();
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      unsigned number =
+          result ? result.getResultNumber() : argument.getArgNumber() - 1;
+      sources.insert(loop.getInitArgs()[number]);
+      sources.insert(loop.getYieldedValues()[number]);
+    } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
+      sources.insert(branch.thenYield().getOperand(result.getResultNumber()));
+      sources.insert(branch.elseYield().getOperand(result.getResultNumber()));
+    } else if (isa<memref::CastOp, memref::CollapseShapeOp,
+                   memref::ExpandShapeOp>(op)) {
+      sources.insert(op->getOperand(0));
+    } else {
+      return false;
+    }
+  }
+  return true;
 }
 
 void FunctionBoundaries::placeResults(RewriterBase &rewriter,
@@ -96,7 +119,7 @@ void FunctionBoundaries::placeResults(RewriterBase &rewriter,
       auto argument = dyn_cast<BlockArgument>(result);
       auto *donated = signature.inPlace.find(number);
       if (donated != signature.inPlace.end() &&
-          skipReshapes(result) == function.getArgument(donated->second)) {
+          isReshapeOf(result, function.getArgument(donated->second))) {
         result = function.getArgument(donated->second);
       } else if (argument && !function.isPublic() &&
                  function.getBody().hasOneBlock() &&

@@ -9,6 +9,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from linfuse._ir import emit, marks, ops
+from linfuse._ir.shapes.sizes import Sizes
 
 _RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 _RANGES = ("static_offsets", "static_sizes", "static_strides")
@@ -79,6 +80,10 @@ def _update_tiles(old: ir.Value, kernel: ir.Operation, number: int) -> None:
     sources = {use.owner.operands[use.operand_number] for use in reads}
     if len(sources) != 1 or (source := sources.pop()).type != init.type:
         return
+    if not init.type.has_static_shape:
+        sizes = Sizes(ops.enclosing_function(kernel))
+        if sizes.shape(source) != sizes.shape(init):
+            return
     (insert,) = inserts
     is_one_tile = insert.operands[0].type == init.type and init.type.has_static_shape
     if not is_one_tile and not all(_takes_part(use.owner, insert) for use in reads):
@@ -116,24 +121,25 @@ def _readers(value: ir.Value) -> Iterator[ir.Operation]:
 
 def _run_last(kernel: ir.Operation, readers: list[ir.Operation]) -> bool:
     """Have no reader come after `kernel`, by moving it if need be. Return whether that worked."""
+    views = [view for result in kernel.results for view in _reshapes(result)]
+    reshapes = [op for view in views if (op := ops.producer(view, *_RESHAPES))]
+    moving = [kernel, *(op for op in reshapes if op.block == kernel.block)]
+    users = [use.owner.operation for view in views for use in view.uses]
+    users = [_side_by_side(kernel, user)[1] for user in users if user not in moving]
     for reader in readers:
-        for place in (kernel, *ops.ancestors(kernel)):
-            if other := _ancestor_in(place.block, reader):
-                break
+        place, other = _side_by_side(kernel, reader)
         if place.is_before_in_block(other):
-            users = (use.owner.operation for result in kernel.results for use in result.uses)
-            is_needed = (
-                not other.is_before_in_block(_ancestor_in(kernel.block, user)) for user in users
-            )
-            if place != kernel or any(is_needed):
+            if place != kernel or not all(map(other.is_before_in_block, users)):
                 return False
-            kernel.move_after(other)
+            for op in reversed([op for op in moving if op.is_before_in_block(other)]):
+                op.move_after(other)
     return True
 
 
-def _ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation | None:
-    *inner, _module = op, *ops.ancestors(op)
-    return next((each for each in inner if each.block == block), None)
+def _side_by_side(a: ir.Operation, b: ir.Operation) -> tuple[ir.Operation, ir.Operation]:
+    """The ops that hold `a` and `b`, in the innermost block that holds both."""
+    first, second = ([op, *ops.ancestors(op)][:-1] for op in (a, b))
+    return next((x, y) for x in first for y in second if x.block == y.block)
 
 
 def _takes_part(op: ir.OpView, insert: ir.OpView) -> bool:
