@@ -81,7 +81,10 @@ def samples(source: str, is_bound: bool, target: Target) -> Iterator[Sample]:
 
 def error(programs: list[list[Sample]], target: Target) -> float:
     ratios = (
-        [math.log(tiles.choose_tiling(kernel, target).cycles / seconds) for kernel, seconds in own]
+        [
+            math.log(tiles.choose_tiling.__wrapped__(kernel, target).cycles / seconds)
+            for kernel, seconds in own
+        ]
         for own in programs
     )
     return math.sqrt(statistics.fmean(map(statistics.pvariance, ratios)))

@@ -14,6 +14,7 @@ LARGEST_GUESS = 1 << 40
 FEW_COLUMNS = 4  # Up to so many get a version, with code for each number.
 FEW_ROWS = 16  # So do this many rows of a contraction, which do not pay for packing.
 MOST_EXACT_OPS = 10  # A kernel with no more ops in its bodies gets a version for each number.
+LONG_STATIC_WORK = 8  # A kernel with so many static iterations has no version for few columns.
 MOST_DECIDING_SIZES = 3  # Each doubles the versions of a kernel.
 LEAST_VERSION_WORK = 1 << 14  # Iterations. Any version is quick on fewer.
 

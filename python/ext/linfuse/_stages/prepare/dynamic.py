@@ -59,7 +59,7 @@ def expose_inputs(module: ir.Module) -> None:
             continue
         sizes, replaced = Sizes(function), []
         for op in parents:
-            if (generic := Generic.editable(op)) and _add_inputs(generic, sizes):
+            if (generic := Generic.editable(op)) and _add_inputs(generic, sizes, replaced):
                 with ir.InsertionPoint(op), op.location:
                     for old, new in zip(op.results, generic.rebuild().results, strict=True):
                         old.replace_all_uses_with(sizes.record(new, sizes.shape(old)))
@@ -67,7 +67,7 @@ def expose_inputs(module: ir.Module) -> None:
         ops.erase(replaced)
 
 
-def _add_inputs(generic: Generic, sizes: Sizes) -> bool:
+def _add_inputs(generic: Generic, sizes: Sizes, replaced: list[ir.Operation]) -> bool:
     count, loop_sizes = len(generic.inputs), generic.loop_sizes(sizes)
     for op in [view.operation for view in generic.body.operations if view.name == "tensor.extract"]:
         source, *indices = op.operands
@@ -80,6 +80,7 @@ def _add_inputs(generic: Generic, sizes: Sizes) -> bool:
         loops = [loop for loop in operand.dim_loops if loop is not None]
         if all(index is not None for index in operand.indices) and len(set(loops)) == len(loops):
             op.result.replace_all_uses_with(generic.add_input(operand))
+            replaced.append(op)  # Left there, it would get a guard, which nothing removes.
     return len(generic.inputs) > count
 
 

@@ -22,11 +22,21 @@ _Pair = tuple[Generic, int, int]  # An op, one of its loops, and the loop to mer
 def collapse_loops(kernel: list[Generic], sizes: Sizes) -> list[Generic] | None:
     """Returns the ops that replace those of `kernel`, if any do. The caller erases the old ones."""
     merged: set[_Pair] = set()
+    tried: set[_Pair] = set()
+    uses: dict[ir.Value, list[tuple[Generic, Operand]]] = {
+        result: [] for generic in kernel for result in generic.op.results
+    }
+    for generic in kernel:
+        for operand, array in _arrays(generic):
+            uses.get(array, []).append((generic, operand))
     for generic in kernel:
         for operand in generic.operands:
             for outer, inner in pairwise(operand.dim_loops):
-                if outer is not None and inner is not None and generic.extents[inner] is None:
-                    merged |= _all_or_none(kernel, (generic, outer, inner), merged, sizes)
+                is_open = outer is not None and inner is not None and generic.extents[inner] is None
+                if is_open and (pair := (generic, outer or 0, inner or 0)) not in tried:
+                    linked, may_merge = _linked(pair, uses, sizes)
+                    tried |= linked
+                    merged |= linked if may_merge else set()
     if not merged:
         return None
     flat: dict[ir.Value, ir.Value] = {}
@@ -43,32 +53,31 @@ def collapse_loops(kernel: list[Generic], sizes: Sizes) -> list[Generic] | None:
     return rebuilt
 
 
-def _all_or_none(
-    kernel: list[Generic], first: _Pair, known: set[_Pair], sizes: Sizes
-) -> set[_Pair]:
-    """The pairs that have to be merged with `first`, so that the ops still feed each other."""
-    found, pending = set[_Pair](), [first]
+def _linked(
+    first: _Pair, uses: dict[ir.Value, list[tuple[Generic, Operand]]], sizes: Sizes
+) -> tuple[set[_Pair], bool]:
+    """The pairs that have to be merged with `first` or not at all, and whether they can be.
+
+    `uses` has the operands that stand for each array that the kernel's ops pass to each other.
+    """
+    found, pending = {first}, [first]
     while pending:
-        if (pair := pending.pop()) in found or pair in known:
-            continue
-        found.add(pair)
-        generic, outer, inner = pair
+        generic, outer, inner = pending.pop()
         if not _may_merge(generic, outer, inner):
-            return set()
+            return found, False
         for operand, array in _arrays(generic):
-            if not operand.loops & {outer, inner}:
+            if outer not in operand.loops:
                 continue
-            dim = operand.dim_loops.index(outer)
             if not _is_contiguous(array, sizes):
-                return set()
-            is_internal = any(array in list(other.op.results) for other in kernel)
-            for other in kernel if is_internal else []:
-                for theirs in (each for each, same in _arrays(other) if same == array):
-                    loops = theirs.dim_loops[dim : dim + 2]
-                    if loops[0] is None or loops[1] is None:
-                        return set()
-                    pending.append((other, loops[0], loops[1]))
-    return found
+                return found, False
+            dim = operand.dim_loops.index(outer)
+            for other, theirs in uses.get(array, []):
+                before, after = theirs.dim_loops[dim : dim + 2]
+                if before is None or after is None:
+                    return found, False
+                pending += {(other, before, after)} - found
+                found.add((other, before, after))
+    return found, True
 
 
 def _arrays(generic: Generic) -> list[tuple[Operand, ir.Value]]:

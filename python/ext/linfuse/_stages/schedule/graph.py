@@ -41,7 +41,6 @@ class Work:
     lanes: int
     reductions: tuple[int, ...]
     uses: tuple[Use, ...]
-    maps: tuple[tuple[ir.AffineExpr, ...], ...]
 
     @property
     def guesses(self) -> list[int]:
@@ -144,7 +143,6 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         lanes,
         tuple(generic.reductions),
         tuple(uses),
-        tuple(tuple(operand.indices) for operand in generic.operands),
     )
     node = Node(op, position, work, arrays)
     if not op.results:

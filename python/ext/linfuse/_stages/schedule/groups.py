@@ -38,23 +38,23 @@ class Group:
 
 def schedule(module: ir.Module) -> None:
     """Give each generic a group and tile sizes, as far as it has none."""
-    target, tilings = Target.of(module), dict[Kernel, Tiling]()
+    target = Target.of(module)
     found = ops.find(module.operation, ["linalg.generic"])
     taken = {op.attributes[marks.GROUP] for op in found if marks.GROUP in op.attributes}
     numbers = (number for number in map(marks.encode, count()) if number not in taken)
     guesses_of: Callable[[ir.Block], Guesses] = cache(lambda body: Guesses(body.owner.operation))
     for block in _shared_blocks(found):
         guesses = guesses_of(ops.body_of(ops.enclosing_function(ops.terminator_of(block))))
-        scheduler = _Scheduler(build_graph(block, target, guesses), target, tilings)
+        scheduler = _Scheduler(build_graph(block, target, guesses), target)
         for group in scheduler.run():
             scheduler.write(group, next(numbers))
 
 
 def groups_in(function: ir.Operation, guesses: Guesses, target: Target) -> list[Group]:
     """The kernels that `schedule` would form, with producers before their consumers."""
-    groups, tilings = [], dict[Kernel, Tiling]()
+    groups = []
     for block in _shared_blocks(ops.find(function, ["linalg.generic"])):
-        found = _Scheduler(build_graph(block, target, guesses), target, tilings).run()
+        found = _Scheduler(build_graph(block, target, guesses), target).run()
         groups += sorted(found, key=lambda group: group.position)
     return groups
 
@@ -68,8 +68,8 @@ def _shared_blocks(generics: list[ir.Operation]) -> Iterator[ir.Block]:
 
 
 class _Scheduler:
-    def __init__(self, nodes: list[Node], target: Target, tilings: dict[Kernel, Tiling]) -> None:
-        self.target, self.tilings = target, tilings
+    def __init__(self, nodes: list[Node], target: Target) -> None:
+        self.target = target
         self.groups = {node: group for group in self._given(nodes) for node in group.nodes}
         self.nodes = [node for node in nodes if node in self.groups]
         self.siblings = self._find_siblings()
@@ -191,9 +191,7 @@ class _Scheduler:
             if refusal is None and nodes[-1].work.extents[loop] not in (0, 1)
         )
         kernel = Kernel(tuple(n.work for n in nodes), arrays, frozenset(internal), cuts, sizes)
-        if kernel not in self.tilings:
-            self.tilings[kernel] = choose_tiling(kernel, self.target)
-        return self.tilings[kernel]
+        return choose_tiling(kernel, self.target)
 
     def write(self, group: Group, number: ir.Attribute) -> None:
         write_hints(group.nodes, self.target)

@@ -12,7 +12,7 @@ from mlir.dialects import arith
 
 from linfuse import _tuning as tuning
 from linfuse._ir import marks, ops
-from linfuse._ir.contraction import reused_inputs
+from linfuse._ir.contraction import Contraction, reused_inputs
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.shapes import polynomial
 from linfuse._ir.shapes.polynomial import Size
@@ -154,4 +154,5 @@ def rows_of(generic: Generic) -> set[int]:
 
 def _matrices(generic: Generic) -> list[Operand]:
     """The inputs that a microkernel may pack for reuse: those of a contraction, but for vectors."""
-    return [operand for operand in reused_inputs(generic) if len(operand.loops) > 1]
+    found = [operand for operand in reused_inputs(generic) if len(operand.loops) > 1]
+    return found if found and Contraction.of(generic) else []

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil, prod
+from operator import mul
 from typing import NamedTuple
 
 from linfuse import _tuning as tuning
@@ -12,6 +14,7 @@ from linfuse._target.target import Target
 
 # A loop, its scale and its halo: see TilePlan.h.
 Window = tuple[int, int, int] | None
+_Case = list[list[int]]  # The size of each loop of each op.
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,24 @@ class _Footprint(NamedTuple):
     runs: float
 
 
+@lru_cache(maxsize=1024)
 def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
     anchor = kernel.works[-1]
     cases, weights = zip(*_cases(kernel), strict=True)
-    options = [_options(kernel, n, extent, target) for n, extent in enumerate(cases[0])]
-    whole = [_price(kernel, case, case, target)[0] for case in cases]
+    options = [
+        _options(kernel, n, extent, target) for n, extent in enumerate(_cut(kernel, cases[0]))
+    ]
+    whole = [_price(kernel, case, _cut(kernel, case), target)[0] for case in cases]
     scales = [weight / cycles for weight, cycles in zip(weights, whole, strict=True)]
     prices: dict[tuple[int, ...], float] = {}
+    at_guess: list[float] = []
 
     def price(choice: tuple[int, ...]) -> float:
         if choice not in prices:
             sizes = [sizes[n] for sizes, n in zip(options, choice, strict=True)]
-            parts = zip(cases, scales, strict=True)
-            prices[choice] = sum(_price(kernel, c, sizes, target)[0] * s for c, s in parts)
+            cycles = [_price(kernel, case, sizes, target)[0] for case in cases]
+            prices[choice] = sum(map(mul, cycles, scales))
+            at_guess.append(cycles[-1])
         return prices[choice]
 
     def neighbours(choice: tuple[int, ...], steps: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -85,30 +93,37 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
 
     chosen = [sizes[n] for sizes, n in zip(options, best, strict=True)]
     sizes = [0] * len(anchor.extents)
-    for (loop, _, _), size in zip(kernel.cuts, chosen, strict=True):
-        sizes[loop] = 0 if size >= (anchor.loops[loop].most or size + 1) else size
+    for (loop, _, windows), size, option in zip(kernel.cuts, chosen, best, strict=True):
+        # A dynamic loop may outgrow any tile, which only helps unless some op would be repeated.
+        is_whole = anchor.loops[loop].most is not None or (None in windows and not kernel.given)
+        sizes[loop] = 0 if option == 0 and is_whole and size >= cases[0][-1][loop] else size
     tile_cycles = _price(kernel, cases[0], chosen, target)[1]
     grain = ceil(tuning.FORK / 2 / tile_cycles)
-    return Tiling(kernel, _price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
+    # Kernels are compared at their best, since what suits other sizes too costs each differently.
+    return Tiling(kernel, min(at_guess), tuple(sizes), grain)
 
 
-def _cases(kernel: Kernel) -> list[tuple[list[int], float]]:
-    """Extents of the loops that can be cut, to price the kernel at, and how much each case counts.
-
-    The largest comes first, and the guess last.
-    """
-    anchor = kernel.works[-1]
-    loops = [anchor.loops[loop] for loop, _, _ in kernel.cuts]
-    usual = [loop.typical for loop in loops]
-    if not (unbounded := [loop for loop in loops if loop.most is None]):
+def _cases(kernel: Kernel) -> list[tuple[_Case, float]]:
+    """The sizes to price the kernel at, and how much each counts: the largest first, the guess last."""
+    works = kernel.works
+    usual = [work.guesses for work in works]
+    unbounded = [[loop for loop in work.loops if loop.most is None] for work in works]
+    if not any(unbounded):
         return [(usual, 1)]
-    room = tuning.LARGE_PROBLEM // max(prod(work.guesses) for work in kernel.works)
-    growth = max(tuning.LEAST_GROWTH, 1 << round(room.bit_length() / len(unbounded)))
-    large = [n.typical if n.most else n.typical * growth for n in loops]
-    if all(loop.is_given for loop in unbounded):
+
+    def scaled(factor: float) -> _Case:
+        return [
+            [ceil((n.typical or 1) * (factor if n.most is None else 1)) for n in w.loops]
+            for w in works
+        ]
+
+    room = tuning.LARGE_PROBLEM // max(map(prod, usual))
+    large = scaled(
+        max(tuning.LEAST_GROWTH, 1 << round(room.bit_length() / max(map(len, unbounded))))
+    )
+    if all(loop.is_given for loops in unbounded for loop in loops):
         return [(large, 1), (usual, tuning.EXAMPLE_WEIGHT)]
-    small = [n.typical if n.most else -(-n.typical // tuning.SHRINKAGE) for n in loops]
-    return [(large, 1), (small, 1), (usual, 1)]
+    return [(large, 1), (scaled(1 / tuning.SHRINKAGE), 1), (usual, 1)]
 
 
 def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:
@@ -134,15 +149,19 @@ def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[i
     return sizes
 
 
-def _price(
-    kernel: Kernel, extents: list[int], sizes: list[int], target: Target
-) -> tuple[float, float]:
+def _cut(kernel: Kernel, case: _Case) -> list[int]:
+    """The sizes of the loops that can be cut."""
+    return [case[-1][loop] for loop, _, _ in kernel.cuts]
+
+
+def _price(kernel: Kernel, case: _Case, sizes: list[int], target: Target) -> tuple[float, float]:
     """The cycles until the kernel is done, and those of one tile."""
+    extents = _cut(kernel, case)
     counts = [-(-extent // size) for extent, size in zip(extents, sizes, strict=True)]
     tiles = prod(counts)
     computing, footprints = [], []
     for number, work in enumerate(kernel.works):
-        whole = list(work.guesses)
+        whole = list(case[number])
         part: list[float] = list(whole)
         for (_, _, windows), extent, count in zip(kernel.cuts, extents, counts, strict=True):
             if window := windows[number]:
@@ -150,7 +169,7 @@ def _price(
                 whole[loop] = scale * (extent - 1) + 1 + halo
                 part[loop] = scale * (extent / count - 1) + 1 + halo
         own = [_footprint(use, whole, part) for use in work.uses]
-        reuse = _reuse_cycles(work, own, part, target)
+        reuse = _reuse_cycles(work, own, prod(case[number]), part, target)
         computing.append(tuning.MICROKERNEL + prod(part) * work.cycles + reuse)
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
     waiting = _waiting(kernel, footprints, tiles, target)
@@ -163,7 +182,7 @@ def _price(
 
 
 def _reuse_cycles(
-    work: Work, footprints: list[_Footprint], part: list[float], target: Target
+    work: Work, footprints: list[_Footprint], points: int, part: list[float], target: Target
 ) -> float:
     """The operand that fills vectors is packed. The other passes by each panel of it in turn."""
     lanes = {loop for use in work.uses if use.is_written for loop, _ in use.dims[-1][1]}
@@ -178,7 +197,7 @@ def _reuse_cycles(
             is_panel = row is not None and row <= width and any(n in lanes for n, _ in terms)
             each = tuning.PANEL_BYTE if is_panel else tuning.PACKED_VECTOR / target.vector_bytes
             cycles += footprint.held * each
-            reuse = prod(work.guesses) * use.element_bytes / max(footprint.total, 1)
+            reuse = points * use.element_bytes / max(footprint.total, 1)
             if (
                 footprint.total > target.l3_bytes * tuning.PANEL_SHARE
                 and reuse <= tuning.HIDING_ROWS

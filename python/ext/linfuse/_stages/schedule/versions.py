@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
+from math import prod
 
 from mlir import ir
 from mlir.dialects import arith
@@ -59,13 +60,24 @@ def _specialize(members: list[ir.Operation], sizes: Sizes) -> list[ir.Operation]
     shifts, replaced = _shifts(kernel), []
     if not shifts and (collapsed := collapse_loops(kernel, sizes)):
         kernel, replaced = collapsed, members
-    if versions := list(_versions(kernel, sizes, may_retype=not shifts)):
+    if versions := list(
+        _versions(kernel, sizes, may_retype=not shifts and all(map(_has_plain_sizes, kernel)))
+    ):
         replaced = replaced + _Brancher(kernel, shifts, sizes).replace(versions)
     return replaced
 
 
 def _is_dynamic(op: ir.Operation) -> bool:
     return bool(op.results) and any(None in shape_of(value.type) for value in op.operands)
+
+
+def _has_plain_sizes(generic: Generic) -> bool:
+    """Whether each dimension is one loop, and dynamic just if that is. Else types could clash."""
+    return all(
+        loop is not None and (size is None) == (generic.extents[loop] is None)
+        for operand in generic.operands
+        for loop, size in zip(operand.dim_loops, operand.shape, strict=True)
+    )
 
 
 def _shifts(kernel: list[Generic]) -> list[ir.Operation]:
@@ -88,6 +100,9 @@ def _versions(kernel: list[Generic], sizes: Sizes, may_retype: bool) -> Iterator
         if any(generic.extents[loop] is None for loop in generic.reductions):
             written = [loop for loop in generic.inits[0].dim_loops[-1:] if loop is not None]
             results |= {own[loop]: tuning.FEW_COLUMNS for loop in written}
+    # Beside long static loops, what short rows cost is bounded, and not worth the code.
+    if any(prod(filter(None, generic.extents)) >= tuning.LONG_STATIC_WORK for generic in kernel):
+        columns = {}
     limits: dict[Size, int] = {
         size: n for size, n in (results | rows | columns).items() if not isinstance(size, int)
     }
