@@ -81,25 +81,24 @@ def compile_for(
     options: Options,
     cache: bool = True,
     dump_dir: str | os.PathLike[str] | None = None,
-    may_pickle: bool = True,
 ) -> Executable:
     with naming(source.path), compiling():
         is_cached = cache and options.pipeline is None and dump_dir is None and disk.is_enabled()
-        code, special = _code_of(source, options, target, is_cached, dump_dir)
+        code, special = code_of(source, options, target, is_cached, dump_dir)
         try:
             program, copies = code.initialize(special.bound, target.threads)
-            recipe = Recipe(source, options, special, copies).ingredients if may_pickle else None
+            recipe = Recipe(source, options, special, copies)
         except MemoryError as error:
             raise ArgumentError(f"the constants need a copy: {error}") from None
-    return Executable(program, target.threads, source.path, recipe)
+    return Executable(program, target.threads, source.path, recipe.ingredients)
 
 
-def _code_of(
+def code_of(
     source: SourceHandle,
     options: Options,
     target: Target,
     is_cached: bool,
-    dump_dir: str | os.PathLike[str] | None,
+    dump_dir: str | os.PathLike[str] | None = None,
 ) -> tuple[Code, Specialization]:
     @functools.cache
     def read() -> tuple[ir.Module, Signature]:

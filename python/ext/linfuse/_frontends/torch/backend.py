@@ -4,8 +4,10 @@ AOTAutograd gives graphs of ATen ops for the forward and the backward pass, whic
 updates of their inputs at the end. The weights are among those inputs.
 """
 
+import os
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -15,10 +17,12 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
 from linfuse._frontends.torch.decompositions import dropout
-from linfuse._frontends.torch.function import refusal
+from linfuse._frontends.torch.nodes import is_update, refusal
 from linfuse._frontends.torch.options import Options
-from linfuse._frontends.torch.partition import Partitioner, Saved, is_update
+from linfuse._frontends.torch.partition import Partitioner, Saved
 from linfuse._runtime.process import compiling
+
+_TENSORIFY = "TENSORIFY_PYTHON_SCALARS"
 
 
 def backend(
@@ -29,14 +33,32 @@ def backend(
 ) -> Callable[..., Any]:
     """Every `mode` gives the same code."""
     compiler = _Compiler(Options.checked(options or {}), examples)
-    compiled: Callable[..., Any] = aot_autograd(
+    capture = aot_autograd(
         inference_compiler=compiler.inference,
         fw_compiler=compiler.training,
         partition_fn=compiler.split,
         decompositions={torch.ops.aten.native_dropout.default: dropout},
         keep_inference_input_mutations=True,
-    )(graph, examples)
+    )
+    with _floats_kept():
+        compiled: Callable[..., Any] = capture(graph, examples)
     return compiled
+
+
+@contextmanager
+def _floats_kept() -> Iterator[None]:
+    """Keep a Python float that varies as a number, which any op can take as an argument.
+
+    PyTorch would make it a tensor, for a few ops. For any other it would fix the value, and trace
+    the whole graph a second time. Dynamo compiles one graph at a time.
+    """
+    is_ours = _TENSORIFY not in os.environ
+    os.environ.setdefault(_TENSORIFY, "0")
+    try:
+        yield
+    finally:
+        if is_ours:
+            del os.environ[_TENSORIFY]
 
 
 class _Compiler:

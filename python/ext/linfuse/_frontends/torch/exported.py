@@ -13,10 +13,10 @@ from linfuse._driver.front_ends import Translation
 from linfuse._errors import SourceError
 from linfuse._frontends.torch import layouts, shaping
 from linfuse._frontends.torch.expansion import Expander, tensors_in
-from linfuse._frontends.torch.function import Function, fake_of, plan, refusal
-from linfuse._frontends.torch.partition import is_number
+from linfuse._frontends.torch.function import Function, plan
+from linfuse._frontends.torch.layouts import as_array
+from linfuse._frontends.torch.nodes import fake_of, is_number, refusal
 from linfuse._frontends.torch.scalars import TYPES, Unsupported, require
-from linfuse._frontends.torch.segment import as_array
 from linfuse._frontends.torch.sizes import as_scalar, dtype_of, plain
 from linfuse._frontends.torch.tensors import Spec
 from linfuse._runtime.process import compiling

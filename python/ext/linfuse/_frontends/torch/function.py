@@ -1,8 +1,5 @@
 """A Linalg function that is being built from the nodes of a graph."""
 
-import operator
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,14 +14,14 @@ from torch._ops import OpOverload
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 
-from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._frontends.torch import shaping
 from linfuse._frontends.torch.expansion import Call, Expander, Expansion, check_plain, leaves
 from linfuse._frontends.torch.lowerings import RULES
+from linfuse._frontends.torch.nodes import fake_of, is_item, place_of
 from linfuse._frontends.torch.scalars import Scalar, Unsupported, require
 from linfuse._frontends.torch.sizes import Prologue, as_index, as_scalar, dtype_of, plain
 from linfuse._frontends.torch.tensors import Order, Spec, Tensor, full, tensor_type
-from linfuse._ir import emit, ops
+from linfuse._ir import emit, marks, ops
 
 _DIALECTS = ["arith", "cf", "func", "linalg", "math", "scf", "tensor", "ub"]
 _SETTLED = {
@@ -36,25 +33,6 @@ _SETTLED = {
     "non_blocking",
     "requires_grad",
 }
-_FRAME = re.compile(r'File "(.*)", line (\d+)')
-_PYTORCH = os.path.dirname(torch.__file__) + os.sep
-
-
-def fake_of(node: Node) -> Any:
-    return node.meta.get("val")
-
-
-def place_of(node: Node) -> tuple[str, int] | None:
-    """The innermost line that is not PyTorch's own, if there is one."""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if not frame[0].startswith(_PYTORCH)] or frames
-    return (own[-1][0], int(own[-1][1])) if own else None
-
-
-def refusal(node: Node, reason: str, consequence: str) -> SourceError:
-    place = ":".join(map(str, place_of(node) or [UNNAMED_SOURCE]))
-    detail = f" ({reason})" if reason else ""
-    return SourceError(f"{place}: {node.target} has no lowering{detail}, {consequence}")
 
 
 def plan(node: Node, expander: Expander) -> Expansion | None:
@@ -69,7 +47,7 @@ def plan(node: Node, expander: Expander) -> Expansion | None:
         return None
     expansion = expander.expand(call)
     for user in node.users:
-        is_read = user.target is operator.getitem and user.users and fake_of(user) is not None
+        is_read = is_item(user) and user.users and fake_of(user) is not None
         if is_read and expansion.result[user.args[1]] is None:
             raise Unsupported(f"result {user.args[1]}")
     return expansion
@@ -100,10 +78,8 @@ class Function:
     @contextmanager
     def building(self, node: Node | None = None) -> Iterator[None]:
         """Ops go to the end, with the place of `node`. They go away if `Unsupported` is raised."""
-        context, place = self.module.context, node and place_of(node)
-        location = (
-            ir.Location.file(*place, 1, context=context) if place else ir.Location.unknown(context)
-        )
+        context = self.module.context
+        location = _location(node, context) if node else ir.Location.unknown(context)
         token = Prologue.current.set(self._prologue)
         try:
             with context, location, ir.InsertionPoint(self._return):
@@ -183,13 +159,14 @@ class Function:
             with self._prologue.end:
                 for value, position, size in sizes:
                     found = Scalar.of_index(emit.size(value, position))
-                    require(found == as_scalar(size), f"a size that has to be {size} is not")
+                    label = f"dimension {position} of argument {value.arg_number}"
+                    require(found == as_scalar(size), f"{label} does not fit the other sizes")
                 for value, number in self._numbers:
                     dtype = dtype_of(number)
                     found = Scalar.of_index(value) if dtype == torch.int64 else Scalar(value, dtype)
                     require(
                         found == as_scalar(number, dtype),
-                        f"a number that has to be {number} is not",
+                        f"argument {value.arg_number} has to be {number}",
                     )
                 for fact in facts:
                     require(as_scalar(fact, torch.bool), f"the sizes do not satisfy {fact}")
@@ -207,6 +184,15 @@ class Function:
             ]
             self._op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(*types))
         return rest
+
+
+def _location(node: Node, context: ir.Context) -> ir.Location:
+    place = place_of(node)
+    line = ir.Location.file(*place, 1, context=context) if place else ir.Location.unknown(context)
+    op = node.args[0].target if is_item(node) else node.target
+    if not isinstance(op, OpOverload):
+        return line
+    return ir.Location.name(f"{marks.SOURCE_OP}{op.overloadpacket}", line, context=context)
 
 
 def _solve(symbol: sympy.Symbol, sizes: list[tuple[ir.Value, int, Any]]) -> ir.Value | None:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from linfuse._frontends.torch.sizes import Shape, Size, plain, product
 from linfuse._frontends.torch.tensors import Order
+from linfuse._runtime.signature import dtype_named
 
 
 def hint(number: Any) -> Any:
@@ -45,3 +47,16 @@ def is_dense(fake: torch.Tensor) -> bool:
 def in_order(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
     """`tensor`, or a copy, with all its dimensions in this order in memory."""
     return tensor.permute(order).contiguous().permute([order.index(n) for n in range(len(order))])
+
+
+def numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
+    """MLIR's integers have no sign."""
+    return dtype_named(str(dtype).removeprefix("torch.").removeprefix("u"))
+
+
+def as_array(tensor: torch.Tensor, order: Order) -> np.ndarray:
+    """These dimensions of `tensor`, in its own memory."""
+    sizes, strides = ([each[dim] for dim in order] for each in (tensor.shape, tensor.stride()))
+    view = tensor.detach().as_strided(sizes, strides)
+    bits = view.view(torch.int16) if tensor.dtype == torch.bfloat16 else view
+    return np.from_dlpack(bits).view(numpy_dtype(tensor.dtype))

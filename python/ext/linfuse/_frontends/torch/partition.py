@@ -1,12 +1,14 @@
 """Splits a graph of ATen ops into segments that linfuse runs, and an outer graph that calls them.
 
-One pass lowers the nodes in order. An op that has no lowering goes to the outer graph, ahead of the
-open segment unless it needs a result of that. A view is lowered wherever it is read, and PyTorch
-takes it again from its base wherever it is needed as a tensor, so that it aliases as in eager.
+One pass lowers the nodes in order, and starts a segment at each repeated layer. An op that has no
+lowering goes to the outer graph, ahead of the open segment unless it needs a result of that. A view
+is lowered wherever it is read, and PyTorch takes it again from its base wherever it is needed as a
+tensor, so that it aliases as in eager.
 """
 
+import io
 import operator
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,11 +19,22 @@ from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
 
 from linfuse._frontends.torch import layouts, shaping
+from linfuse._frontends.torch.calls import Input, Output, caller, python_function, python_of
+from linfuse._frontends.torch.executables import Executables
 from linfuse._frontends.torch.expansion import Call, Expander, Expansion, check_plain
-from linfuse._frontends.torch.function import Function, fake_of, plan
+from linfuse._frontends.torch.function import Function, plan
+from linfuse._frontends.torch.layers import layer_starts, update_early
+from linfuse._frontends.torch.nodes import (
+    fake_of,
+    has_effects,
+    is_item,
+    is_number,
+    is_random,
+    is_update,
+    is_view,
+)
 from linfuse._frontends.torch.options import Options
 from linfuse._frontends.torch.scalars import Unsupported
-from linfuse._frontends.torch.segment import Input, Output, Segment, python_function, python_of
 from linfuse._frontends.torch.sizes import SYMBOLIC, plain
 from linfuse._frontends.torch.tensors import Spec, Tensor
 
@@ -39,22 +52,6 @@ class Saved:
     orders: dict[str, list[int]] = field(default_factory=dict)
 
 
-def is_view(node: Node) -> bool:
-    if node.target is operator.getitem:
-        return is_view(node.args[0])
-    op = node.target
-    return isinstance(op, OpOverload) and (op.is_view or op is aten._unsafe_view.default)
-
-
-def is_update(node: Node) -> bool:
-    """Functionalization leaves only these mutations, at the end of the graph."""
-    return node.target is aten.copy_.default and node.args[0].op == "placeholder"
-
-
-def is_number(node: Node) -> bool:
-    return isinstance(fake_of(node), (*SYMBOLIC, int, float))
-
-
 class Partitioner:
     def __init__(
         self, module: GraphModule, options: Options, frozen: Collection[Node], saved: Saved
@@ -64,7 +61,9 @@ class Partitioner:
         self._outside: dict[Node, Node] = {}  # What the outer graph has for a node.
         self._symbols: dict[sympy.Symbol, Node | tuple[Node, int]] = {}
         self._plans: dict[Node, Expansion | Unsupported | None] = {}
-        self._relaid: dict[Node, list[int]] = {}  # Inputs that do not have eager's layout.
+        self._relaid: dict[Node, tuple[Node, list[int]]] = {}  # The same, in a layout of our own.
+        self._executables: dict[Hashable, Executables] = {}
+        self._taken: set[Node] = set()
         self.left: dict[Node, str] = {}  # The ops that PyTorch computes, each with the reason.
         self._open()
 
@@ -75,32 +74,34 @@ class Partitioner:
         self._updates: dict[Node, Any] = {}
 
     def run(self) -> GraphModule:
-        nodes, expander = list(self._module.graph.nodes), Expander()
+        graph, expander = self._module.graph, Expander()
+        update_early(graph)
         # First, because a guard that a decomposition adds may change the expression of any size.
-        for node in nodes:
-            if node.op == "call_function" and node.target is not operator.getitem:
+        for node in graph.nodes:
+            if node.op == "call_function" and not is_item(node):
                 try:
                     self._plans[node] = plan(node, expander)
                 except Unsupported as refusal:
                     self._plans[node] = refusal
-        for node in nodes:
-            self._visit(node)
+        starts = layer_starts(graph)
+        for node in graph.nodes:
+            if node in starts or node.op == "output":
+                self._close()
+            if not (is_item(node) and not is_view(node) and node.args[0] in self._taken):
+                self._visit(node)
         return GraphModule(self._module, self._outer)
 
     def _visit(self, node: Node) -> None:
-        if node.op == "placeholder" and node.name in self._saved.orders:
-            self._relaid[node] = self._saved.orders[node.name]
-        if node.op == "output":
-            self._close()
-        elif self._is_implied(node) or (is_view(node) and node.args[0] not in self._members):
+        if self._is_implied(node) or (is_view(node) and node.args[0] not in self._members):
             return
-        elif node.op == "call_function":
+        if node.op == "call_function":
             if self._takes(node):
                 return
-            waits = any(each in self._members for each in node.all_input_nodes)
-            if waits or self._updates or _has_effects(node):
+            if has_effects(node) or any(each in self._members for each in node.all_input_nodes):
                 self._close()
         self._copy(node)
+        if node.op == "placeholder" and node.name in self._saved.orders:
+            self._relaid[node] = self._outside.pop(node), self._saved.orders[node.name]
 
     def _is_implied(self, node: Node) -> bool:
         """Whether what tracing has found out leaves nothing for it to do."""
@@ -111,9 +112,9 @@ class Partitioner:
 
     def _takes(self, node: Node) -> bool:
         """Add `node` to the open segment, if it can be."""
-        if node.target is operator.getitem and node.args[0] not in self._members:
+        if is_item(node) and node.args[0] not in self._members:
             return False
-        if node.target in _BLANKS and all(map(_is_random, node.users)):
+        if node.target in _BLANKS and all(map(is_random, node.users)):
             return False
         try:
             self._values[node] = self._update(node) if is_update(node) else self._lower(node)
@@ -122,6 +123,10 @@ class Partitioner:
                 self.left[node] = str(refusal)
             return False
         self._members[node] = None
+        self._taken.add(node)
+        for user in node.users if not is_view(node) else ():
+            if is_item(user):  # Now, since only a tensor can leave a segment.
+                self._takes(user)
         return True
 
     def _update(self, node: Node) -> Tensor:
@@ -141,7 +146,7 @@ class Partitioner:
         return self._function
 
     def _lower(self, node: Node) -> Any:
-        if node.target is operator.getitem:
+        if is_item(node):
             return self._value(node.args[0])[node.args[1]]
         if isinstance(how := self._plans[node], Unsupported):
             raise Unsupported(*how.args)
@@ -162,72 +167,101 @@ class Partitioner:
                 return self._lower(node)
         if not isinstance(fake, torch.Tensor):
             raise Unsupported
-        order = self._relaid.get(node) or layouts.order_of(fake)
-        if node.op == "placeholder" and node not in self._relaid:  # Dynamo guards its strides.
-            order = [
-                dim for dim in order if plain(fake.stride(dim)) != 0 or 0 in map(plain, fake.shape)
-            ]
+        order = layouts.order_of(fake)
+        if node in self._relaid:
+            order = self._relaid[node][1]
+        elif node.op == "placeholder" and 0 not in map(plain, fake.shape):
+            order = [dim for dim in order if plain(fake.stride(dim)) != 0]  # Dynamo guards those.
         return self._opened().argument(node, Spec.of(fake), order)
 
-    def _uses_outside(self, node: Node) -> Iterator[Node]:
-        for user in node.users:
-            if user in self._members and is_view(user):
-                yield from (user for _ in self._uses_outside(user))
-            elif user not in self._members and not self._is_implied(user):
-                yield user
+    def _escapes(self, node: Node) -> bool:
+        return any(
+            self._escapes(user)
+            if is_view(user) and user in self._members
+            else user not in self._members
+            for user in node.users
+            if not self._is_implied(user)
+        )
+
+    def _is_private(self, node: Node) -> bool:
+        """Whether only segments read it, so that its layout is ours to choose."""
+
+        def is_lowered(user: Node) -> bool:
+            if user.op == "output":
+                return node.name in self._saved.names and not is_view(node)
+            if (
+                isinstance(self._plans.get(user), Unsupported)
+                or user.target is aten.as_strided.default
+            ):
+                return self._is_implied(user) or is_update(user)
+            return not is_view(user) or self._is_private(user)
+
+        return all(map(is_lowered, node.users))
 
     def _close(self) -> None:
-        function, members = self._function, self._members
-        if function is None or not members:
+        """End the open segment, and have the outer graph call it."""
+        function = self._function
+        if function is None or not self._members:
             return
-        orders = {}
-        for node in members:
-            if (
-                not (is_view(node) or is_update(node))
-                and isinstance(fake_of(node), torch.Tensor)
-                and (uses := list(self._uses_outside(node)))
-            ):
-                orders[node] = layouts.order_of(fake_of(node))
-                if node.name in self._saved.names and [use.op for use in uses] == ["output"]:
-                    tensor = self._values[node]
-                    orders[node] = [dim for dim in tensor.order if tensor.shape[dim] != 1]
-                    self._saved.orders[node.name] = orders[node]
+        roots = (node for node in self._members if not (is_view(node) or is_update(node)))
+        outputs = {
+            node: self._output(node)
+            for node in roots
+            if isinstance(fake_of(node), torch.Tensor) and self._escapes(node)
+        }
         results = []
-        for node, order in orders.items():
+        for node, output in outputs.items():
             with function.building(node):
-                results.append(shaping.as_value(self._values[node], order))
+                results.append(shaping.as_value(self._values[node], output.order))
         for argument in function.arguments:
             if argument.key in self._updates:
                 with function.building():
                     results.append(shaping.as_value(self._updates[argument.key], argument.order))
         function.set_results(results, lambda argument: argument.key in self._updates)
-        scalars = function.finish()
 
-        inputs = [
-            Input(a.spec, a.order, a.key in self._frozen, a.key in self._updates)
-            for a in function.arguments
-        ]
-        outputs = [
-            Output(
-                spec := Spec.of(fake_of(node)),
-                order,
-                layouts.dense_strides(spec.shape, order, fake_of(node)),
-            )
-            for node, order in orders.items()
-        ]
-        sizes = [*scalars, *(size for each in (*inputs, *outputs) for size in each.spec.shape)]
-        symbols = _symbols_of(sizes)
-        segment = Segment(function.module, inputs, scalars, outputs, self._options)
-        operands = [self._outside.get(a.key) or self._tensor(a.key) for a in function.arguments]
-        call = self._outer.call_function(
-            segment.function(symbols), (*operands, *map(self._symbol, symbols))
-        )
-        for number, node in enumerate(orders):
-            self._outside[node] = self._outer.call_function(operator.getitem, (call, number))
+        call = self._call(function, list(outputs.values()))
+        for number, (node, output) in enumerate(outputs.items()):
+            result = self._outer.call_function(operator.getitem, (call, number))
+            if output.order == layouts.order_of(fake_of(node)):
+                self._outside[node] = result
+            else:
+                self._relaid[node] = result, list(output.order)
+                if node.name in self._saved.names:
+                    self._saved.orders[node.name] = list(output.order)
         self._open()
 
+    def _output(self, node: Node) -> Output:
+        fake, tensor = fake_of(node), self._values[node]
+        order, spec = layouts.order_of(fake), Spec.of(fake)
+        if self._is_private(node):
+            order = [dim for dim in tensor.order if dim in order]
+        return Output(spec, order, layouts.dense_strides(spec.shape, order, fake))
+
+    def _call(self, function: Function, outputs: list[Output]) -> Node:
+        scalars, nodes = function.finish(), [argument.key for argument in function.arguments]
+        inputs = [
+            Input(each.spec, each.order, each.key in self._frozen, each.key in self._updates)
+            for each in function.arguments
+        ]
+        frozen = {n: each.order for n, each in enumerate(inputs) if each.is_frozen}
+        updated = [n for n, each in enumerate(inputs) if each.is_updated]
+        donations = {n: result for result, n in enumerate(updated, len(outputs))}
+        function.module.operation.write_bytecode(source := io.BytesIO())
+        program = source.getvalue(), frozen, donations
+        executables = self._executables.setdefault(
+            repr(program), Executables(*program, self._options)
+        )
+
+        slots: list[Input | Output] = [*inputs, *outputs]
+        symbols = _symbols_of([*scalars, *(size for each in slots for size in each.spec.shape)])
+        operands = [self._relaid[n][0] if n in self._relaid else self._tensor(n) for n in nodes]
+        target = caller(inputs, scalars, outputs, symbols, executables)
+        return self._outer.call_function(target, (*operands, *map(self._symbol, symbols)))
+
     def _copy(self, node: Node) -> Node:
-        copy = self._outside[node] = self._outer.node_copy(node, self._tensor)
+        copy = self._outside[node] = self._outer.node_copy(
+            node, self._result if node.op == "output" else self._tensor
+        )
         copy.meta, fake = {}, fake_of(node)
         if isinstance(fake, SYMBOLIC) and isinstance(symbol := plain(fake), sympy.Symbol):
             self._symbols.setdefault(symbol, copy)
@@ -237,11 +271,17 @@ class Partitioner:
                     self._symbols.setdefault(size, (copy, dim))
         return copy
 
+    def _result(self, node: Node) -> Any:
+        is_saved = (
+            node in self._relaid and node.op != "placeholder" and node.name in self._saved.orders
+        )
+        return self._relaid[node][0] if is_saved else self._tensor(node)
+
     def _tensor(self, node: Node) -> Any:
         """What the outer graph has for `node`, as eager would have it."""
-        if node in self._relaid:
-            order = layouts.whole_order_of(fake_of(node))
-            return self._outer.call_function(layouts.in_order, (self._outside[node], order))
+        if node in self._relaid and node not in self._outside:
+            operands = self._relaid[node][0], layouts.whole_order_of(fake_of(node))
+            self._outside[node] = self._outer.call_function(layouts.in_order, operands)
         if node in self._outside:
             return self._outside[node]
         if is_update(node):
@@ -250,6 +290,8 @@ class Partitioner:
             return self._copy(node)
         if not isinstance(number := plain(fake_of(node)), sympy.Basic):
             return number
+        if isinstance(fake_of(node), torch.SymFloat):  # SymPy would round in its own way.
+            return self._copy(node)
         symbols = _symbols_of([number])
         formula = python_function("linfuse_number", symbols, [f"return {python_of(number)}"])
         self._outside[node] = self._outer.call_function(formula, tuple(map(self._symbol, symbols)))
@@ -265,22 +307,9 @@ def _symbols_of(numbers: list[Any]) -> list[sympy.Symbol]:
     return sorted(set().union(*(getattr(n, "free_symbols", ()) for n in numbers)), key=str)
 
 
-def _is_random(node: Node) -> bool:
-    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-
-
 def _computes(node: Node) -> bool:
     """Whether leaving it to PyTorch is worth a warning. Random numbers are meant to be left."""
     op = node.target
     if not isinstance(op, OpOverload):
         return isinstance(op, torch._ops.OperatorBase)
-    return not (_is_random(node) or is_view(node) or op._opname.startswith(_BOOKKEEPING))
-
-
-def _has_effects(node: Node) -> bool:
-    op = node.target
-    return (
-        op._schema.is_mutable
-        if isinstance(op, OpOverload)
-        else isinstance(op, torch._ops.OperatorBase)
-    )
+    return not (is_random(node) or is_view(node) or op._opname.startswith(_BOOKKEEPING))
