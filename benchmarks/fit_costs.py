@@ -82,7 +82,7 @@ def samples(source: str, is_bound: bool, target: Target) -> Iterator[Sample]:
 def error(programs: list[list[Sample]], target: Target) -> float:
     ratios = (
         [
-            math.log(tiles.choose_tiling.__wrapped__(kernel, target).cycles / seconds)
+            math.log(tiles.choose_tiling.__wrapped__(kernel, target, 1).cycles / seconds)
             for kernel, seconds in own
         ]
         for own in programs

@@ -106,6 +106,7 @@ NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
 # --- Kernels and their tiles.
 
 FUSION_MARGIN = 1.01  # Prices are rough, and a tie goes to fusing, which also saves memory.
+CLOSE_CALL = 0.1  # A fusion that changes the price by less is priced at other sizes too.
 TILE_ROW_BYTES = 256  # The narrowest tile of a contraction's result that suits any register block.
 HIDING_ROWS = 192  # Up to so many, a contraction computes too little to hide the packing.
 SEARCH_RISE = 1.5  # The search for tile sizes goes on until the price has risen this much.

@@ -49,14 +49,14 @@ def panel_bytes(target: Target) -> int:
 
 def byte_cycles(working_set: float, target: Target) -> float:
     """Fetching one byte again, after that many others. A cache holds about half its size well."""
-    cycles = 1 / tuning.L1_RATE
+    cycles, working_set = 1 / tuning.L1_RATE, max(working_set, 1)
     for size, rate in (
         (target.l1_bytes, tuning.L2_RATE),
         (target.l2_bytes, tuning.LOCAL_L3_RATE if target.has_local_l3 else tuning.SHARED_L3_RATE),
         (target.l3_bytes, tuning.MEMORY_RATE),
     ):
-        missed = min(max(1.5 - 0.75 * size / max(working_set, 1), 0), 1)
-        cycles += missed * (1 / rate - cycles)
+        if (missed := 1.5 - 0.75 * size / working_set) > 0:
+            cycles += (missed if missed < 1 else 1) * (1 / rate - cycles)
     return cycles
 
 

@@ -42,10 +42,6 @@ class Work:
     reductions: tuple[int, ...]
     uses: tuple[Use, ...]
 
-    @property
-    def guesses(self) -> list[int]:
-        return [loop.typical or 1 for loop in self.loops]
-
 
 @dataclass(eq=False)
 class Node:

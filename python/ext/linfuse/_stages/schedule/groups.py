@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
+from statistics import geometric_mean
 
 from mlir import ir
 
@@ -147,15 +148,32 @@ class _Scheduler:
         if reason := _native.why_not_gather([node.op for node in nodes], readers):
             return reason
         tiling = self.price(nodes, group.sizes)
-        apart = group.tiling.cycles + other.tiling.cycles + tuning.KERNEL
         is_kept = not group.sizes or tiling.sizes == group.tiling.sizes
-        if tiling.cycles > apart * tuning.FUSION_MARGIN or not is_kept:
+        if not (is_kept and self._pays(tiling.kernel, group.tiling.kernel, other.tiling.kernel)):
             cuts = zip(self._plan(nodes), group.tiling.sizes, strict=False)
             lost = [refusal for (refusal, _, _), size in cuts if refusal and size]
             return lost[0] if lost else "sharing tiles would repeat more work than it saves"
         group.nodes, group.tiling = nodes, tiling
         self.groups.update(dict.fromkeys(other.nodes, group))
         return None
+
+    def _pays(self, *kernels: Kernel) -> bool:
+        """Whether the first is cheaper than the other two. Other sizes help decide a close call."""
+
+        def prices(growth: float) -> list[float]:
+            return [choose_tiling(kernel, self.target, growth).cycles for kernel in kernels]
+
+        def ratio(merged: float, *apart: float) -> float:
+            return merged / (sum(apart) + tuning.KERNEL)
+
+        usual, *apart = prices(1)
+        loops = (loop for work in kernels[0].works for loop in work.loops)
+        is_open = any(loop.most is None and not loop.is_given for loop in loops)
+        is_close = abs((found := ratio(usual, *apart)) - 1) < tuning.CLOSE_CALL
+        if is_open and is_close and min(apart) > tuning.CLOSE_CALL * usual / 2:
+            others = (ratio(*prices(n)) for n in (1 / tuning.SHRINKAGE, tuning.LEAST_GROWTH))
+            found = geometric_mean([found, *others])
+        return found <= tuning.FUSION_MARGIN
 
     def _runs_at(self, node: Node) -> Node:
         return self.groups[node].nodes[-1] if node in self.groups else node
@@ -191,7 +209,7 @@ class _Scheduler:
             if refusal is None and nodes[-1].work.extents[loop] not in (0, 1)
         )
         kernel = Kernel(tuple(n.work for n in nodes), arrays, frozenset(internal), cuts, sizes)
-        return choose_tiling(kernel, self.target)
+        return choose_tiling(kernel, self.target, 1)
 
     def write(self, group: Group, number: ir.Attribute) -> None:
         write_hints(group.nodes, self.target)
@@ -200,6 +218,8 @@ class _Scheduler:
             # On buffers a member may yet be refused, and then needs tiles of its own.
             if node is group.nodes[-1] or not node.op.results:
                 tiling = group.tiling if node is group.nodes[-1] else self.price([node])
+                if any(None in work.extents for work in tiling.kernel.works):
+                    tiling = choose_tiling(tiling.kernel, self.target, growth=None)
                 decided[marks.TILE_SIZES] = marks.encode(tiling.sizes)
                 decided[marks.GRAIN] = marks.encode(tiling.grain)
             for name in decided.keys() - set(node.op.attributes):

@@ -5,6 +5,7 @@ op allow. Without an example, a size that only repeats the work, as a batch's do
 Tile sizes are priced at larger sizes too.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 from mlir import ir
@@ -30,6 +31,7 @@ class Guess(NamedTuple):
 class Guesses:
     def __init__(self, function: ir.Operation) -> None:
         self._function = function
+        self.of = cache(self._guess)
         self._ranges: dict[ir.Block, dict[Size, tuple[int, int | None]]] = {}
 
     @cached_property
@@ -55,7 +57,7 @@ class Guesses:
                     found[loop] = guess
         return found
 
-    def of(self, size: Size, block: ir.Block) -> Guess:
+    def _guess(self, size: Size, block: ir.Block) -> Guess:
         if isinstance(size, int):
             return Guess(size, size)
         ranges = self._ranges_in(block)

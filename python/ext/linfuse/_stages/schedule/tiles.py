@@ -46,23 +46,22 @@ class _Footprint(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
+def choose_tiling(kernel: Kernel, target: Target, growth: float | None) -> Tiling:
+    """The cheapest if dynamic sizes are `growth` times their guesses, or for None, over a range."""
     anchor = kernel.works[-1]
-    cases, weights = zip(*_cases(kernel), strict=True)
+    cases, weights = zip(*_cases(kernel, growth), strict=True)
     options = [
         _options(kernel, n, extent, target) for n, extent in enumerate(_cut(kernel, cases[0]))
     ]
     whole = [_price(kernel, case, _cut(kernel, case), target)[0] for case in cases]
     scales = [weight / cycles for weight, cycles in zip(weights, whole, strict=True)]
     prices: dict[tuple[int, ...], float] = {}
-    at_guess: list[float] = []
 
     def price(choice: tuple[int, ...]) -> float:
         if choice not in prices:
             sizes = [sizes[n] for sizes, n in zip(options, choice, strict=True)]
-            cycles = [_price(kernel, case, sizes, target)[0] for case in cases]
+            cycles = (_price(kernel, case, sizes, target)[0] for case in cases)
             prices[choice] = sum(map(mul, cycles, scales))
-            at_guess.append(cycles[-1])
         return prices[choice]
 
     def neighbours(choice: tuple[int, ...], steps: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -99,31 +98,29 @@ def choose_tiling(kernel: Kernel, target: Target) -> Tiling:
         sizes[loop] = 0 if option == 0 and is_whole and size >= cases[0][-1][loop] else size
     tile_cycles = _price(kernel, cases[0], chosen, target)[1]
     grain = ceil(tuning.FORK / 2 / tile_cycles)
-    # Kernels are compared at their best, since what suits other sizes too costs each differently.
-    return Tiling(kernel, min(at_guess), tuple(sizes), grain)
+    return Tiling(kernel, _price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
 
 
-def _cases(kernel: Kernel) -> list[tuple[_Case, float]]:
-    """The sizes to price the kernel at, and how much each counts: the largest first, the guess last."""
-    works = kernel.works
-    usual = [work.guesses for work in works]
-    unbounded = [[loop for loop in work.loops if loop.most is None] for work in works]
-    if not any(unbounded):
-        return [(usual, 1)]
+def _cases(kernel: Kernel, growth: float | None) -> list[tuple[_Case, float]]:
+    """The sizes to price the kernel at, and how much each counts. The largest come first."""
 
     def scaled(factor: float) -> _Case:
         return [
-            [ceil((n.typical or 1) * (factor if n.most is None else 1)) for n in w.loops]
-            for w in works
+            [
+                ceil((loop.typical or 1) * (factor if loop.most is None else 1))
+                for loop in work.loops
+            ]
+            for work in kernel.works
         ]
 
-    room = tuning.LARGE_PROBLEM // max(map(prod, usual))
-    large = scaled(
-        max(tuning.LEAST_GROWTH, 1 << round(room.bit_length() / max(map(len, unbounded))))
-    )
+    unbounded = [[loop for loop in work.loops if loop.most is None] for work in kernel.works]
+    if growth or not any(unbounded):
+        return [(scaled(growth or 1), 1)]
+    room = tuning.LARGE_PROBLEM // max(map(prod, scaled(1)))
+    most = max(tuning.LEAST_GROWTH, 1 << round(room.bit_length() / max(map(len, unbounded))))
     if all(loop.is_given for loops in unbounded for loop in loops):
-        return [(large, 1), (usual, tuning.EXAMPLE_WEIGHT)]
-    return [(large, 1), (scaled(1 / tuning.SHRINKAGE), 1), (usual, 1)]
+        return [(scaled(most), 1), (scaled(1), tuning.EXAMPLE_WEIGHT)]
+    return [(scaled(most), 1), (scaled(1 / tuning.SHRINKAGE), 1), (scaled(1), 1)]
 
 
 def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:

@@ -60,8 +60,11 @@ def _specialize(members: list[ir.Operation], sizes: Sizes) -> list[ir.Operation]
     shifts, replaced = _shifts(kernel), []
     if not shifts and (collapsed := collapse_loops(kernel, sizes)):
         kernel, replaced = collapsed, members
-    if versions := list(
-        _versions(kernel, sizes, may_retype=not shifts and all(map(_has_plain_sizes, kernel)))
+    is_used = any(map(ops.is_used, kernel[-1].op.results))
+    if is_used and (
+        versions := list(
+            _versions(kernel, sizes, may_retype=not shifts and all(map(_has_plain_sizes, kernel)))
+        )
     ):
         replaced = replaced + _Brancher(kernel, shifts, sizes).replace(versions)
     return replaced
@@ -102,7 +105,7 @@ def _versions(kernel: list[Generic], sizes: Sizes, may_retype: bool) -> Iterator
             results |= {own[loop]: tuning.FEW_COLUMNS for loop in written}
     # Beside long static loops, what short rows cost is bounded, and not worth the code.
     if any(prod(filter(None, generic.extents)) >= tuning.LONG_STATIC_WORK for generic in kernel):
-        columns = {}
+        columns, results = {}, {}
     limits: dict[Size, int] = {
         size: n for size, n in (results | rows | columns).items() if not isinstance(size, int)
     }
