@@ -46,6 +46,9 @@ BOUNDS = "linfuse.bounds"
 # On the sum of the products of the high and of the low halves of two i32.
 PAIR_PRODUCT = "linfuse.pair_product"
 
+# Starts a name in an op's location: what the op is called in the source that a front end took.
+SOURCE_OP = "linfuse.source:"
+
 # On a function that runs a range of one kernel's tiles.
 TASK = "linfuse.task"
 # On a `cf.assert` in a task: the word of the closure that points to its message.

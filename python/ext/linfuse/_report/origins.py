@@ -8,7 +8,7 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse._errors import UNNAMED_SOURCE
-from linfuse._ir import ops
+from linfuse._ir import marks, ops
 from linfuse._ir.types import bytes_of
 from linfuse._report.records import SourceOp
 
@@ -71,9 +71,14 @@ def _is_view(op: ir.Operation) -> bool:
     return op.name.partition(".")[2] in _VIEWS
 
 
+def _name(op: ir.Operation) -> str:
+    label = op.location.name_str if op.location.is_a_name() else ""
+    return label.removeprefix(marks.SOURCE_OP) if label.startswith(marks.SOURCE_OP) else op.name
+
+
 def _describe(op: ir.Operation, ids: dict[ir.Operation, int], lines: "_Lines") -> Origin:
     file, line, _ = ops.position_of(op.location) or (UNNAMED_SOURCE, None, 0)
-    origin = Origin(SourceOp(ids[op], op.name, None if file == UNNAMED_SOURCE else file, line))
+    origin = Origin(SourceOp(ids[op], _name(op), None if file == UNNAMED_SOURCE else file, line))
     buffers = [value for value in op.operands if isinstance(value.type, ir.MemRefType)]
     outputs = list(op.results) or buffers[-1:]
     if buffers:

@@ -10,7 +10,7 @@ def as_text(facts: Facts) -> str:
     for kernel in facts.kernels:
         lines += ["", f"Kernel {kernel.id}: {', '.join(phrases.traits(kernel))}"]
         lines += [f"  {', '.join(phrases.speed(kernel, facts.limits))}"] if facts.limits else []
-        lines += [f"  {op.place}: {op.name}" for op in kernel.ops]
+        lines += dict.fromkeys(f"  {op.place}: {op.name}" for op in kernel.ops)
         lines += [f"  {detail}" for detail in phrases.details(kernel)]
     sections = {
         "Not fused": [f"{u.producer} into {u.consumer}: {u.reason}" for u in facts.unfused],
@@ -18,6 +18,6 @@ def as_text(facts: Facts) -> str:
         "Computed once, at compile time": [f"{op.place}: {op.name}" for op in facts.precomputed],
     }
     for title, entries in sections.items():
-        lines += ["", f"{title}:", *(f"  {entry}" for entry in entries)] if entries else []
+        lines += ["", f"{title}:", *(f"  {entry}" for entry in dict.fromkeys(entries))] if entries else []
     # A location can hold any text, such as a terminal's escape codes.
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
