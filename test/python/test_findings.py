@@ -197,3 +197,26 @@ def test_a_concatenation_may_end_in_nothing(run, dim, other):
     body = f"%r = tensor.concat dim({dim}) %x, %y : ({result}, {of}) -> {result}"
     x = data(3, 2)
     equal(run(f"%x: {result}, %y: {of}", result, body, x, data(*other)), x)
+
+
+def test_a_region_may_have_a_block_that_is_never_reached(run):
+    body = """%r = scf.for %i = %c0 to %c2 step %c1 iter_args(%t = %x) -> tensor<2xf32> {
+      %next = scf.execute_region -> tensor<2xf32> {
+        cf.cond_br %holds, ^on, ^never
+      ^never:
+        ub.unreachable
+      ^on:
+        %sum = arith.addf %t, %x : tensor<2xf32>
+        scf.yield %sum : tensor<2xf32>
+      }
+      scf.yield %next : tensor<2xf32>
+    }"""
+    signature, x = ("%x: tensor<2xf32>, %holds: i1", "tensor<2xf32>"), data(2)
+    equal(run(*signature, body, x, True), 3 * x)
+    with pytest.raises(linfuse.ExecutionError, match=r"reached ub\.unreachable"):
+        run(*signature, body, x, False)
+
+
+def test_two_copies_of_an_empty_tensor_of_dynamic_sizes():
+    source = "!t = tensor<0x?xf32>\nfunc.func @main(%x: !t) -> (!t, !t) { return %x, %x : !t, !t }"
+    assert [result.shape for result in linfuse.compile(source)(data(0, 5))] == [(0, 5)] * 2

@@ -10,6 +10,7 @@ _TERMINATORS = (
     *(f"{dialect}.{name}" for dialect in ("cf", "llvm") for name in ("br", "cond_br", "switch")),
     *("llvm.unreachable", "ub.unreachable"),
 )
+_EXITS = {"func.func": "func.return", "scf.execute_region": "scf.yield"}
 
 
 def structure_branches(module: ir.Module) -> None:
@@ -24,7 +25,7 @@ def _drop_unreachable_blocks(module: ir.Module) -> None:
     found = ops.nested(module.operation)
     regions = [region for op in found for region in op.regions if len(region.blocks) > 1]
     for op in found:
-        if op.name in _TERMINATORS and op.parent.name == "func.func" and "cf." not in op.name:
+        if op.name in _TERMINATORS and op.parent.name in _EXITS and "cf." not in op.name:
             with ir.InsertionPoint(op), op.location:
                 _terminate_in_cf(op)
             op.erase()
@@ -47,8 +48,9 @@ def _terminate_in_cf(op: ir.Operation) -> None:
         ir.Operation.create(name, [], list(op.operands), own, list(op.successors))
     else:
         emit.check(emit.constant(emit.integer_type(1), 0), f"reached {op.name}")
-        results = op.parent.attributes["function_type"].value.results
-        emit.effect("func.return", *(emit.op("ub.poison", of) for of in results))
+        owner = op.parent
+        results = owner.opview.type.results if owner.name == "func.func" else owner.results.types
+        emit.effect(_EXITS[owner.name], *(emit.op("ub.poison", of) for of in results))
 
 
 def drop_after_failure(check: ir.Operation) -> None:
