@@ -49,3 +49,23 @@ def test_the_heap_sees_misuse(ending, faults):
     with ir.Context():
         machine = pass_oracle.Machine(ir.Module.parse(text))
         assert machine.call("main", [np.array(1, np.int32)])[1] == faults
+
+
+def test_tile_of_a_strided_view_that_drops_dimensions_can_be_lowered():
+    row = "memref<4xi32, strided<[4], offset: 33>>"
+    text = f"""!cube = memref<4x4x4xi32>
+    func.func @main(%x: !cube {{llvm.noalias}}, %y: memref<4xi32> {{llvm.noalias}})
+        attributes {{llvm.emit_c_interface}} {{
+      %t = memref.alloc() : !cube
+      linalg.add ins(%x, %x : !cube, !cube) outs(%t : !cube)
+      %row = memref.subview %t[2, 0, 1] [1, 4, 1] [2, 1, 1] : !cube to {row}
+      linalg.mul ins(%row, %row : {row}, {row}) outs(%y : memref<4xi32>)
+      return
+    }}"""
+    x = np.arange(64, dtype=np.int32).reshape(4, 4, 4)
+    with ir.Context():
+        module = ir.Module.parse(text)
+        pass_oracle.run_passes(module, "linfuse-fuse-buffers{tile-sizes=1}")
+        assert "memref.alloc() : memref<1x1x1xi32>" in str(module)
+        (_, y), _ = pass_oracle.Machine(module).call("main", [x, np.zeros(4, np.int32)])
+    assert y.tolist() == ((2 * x[2, :, 1]) ** 2).tolist()

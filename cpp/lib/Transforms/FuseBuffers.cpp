@@ -249,12 +249,14 @@ private:
       Span span = LoopNest::getSpan(access, view, dim);
       offsets.push_back(
           materialize(span.offset - (held ? held->offset : 0), access.op));
-      strides.push_back(rewriter.getIndexAttr(span.stride));
       // The new view keeps the shape of the old one, as its op expects.
       auto *kept = llvm::find(access.view->dims, view.dims[dim]);
       int64_t size = kept == access.view->dims.end()
                          ? 1
                          : type.getDimSize(kept - access.view->dims.begin());
+      // Upstream tells by their strides which unit dimensions a view drops, and
+      // aborts if one of them has a step.
+      strides.push_back(rewriter.getIndexAttr(size == 1 ? 1 : span.stride));
       sizes.push_back(ShapedType::isStatic(size)
                           ? OpFoldResult(rewriter.getIndexAttr(size))
                           : getValueOrCreateConstantIndexOp(

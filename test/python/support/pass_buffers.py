@@ -230,7 +230,9 @@ class Transfers:
             for dim, count in zip(dims, lanes, strict=True)
         ]
         how = ""
-        if lanes and choose.random() < 0.4:
+        # Upstream misplaces the mask of a write that skips a dimension of the memory.
+        can_mask = "read" in mask or min(dims, default=rank) == rank - len(lanes)
+        if lanes and can_mask and choose.random() < 0.4:
             # A mask follows the order of the memory's dimensions.
             pairs = sorted((d, n) for d, n in zip(dims, lanes, strict=True) if d is not None)
             bits = self.numbers.random([count for _, count in pairs]) < 0.7
