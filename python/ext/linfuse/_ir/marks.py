@@ -1,9 +1,11 @@
 """The attributes through which the stages speak to each other."""
 
+from collections.abc import Iterator
+
 from mlir import ir
 
 from linfuse._errors import PipelineError
-from linfuse._ir.ops import Op
+from linfuse._ir.ops import Op, body_of, terminator_of
 
 # On the module: the name of the function to call.
 ENTRY = "linfuse.entry"
@@ -78,6 +80,15 @@ def of_arguments(function: Op) -> list[dict[str, ir.Attribute]]:
     if "arg_attrs" not in function.attributes:
         return [{} for _ in function.attributes["function_type"].value.inputs]
     return [{named.name: named.attr for named in own} for own in function.attributes["arg_attrs"]]
+
+
+def donations(module: ir.Module) -> Iterator[tuple[ir.Value, ir.OpView, int]]:
+    """Each donated argument, with the return and the number of the operand that it holds."""
+    entry = entry_function(module)
+    block = body_of(entry)
+    for argument, own in zip(block.arguments, of_arguments(entry), strict=True):
+        if DONATED in own:
+            yield argument, terminator_of(block), own[DONATED].value
 
 
 def set_on_arguments(function: Op, attributes: list[dict[str, ir.Attribute]]) -> None:

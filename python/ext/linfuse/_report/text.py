@@ -18,6 +18,10 @@ def as_text(facts: Facts) -> str:
         "Computed once, at compile time": [f"{op.place}: {op.name}" for op in facts.precomputed],
     }
     for title, entries in sections.items():
-        lines += ["", f"{title}:", *(f"  {entry}" for entry in dict.fromkeys(entries))] if entries else []
+        lines += (
+            ["", f"{title}:", *(f"  {entry}" for entry in dict.fromkeys(entries))]
+            if entries
+            else []
+        )
     # A location can hold any text, such as a terminal's escape codes.
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)

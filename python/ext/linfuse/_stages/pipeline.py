@@ -3,11 +3,11 @@
 from linfuse import passes
 from linfuse._stages.constants import hoist
 from linfuse._stages.constants.bind import check_bound_sizes
-from linfuse._stages.donation import check_donated_shapes, update_in_place
 from linfuse._stages.layout.pairs import pair_integers
 from linfuse._stages.layout.panels import pack_weights
 from linfuse._stages.layout.rows import store_by_rows, store_dynamic_by_rows
 from linfuse._stages.lower import to_llvm
+from linfuse._stages.lower.donation import update_in_place
 from linfuse._stages.lower.microkernels import emit_microkernels, plan_microkernels
 from linfuse._stages.lower.outline import outline_kernels
 from linfuse._stages.lower.steps import lowering_steps
@@ -17,6 +17,7 @@ from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.division import divide_by_invariants
 from linfuse._stages.normalize.keep import keep_constant_results
 from linfuse._stages.prepare import dynamic
+from linfuse._stages.prepare.donation import check_donated_shapes
 from linfuse._stages.prepare.generics import to_generics
 from linfuse._stages.prepare.guards import insert_guards
 from linfuse._stages.prepare.loop_bounds import check_loop_bounds

@@ -6,29 +6,13 @@
 from collections.abc import Iterator
 
 from mlir import ir
-from mlir.dialects import arith
 
-from linfuse._ir import emit, marks, ops
+from linfuse._ir import marks, ops
 from linfuse._ir.shapes.sizes import Sizes
 
 _RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 _RANGES = ("static_offsets", "static_sizes", "static_strides")
 _INDEX_OPS = ("affine.apply", "affine.min", "arith.constant", "tensor.dim")
-
-
-def check_donated_shapes(module: ir.Module) -> None:
-    """Assert that each such result has the sizes of its argument."""
-    for argument, terminator, number in _donations(module):
-        result = terminator.operands[number]
-        with ir.InsertionPoint(terminator), terminator.location:
-            for dim in range(result.type.rank):
-                if argument.type.is_dynamic_dim(dim) or result.type.is_dynamic_dim(dim):
-                    sizes = emit.size(argument, dim), emit.size(result, dim)
-                    emit.check(
-                        arith.cmpi(arith.CmpIPredicate.eq, *sizes),
-                        f"result {number} and the argument that is donated to it "
-                        f"differ in dimension {dim}",
-                    )
 
 
 def update_in_place(module: ir.Module) -> None:
@@ -37,16 +21,8 @@ def update_in_place(module: ir.Module) -> None:
     scf.forall shared_outs(%new = %empty)          scf.forall shared_outs(%new = %old)
       generic ins(%old[%i]) outs(%new[%i])   =>      generic ins(%new[%i]) outs(%new[%i])
     """
-    for argument, terminator, number in _donations(module):
+    for argument, terminator, number in marks.donations(module):
         _update(argument, terminator.operands[number])
-
-
-def _donations(module: ir.Module) -> Iterator[tuple[ir.Value, ir.OpView, int]]:
-    entry = marks.entry_function(module)
-    block = ops.body_of(entry)
-    for argument, own in zip(block.arguments, marks.of_arguments(entry), strict=True):
-        if marks.DONATED in own:
-            yield argument, ops.terminator_of(block), own[marks.DONATED].value
 
 
 def _update(old: ir.Value, new: ir.Value) -> None:
