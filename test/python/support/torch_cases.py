@@ -140,7 +140,7 @@ INDEXING = {
     "index": lambda x, i: [x[i], x[:, i - 2], x[i[0], :, i[1]], x[..., i[0, :1]]],
     "select": lambda x, i: [x.index_select(1, i[0]), x.gather(2, i[None]), F.embedding(i, x[0])],
     "put": lambda x, i: [x.index_put((i[0],), x[1], accumulate=True), x.index_fill(2, i[0], 1)],
-    "mask": lambda x, i: [x.index_put((x > 0,), x[-1, 0, 0]), x.masked_scatter(x > 0, x.flip(0))],
+    "mask": lambda x, i: [x.index_put((x > 0,), x[-1, 0, 0].detach()), x.masked_scatter(x > 0, x.flip(0))],
     "add": lambda x, i: x.index_add(1, i.flatten(), x[:, :1].expand(-1, i.numel(), -1)),
     "copy": lambda x, i: x.index_copy(2, i[0, :1], x[..., -1:]),
     "scatter": lambda x, i: [x.scatter(0, i[None], 1), x.scatter_add(2, i[None], x)],
@@ -201,7 +201,7 @@ POOLING = {
     "nearest": lambda x: F.interpolate(x, scale_factor=2.0),
 }
 RESAMPLING = {
-    mode: lambda x, mode=mode: F.interpolate(x, (11, 5), mode=mode)
+    mode: lambda x, mode=mode: F.interpolate(x / 1, (11, 5), mode=mode)
     for mode in ("bilinear", "bicubic", "nearest-exact")
 }
 

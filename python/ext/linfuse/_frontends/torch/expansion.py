@@ -22,7 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from linfuse._frontends.torch.decompositions import decomposition_of
 from linfuse._frontends.torch.layouts import is_dense
-from linfuse._frontends.torch.lowerings import RULES
+from linfuse._frontends.torch.lowerings import FIXED, RULES
 from linfuse._frontends.torch.scalars import TYPES, Unsupported
 from linfuse._frontends.torch.sizes import plain
 
@@ -60,7 +60,11 @@ def tensors_in(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def check_plain(call: Call) -> None:
+def admit(call: Call) -> None:
+    """Refuse what no rule takes, and fix the numbers that this op's rule needs to know."""
+    for number in leaves(FIXED[call.op](*call.args)) if call.op in FIXED else ():
+        if isinstance(number, torch.SymInt) and number.node.has_hint():
+            int(number)
     if torch.Tag.nondeterministic_seeded in call.op.tags and call.op not in RULES:
         raise Unsupported("random numbers")
     for tensor in tensors_in((call.args, call.kwargs, call.result)):
@@ -161,7 +165,7 @@ class _Recorder(TorchDispatchMode):
             _check_storage(Call(op, args, kwargs, None))
             return self.decompose(op, args, kwargs)
         call = Call(op, args, kwargs, op(*args, **kwargs))
-        check_plain(call)
+        admit(call)
         self.calls.append(call)
         if op.is_view:
             self._shared.update(map(id, tensors_in((args[0], call.result))))

@@ -15,7 +15,7 @@ from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 
 from linfuse._frontends.torch import shaping
-from linfuse._frontends.torch.expansion import Call, Expander, Expansion, check_plain, leaves
+from linfuse._frontends.torch.expansion import Call, Expander, Expansion, admit, leaves
 from linfuse._frontends.torch.lowerings import RULES
 from linfuse._frontends.torch.nodes import fake_of, is_item, place_of
 from linfuse._frontends.torch.scalars import Scalar, Unsupported, require
@@ -43,7 +43,7 @@ def plan(node: Node, expander: Expander) -> Expansion | None:
     call = Call(node.target, *map_arg((node.args, node.kwargs), fake_of), fake_of(node))
     if call.op not in RULES and call.result is None:
         raise Unsupported
-    check_plain(call)
+    admit(call)
     if call.op in RULES:
         return None
     expansion = expander.expand(call)

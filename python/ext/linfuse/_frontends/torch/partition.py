@@ -21,7 +21,7 @@ from torch.fx import Graph, GraphModule, Node
 from linfuse._frontends.torch import layouts, shaping
 from linfuse._frontends.torch.calls import Input, Output, caller, python_function, python_of
 from linfuse._frontends.torch.executables import Executables
-from linfuse._frontends.torch.expansion import Call, Expander, Expansion, check_plain
+from linfuse._frontends.torch.expansion import Call, Expander, Expansion, admit
 from linfuse._frontends.torch.function import Function, plan
 from linfuse._frontends.torch.layers import layer_starts, update_early
 from linfuse._frontends.torch.nodes import (
@@ -131,7 +131,7 @@ class Partitioner:
 
     def _update(self, node: Node) -> Tensor:
         target, source = node.args[:2]
-        check_plain(Call(node.target, (fake_of(target), fake_of(source)), {}, None))
+        admit(Call(node.target, (fake_of(target), fake_of(source)), {}, None))
         old, new = self._value(target), self._value(source)
         if not isinstance(new, Tensor):
             raise Unsupported

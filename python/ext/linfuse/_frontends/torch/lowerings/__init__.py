@@ -10,6 +10,6 @@ from linfuse._frontends.torch.lowerings import (  # noqa: F401
     reductions,
     views,
 )
-from linfuse._frontends.torch.lowerings.table import RULES
+from linfuse._frontends.torch.lowerings.table import FIXED, RULES
 
-__all__ = ["RULES"]
+__all__ = ["FIXED", "RULES"]

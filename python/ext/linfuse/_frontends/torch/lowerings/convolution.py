@@ -106,7 +106,7 @@ def _windows(x: Any, y: Any, weights: Tensor, *options: Any) -> list[Window]:
     return windows_of(x.shape[2:], y.shape[2:], weights.shape[2:], *options)
 
 
-@lowers("convolution")
+@lowers("convolution", lambda x, weights, bias, *options: (*weights.shape[2:], options))
 def _convolution(
     out: Spec,
     x: Tensor,
@@ -131,7 +131,7 @@ def _convolution(
     return pointwise(operator.add, result, bias.viewed(out.shape, [1]), dtype=out.dtype)
 
 
-@lowers("convolution_backward")
+@lowers("convolution_backward", lambda g, x, weights, bias, *options: (*weights.shape[2:], options))
 def _convolution_backward(
     outs: list[Spec | None],
     grad: Tensor,

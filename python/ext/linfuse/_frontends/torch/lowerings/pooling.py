@@ -290,4 +290,5 @@ for _count in (2, 3):
         "adaptive_max_pool{}d": _adaptive_max_pool,
         "adaptive_max_pool{}d_backward": _adaptive_max_pool_backward,
     }.items():
-        lowers(_name.format(_count))(partial(_rule, _count))
+        _fixed = None if "adaptive" in _name else lambda *arguments: arguments
+        lowers(_name.format(_count), _fixed)(partial(_rule, _count))

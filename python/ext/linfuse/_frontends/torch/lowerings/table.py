@@ -16,6 +16,9 @@ Rule = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Rule)
 
 RULES: dict[OpOverload, Rule] = {}
+# From an op's arguments, the numbers that its rule cannot leave open, such as a window's size.
+# Dynamo is told to trace again for other values.
+FIXED: dict[OpOverload, Callable[..., Any]] = {}
 
 
 def overloads(names: str) -> Iterator[OpOverload]:
@@ -30,9 +33,10 @@ def overloads(names: str) -> Iterator[OpOverload]:
                 yield op
 
 
-def lowers(names: str) -> Callable[[_Function], _Function]:
+def lowers(names: str, fixed: Callable[..., Any] | None = None) -> Callable[[_Function], _Function]:
     def register(rule: _Function) -> _Function:
         RULES.update(dict.fromkeys(overloads(names), rule))
+        FIXED.update(dict.fromkeys(overloads(names), fixed) if fixed else {})
         return rule
 
     return register

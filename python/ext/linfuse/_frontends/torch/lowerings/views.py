@@ -135,7 +135,7 @@ def _constant_pad(_: Spec, x: Tensor, amounts: list[Size], value: Any) -> Tensor
     return shaping.pad(x, {x.rank - 1 - n: pair for n, pair in enumerate(pairs)}, value)
 
 
-@lowers("unfold")
+@lowers("unfold", lambda x, dim, size, step: step)
 def _unfold(out: Spec, x: Tensor, dim: int, _size: Size, step: Size) -> Tensor:
     if not x.rank:
         return x.expanded(out.shape)
