@@ -7,6 +7,7 @@ test/python, runs each family with each dtype, with dynamic sizes, and with grad
 import math
 import sys
 import warnings
+from functools import partial
 
 import torch
 from torch.nn import functional as F
@@ -50,7 +51,7 @@ def _nonzero(y):
 
 
 def _named(space, names, call):
-    return {name: lambda *xs, f=getattr(space, name): call(f, *xs) for name in names.split()}
+    return {name: partial(call, getattr(space, name)) for name in names.split()}
 
 
 UNARY = {
@@ -84,8 +85,8 @@ UNARY = {
 BINARY = {
     **_named(
         torch,
-        """add sub mul div maximum minimum fmax fmin atan2 copysign pow eq ne lt le gt ge logical_and
-        logical_or logical_xor bitwise_and bitwise_or bitwise_xor bitwise_left_shift
+        """add sub mul div maximum minimum fmax fmin atan2 copysign pow eq ne lt le gt ge
+        logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor bitwise_left_shift
         bitwise_right_shift logaddexp xlogy""",
         lambda f, x, y: f(x, y),
     ),
@@ -140,7 +141,10 @@ INDEXING = {
     "index": lambda x, i: [x[i], x[:, i - 2], x[i[0], :, i[1]], x[..., i[0, :1]]],
     "select": lambda x, i: [x.index_select(1, i[0]), x.gather(2, i[None]), F.embedding(i, x[0])],
     "put": lambda x, i: [x.index_put((i[0],), x[1], accumulate=True), x.index_fill(2, i[0], 1)],
-    "mask": lambda x, i: [x.index_put((x > 0,), x[-1, 0, 0].detach()), x.masked_scatter(x > 0, x.flip(0))],
+    "mask": lambda x, i: [
+        x.index_put((x > 0,), x[-1, 0, 0].detach()),
+        x.masked_scatter(x > 0, x.flip(0)),
+    ],
     "add": lambda x, i: x.index_add(1, i.flatten(), x[:, :1].expand(-1, i.numel(), -1)),
     "copy": lambda x, i: x.index_copy(2, i[0, :1], x[..., -1:]),
     "scatter": lambda x, i: [x.scatter(0, i[None], 1), x.scatter_add(2, i[None], x)],
@@ -266,7 +270,7 @@ def _difference(found, wanted, is_elementwise, dtype):
 
 
 def differences(family, dtype, dynamic=False, grad=False):
-    """How each case that eager has for `dtype` differs from eager's. None may be left to PyTorch."""
+    """How the cases that eager has for `dtype` differ from it. None may be left to PyTorch."""
     torch.manual_seed(0)
     torch.compiler.reset()
     cases, inputs_of = FAMILIES[family]

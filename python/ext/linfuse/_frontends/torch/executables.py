@@ -1,5 +1,6 @@
 """The code of a segment, compiled at its first call and bound to each set of frozen weights."""
 
+import re
 import threading
 import weakref
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ from linfuse._runtime.constants import Bound
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.process import compiling
 from linfuse._runtime.signature import Slot
+
+_OUT_OF_RANGE = re.compile("is out of range|the slice of .* does not fit")
 
 
 class RuntimeFault(ExecutionError, RuntimeError):
@@ -53,7 +56,7 @@ class Executables:
             except ArgumentError:  # An input that is updated overlaps another. Nothing has run.
                 _run_on_copies(executable, arguments, out)
         except ExecutionError as fault:
-            kind = IndexFault if "out of range" in str(fault) else RuntimeFault
+            kind = IndexFault if _OUT_OF_RANGE.search(str(fault)) else RuntimeFault
             raise kind(*fault.args) from None
 
     def _bind(self, weights: Sequence[torch.Tensor], arguments: Sequence[Any]) -> Executable:

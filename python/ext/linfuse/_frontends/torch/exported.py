@@ -25,7 +25,10 @@ _CONSEQUENCE = "which an exported program needs; torch.compile can leave it to P
 
 
 def translate(program: ExportedProgram) -> Translation:
-    program = program.run_decompositions({})  # To pure ATen ops.
+    try:
+        program = program.run_decompositions({})
+    except (AssertionError, RuntimeError) as error:
+        raise SourceError(f"PyTorch cannot reduce the program to pure ATen ops: {error}") from error
     _check_signature(program)
     with compiling():
         return _Translator(program).run()

@@ -21,9 +21,8 @@ from linfuse._frontends.torch.nodes import fake_of, is_item, place_of
 from linfuse._frontends.torch.scalars import Scalar, Unsupported, require
 from linfuse._frontends.torch.sizes import Prologue, as_index, as_scalar, dtype_of, plain
 from linfuse._frontends.torch.tensors import Order, Spec, Tensor, full, tensor_type
-from linfuse._ir import emit, ops
+from linfuse._ir import emit, marks, ops
 
-_SOURCE_OP = "linfuse.source:"
 _DIALECTS = ["arith", "cf", "func", "linalg", "math", "scf", "tensor", "ub"]
 _SETTLED = {
     "dtype",
@@ -193,7 +192,7 @@ def _location(node: Node, context: ir.Context) -> ir.Location:
     op = node.args[0].target if is_item(node) else node.target
     if not isinstance(op, OpOverload):
         return line
-    return ir.Location.name(f"{_SOURCE_OP}{op.overloadpacket}", line, context=context)
+    return ir.Location.name(f"{marks.SOURCE_OP}{op.overloadpacket}", line, context=context)
 
 
 def _solve(symbol: sympy.Symbol, sizes: list[tuple[ir.Value, int, Any]]) -> ir.Value | None:

@@ -14,6 +14,7 @@ from linfuse._frontends.torch.sizes import SYMBOLIC
 
 aten = torch.ops.aten
 
+_UNMARKED_VIEWS = {aten._unsafe_view, aten.unsafe_split, aten.unsafe_split_with_sizes}
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _PYTORCH = os.path.dirname(torch.__file__) + os.sep
 
@@ -44,7 +45,7 @@ def is_view(node: Node) -> bool:
     if is_item(node):
         return is_view(node.args[0])
     op = node.target
-    return isinstance(op, OpOverload) and (op.is_view or op is aten._unsafe_view.default)
+    return isinstance(op, OpOverload) and (op.is_view or op.overloadpacket in _UNMARKED_VIEWS)
 
 
 def is_update(node: Node) -> bool:

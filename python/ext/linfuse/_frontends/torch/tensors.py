@@ -20,8 +20,6 @@ from linfuse._ir import emit
 Order: TypeAlias = Sequence[int]  # Dimensions or loops, outermost first.
 Subscripts: TypeAlias = Sequence[ir.AffineExpr]
 
-OUT_OF_RANGE = "is out of range"
-
 
 @dataclass(frozen=True)
 class Spec:
@@ -100,7 +98,7 @@ class Tensor:
 
 def require_within(index: Scalar, size: Size) -> None:
     within = emit.is_within([index.as_index()], {0: as_index(size)})
-    require(Scalar(within, torch.bool), f"an index {OUT_OF_RANGE}")
+    require(Scalar(within, torch.bool), "an index is out of range")
 
 
 def _long(shape: Shape, order: Order) -> tuple[int, ...]:

@@ -176,6 +176,7 @@ _ARITHMETIC: dict[str, _Formula] = {
     "fmin": lambda x, y: x.apply("arith.minnumf", y) if x.is_float else x.minimum(y),
     "clamp hardtanh": _clamp,
     "lerp": _lerp,
+    "prims::fma": lambda x, y, z: x * y + z,
     "bitwise_not": operator.invert,
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import torch
+import torch._inductor.inductor_prims  # Dynamo spells an optimizer's updates with one of these.
 from torch._ops import OpOverload
 
 Rule = Callable[..., Any]

@@ -1,0 +1,78 @@
+"""Each lowering of the PyTorch backend gives eager's results, on the numbers that are hard."""
+
+import pytest
+import torch
+from support.torch_cases import FAMILIES, differences
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+
+def agrees(function, *inputs, dynamic=False, **limits):
+    torch.compiler.reset()
+    compiled = torch.compile(
+        function, backend="linfuse", dynamic=dynamic, options={"fallback": False}
+    )
+    assert_close(compiled(*inputs), function(*inputs), equal_nan=True, **limits)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_nan_infinities_and_zeros(family):
+    assert differences(family, torch.float32) == {}
+
+
+@pytest.mark.parametrize(
+    ("family", "dtype"),
+    [
+        *((family, torch.int64) for family in ("binary", "reductions", "ordering")),
+        ("binary", torch.uint8),
+        ("binary", torch.bool),
+        ("unary", torch.float16),
+        ("products", torch.bfloat16),
+    ],
+    ids=str,
+)
+def test_other_dtypes(family, dtype):
+    assert differences(family, dtype) == {}
+
+
+@pytest.mark.parametrize(
+    "family", ["indexing", "products", "convolutions", "pooling", "resampling"]
+)
+def test_gradients(family):
+    assert differences(family, torch.float32, grad=True) == {}
+
+
+def test_views_of_dynamic_sizes():
+    assert differences("views", torch.float32, dynamic=True) == {}
+
+
+def test_long_sums_do_not_stall():
+    def sums(x, halves):
+        return x.sum(0), x.mean(), (x + 1000).var(0), x[:, 0].cumsum(0)[-1] + 0, halves.sum(0)
+
+    agrees(
+        sums,
+        torch.full((3_000_000, 2), 0.1) + torch.tensor([0, 0.5]),
+        torch.rand(2048, 3).bfloat16(),
+    )
+
+
+def test_sums_of_halves_round_once():
+    def sums(x):
+        return x @ x.T, F.conv1d(x[None], x[None]), F.avg_pool1d(x, x.shape[1]), x.softmax(1)
+
+    agrees(sums, torch.ones(2, 3001, dtype=torch.bfloat16))
+
+
+def test_integers_beyond_a_double_stay_exact():
+    def exact(t):
+        return t // 10**9, t % 10**9, t + 1 > t, t == 2**62, t.clamp(max=2**62 + 1), t.cumsum(0)
+
+    agrees(exact, torch.tensor([1_700_000_000_999_999_999, 2**62 + 1, -(2**62) - 3, 2**62]))
+
+
+def test_masks_take_a_value_for_each_element():
+    def put(x, mask, rows):
+        return x.index_put((mask,), rows), x.index_put((mask,), rows[0], accumulate=True)
+
+    agrees(put, torch.randn(4, 3), torch.tensor([True, False, True, True]), torch.randn(3, 3))
