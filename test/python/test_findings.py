@@ -220,3 +220,23 @@ def test_a_region_may_have_a_block_that_is_never_reached(run):
 def test_two_copies_of_an_empty_tensor_of_dynamic_sizes():
     source = "!t = tensor<0x?xf32>\nfunc.func @main(%x: !t) -> (!t, !t) { return %x, %x : !t, !t }"
     assert [result.shape for result in linfuse.compile(source)(data(0, 5))] == [(0, 5)] * 2
+
+
+def test_a_dynamic_fill_may_lose_its_only_reader(run):
+    body = """%blank = tensor.empty(%n, %n) : tensor<?x?xf32>
+    %full = linalg.fill ins(%x : f32) outs(%blank : tensor<?x?xf32>) -> tensor<?x?xf32>
+    %r = tensor.extract %full[%c1, %c0] : tensor<?x?xf32>"""
+    assert run("%x: f32, %n: index", "f32", body, 5.0, 3) == 5
+
+
+def test_a_loop_that_never_runs_may_have_tiles_of_a_negative_size(run):
+    body = """%r = scf.for %i = %c3 to %end step %c3 iter_args(%t = %x) -> tensor<1x4xi32> {
+      %n = affine.min affine_map<(i) -> (1 - i, 3)>(%i)
+      %tile = tensor.extract_slice %t[%i, 0] [%n, 4] [1, 1] : tensor<1x4xi32> to tensor<?x4xi32>
+      %twice = arith.addi %tile, %tile : tensor<?x4xi32>
+      %next = tensor.insert_slice %twice into %t[%i, 0] [%n, 4] [1, 1]
+          : tensor<?x4xi32> into tensor<1x4xi32>
+      scf.yield %next : tensor<1x4xi32>
+    }"""
+    x = data(1, 4, dtype=np.int32)
+    equal(run("%x: tensor<1x4xi32>, %end: index", "tensor<1x4xi32>", body, x, 1), x)
