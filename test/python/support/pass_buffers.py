@@ -29,7 +29,8 @@ class Buffers(buffer_programs.Program):
     def text(self):
         text = "\n".join([*self.functions, super().text])
         if self.shift is None:
-            return re.sub(r"(%(a\d|square): memref<\w+>)", r"\1 {llvm.noalias}", text)
+            return text
+        text = text.replace(" {llvm.noalias}", "")
         # Their iterations now depend on each other.
         parallel = r"scf\.(?:forall|parallel) \(%i\) = \((\S+)\) to \((\S+)\) step \((\S+)\)"
         return re.sub(parallel, r"scf.for %i = \1 to \2 step \3", text)
