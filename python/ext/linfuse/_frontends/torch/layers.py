@@ -20,8 +20,9 @@ from linfuse._frontends.torch.nodes import (
 from linfuse._frontends.torch.sizes import plain
 
 # A call from Python costs about as much as a small op does, so a layer has to hold many.
-_LEAST_LAYER_OPS = 8
+_LEAST_LAYER_OPS = 6
 _LEAST_SAVED_OPS = 48
+_LEAST_LAYERS = 4  # The first and the last often differ from the others in their layouts.
 _MOST_PERIODS = 12  # To try.
 
 
@@ -78,7 +79,8 @@ def _cuts(kinds: np.ndarray, crossings: list[int], start: int, end: int) -> Iter
         return
     first += start
     options = (range(first + shift, first + period + saved + 1, period) for shift in range(period))
-    cuts = min((o for o in options if len(o) > 2), key=lambda o: (crossings[o[1]], -len(o)))
+    options = (cuts for cuts in options if len(cuts) > _LEAST_LAYERS)
+    cuts = min(options, key=lambda cuts: (crossings[cuts[1]], -len(cuts)))
     yield from cuts
     yield from _cuts(kinds, crossings, start, cuts[0])
     yield from _cuts(kinds, crossings, cuts[-1], end)
@@ -95,5 +97,5 @@ def _repetitions(kinds: np.ndarray) -> Iterator[tuple[int, int, int]]:
     for period, _ in gaps.most_common(_MOST_PERIODS):
         breaks = np.flatnonzero(np.r_[True, kinds[period:] != kinds[:-period], True])
         lengths = np.diff(breaks) - 1
-        if (longest := int(lengths.max())) >= period:
+        if (longest := int(lengths.max())) >= period * (_LEAST_LAYERS - 1):
             yield longest, int(breaks[lengths.argmax()]), period

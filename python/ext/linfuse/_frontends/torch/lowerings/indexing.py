@@ -81,6 +81,24 @@ class _Subscript:
         runs = ([self.places[dim]] if dim in self.places else self.loops for dim in x.order)
         return list(dict.fromkeys(dim for run in runs for dim in run))
 
+    def add(self, values: Tensor) -> Tensor:
+        """Where each dimension has a list of indices of its own, add along one at a time.
+
+        That is the gradient of resampling, and it makes the slices far larger and fewer.
+        """
+        indices = [index.expanded(self.points) for index in self.indices.values()]
+        is_grid = all({*index.dims} <= {n} for n, index in enumerate(indices))
+        if len(indices) == 1 or self.loops != list(self.indices) or not is_grid:
+            return self.put(values, operator.add)
+        x = self._x.to(widened(self._x.dtype))
+        values = values.without(range(values.rank - x.rank)).expanded(self.shape)
+        for n, (dim, index) in enumerate(zip(self.indices, indices, strict=True)):
+            shape = (*x.shape[: dim + 1], *values.shape[dim + 1 :])
+            target = x if dim == self.loops[-1] else full(shape, 0, x.dtype)
+            line = index.without([other for other in range(index.rank) if other != n])
+            values = _along(target, dim, line, self._wraps).put(values, operator.add)
+        return values
+
     def put(self, values: Tensor, combine: _Combine | None) -> Tensor:
         x = self._x
         if 0 in self.shape:
@@ -88,6 +106,8 @@ class _Subscript:
         values = (
             values.to(x.dtype).without(range(values.rank - len(self.shape))).expanded(self.shape)
         )
+        if x.is_uniform and self.loops == list(self.indices):
+            x = self._x = x.stored(values.order)
         theirs = [dim for dim in x.order if dim in self.indices or x.shape[dim] != 1]
         ours = [dim for dim in self._order(x) if dim in self.loops or self.shape[dim] != 1]
 
@@ -137,7 +157,8 @@ def _index_put(
     given = [(dim, index) for dim, index in enumerate(indices) if index is not None]
     if len(given) == 1 and given[0][1].dtype == torch.bool and given[0][1].rank:
         return _put_masked(x, *given[0], values.to(x.dtype), accumulate)
-    return _Subscript(x, indices, True).put(values, operator.add if accumulate else None)
+    subscript = _Subscript(x, indices, True)
+    return subscript.add(values) if accumulate else subscript.put(values, None)
 
 
 def _put_masked(x: Tensor, first: int, mask: Tensor, values: Tensor, accumulate: bool) -> Tensor:
