@@ -201,3 +201,21 @@ def test_buffer_lives_while_a_library_has_its_address(library, making):
       return %sum : i32
     }}"""
     assert linfuse.compile(text, libraries=[library], cache=False)(1, 20) == 21
+
+
+def test_callee_gets_a_dynamic_slice_with_its_rows_together():
+    text = """!t = tensor<?x?xi32>
+    func.func @flatten(%a: !t) -> tensor<?xi32> {
+      %flat = tensor.collapse_shape %a [[0, 1]] : !t into tensor<?xi32>
+      return %flat : tensor<?xi32>
+    }
+    func.func @main(%x: !t) -> tensor<?xi32> attributes {llvm.emit_c_interface} {
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %x, %c0 : !t
+      %square = tensor.extract_slice %x[0, 0] [%n, %n] [1, 1] : !t to !t
+      %flat = call @flatten(%square) : (!t) -> tensor<?xi32>
+      return %flat : tensor<?xi32>
+    }"""
+    x = np.arange(15, dtype=np.int32).reshape(3, 5)
+    (flat, _), _ = run_alone(text, [x], [(1, np.int32)])
+    equal(flat, x[:, :3].ravel())

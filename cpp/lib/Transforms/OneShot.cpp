@@ -259,6 +259,20 @@ findSharedYields(ModuleOp module, const OneShotAnalysisState &state) {
   return shared;
 }
 
+/// Upstream casts a view to the identity layout if the same strides are dynamic
+/// in both, though its rows may lie apart. This copies it instead.
+static void makeContiguous(RewriterBase &rewriter, memref::CastOp cast) {
+  auto from = dyn_cast<MemRefType>(cast.getSource().getType());
+  auto to = dyn_cast<MemRefType>(cast.getType());
+  if (!from || !to || from.getLayout().isIdentity() ||
+      !to.getLayout().isIdentity() ||
+      !ShapedType::isDynamicShape(to.getStridesAndOffset().first))
+    return;
+  rewriter.setInsertionPoint(cast);
+  setOperand(rewriter, cast.getSourceMutable(),
+             linfuse::createCopy(rewriter, cast.getSource()));
+}
+
 LogicalResult linfuse::runOneShot(RewriterBase &rewriter, ModuleOp module,
                                   BufferizationStatistics &statistics) {
   OneShotBufferizationOptions options;
@@ -309,9 +323,14 @@ LogicalResult linfuse::runOneShot(RewriterBase &rewriter, ModuleOp module,
     if (yield->getOperand(number) == value &&
         failed(copyOperand(rewriter, yield->getOpOperand(number), options)))
       return failure();
+  DenseSet<memref::CastOp> ownCasts(llvm::from_range,
+                                    collect<memref::CastOp>(module));
   if (failed(bufferizeModuleOp(module, options, state)))
     return failure();
 
+  for (auto cast : collect<memref::CastOp>(module))
+    if (!ownCasts.contains(cast))
+      makeContiguous(rewriter, cast);
   for (auto read : collect<UnrealizedConversionCastOp>(module))
     if (read->hasAttr(kReadsInitAttr))
       rewriter.eraseOp(read);

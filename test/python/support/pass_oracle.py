@@ -163,7 +163,10 @@ def _contents(descriptor, rank, dtype):
     shape = tuple(descriptor.shape) if rank else ()
     if 0 in shape:
         return np.empty(shape, dtype)
-    return np.ctypeslib.as_array(descriptor.aligned, shape).copy()
+    # The plain lowering may return a view, whatever its type says.
+    steps = [stride * np.dtype(dtype).itemsize for stride in descriptor.strides] if rank else []
+    first = np.ctypeslib.as_array(descriptor.aligned, [1])
+    return np.lib.stride_tricks.as_strided(first, shape, steps).copy()
 
 
 def _with_bytes_for_flags(text):
