@@ -68,6 +68,7 @@ class Extent:
 def extent_of(b: Builder, memref: ir.Value, dim: int, size: ir.Value) -> Extent:
     """The dynamic `size` of a dimension of `memref`, with what its definition proves of it."""
     bound, sizes = _native.size_bounds(memref, dim)
+    bound = bound if bound is None else max(bound, 1)  # It is negative in a loop that never runs.
     return Extent(b.from_index_type(size), bound, None if sizes is None else frozenset(sizes))
 
 

@@ -60,12 +60,9 @@ def _specialize(members: list[ir.Operation], sizes: Sizes) -> list[ir.Operation]
     shifts, replaced = _shifts(kernel), []
     if not shifts and (collapsed := collapse_loops(kernel, sizes)):
         kernel, replaced = collapsed, members
-    is_used = any(map(ops.is_used, kernel[-1].op.results))
-    if is_used and (
-        versions := list(
-            _versions(kernel, sizes, may_retype=not shifts and all(map(_has_plain_sizes, kernel)))
-        )
-    ):
+    may_retype = not shifts and all(map(_has_plain_sizes, kernel))
+    versions = list(_versions(kernel, sizes, may_retype))
+    if versions and any(map(ops.is_used, kernel[-1].op.results)):
         replaced = replaced + _Brancher(kernel, shifts, sizes).replace(versions)
     return replaced
 
