@@ -20,9 +20,10 @@ EXACT = {
 def division(names: list[str], element: str):
     of, scalar = f"tensor<?x{element}>", f"tensor<{element}>"
     results = [f"%r{n}" for n in range(len(names))]
+    ops = [f"%r{n} = arith.{name} %x, %all : {of}" for n, name in enumerate(names)]
     return build(f"""func.func @main(%x: {of}, %d: {scalar}) -> ({", ".join([of] * len(names))}) {{
       %all = linalg.broadcast ins(%d : {scalar}) outs(%x : {of}) dimensions = [0]
-      {" ".join(f"{r} = arith.{name} %x, %all : {of}" for r, name in zip(results, names, strict=True))}
+      {" ".join(ops)}
       return {", ".join(results)} : {", ".join([of] * len(names))}
     }}""")
 

@@ -110,7 +110,8 @@ def test_an_atomic_region_on_floats(run):
       %new = arith.addf %old, %old : f32
       memref.atomic_yield %new : f32
     }"""
-    assert run("%m: memref<2xf32>", "f32", body, m := np.float32([1, 5])) == 5
+    m = np.float32([1, 5])
+    assert run("%m: memref<2xf32>", "f32", body, m) == 5
     equal(m, [1, 10])
 
 

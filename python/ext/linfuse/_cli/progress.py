@@ -27,10 +27,12 @@ def showing_progress() -> Iterator[None]:
         yield
         return
     logger, handler = logging.getLogger("linfuse"), _StatusLine()
+    level = logger.level
     logger.setLevel(logging.DEBUG)
     logger.addHandler(handler)
     try:
         yield
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(level)
         print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)

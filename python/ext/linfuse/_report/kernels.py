@@ -121,7 +121,7 @@ class Survey:
 
 
 def with_versions(kernels: list[Kernel]) -> tuple[Kernel, ...]:
-    """Make each version part of the general kernel, which comes after it, and add up their times."""
+    """Make each version part of the general kernel, which follows it, and add up their times."""
     general: list[Kernel] = []
     versions: list[Kernel] = []
     for kernel in kernels:
@@ -146,7 +146,8 @@ def _as_tiled(kernel: ir.OpView, generics: list[Generic]) -> _Scheduled:
         return _Scheduled(None)
     last, init = generics[-1], generics[-1].inits[0]
     if kernel.operation.name == "linalg.generic":
-        return _Scheduled(_flops(generics[0]), *[tuple(generics[0].extents)] * 2)
+        extents = tuple(generics[0].extents)
+        return _Scheduled(_flops(generics[0]), loop_sizes=extents, tile_sizes=extents)
     tile = whole = init.value
     while (view := ops.producer(whole, "memref.subview")) and kernel in ops.ancestors(view):
         tile, whole = whole, view.operands[0]
@@ -157,7 +158,7 @@ def _as_tiled(kernel: ir.OpView, generics: list[Generic]) -> _Scheduled:
         sizes.append(
             tuple(written.get(n, e) if has_rank else e for n, e in enumerate(last.extents))
         )
-    return _Scheduled(None, *sizes)
+    return _Scheduled(None, loop_sizes=sizes[0], tile_sizes=sizes[1])
 
 
 def kernels_of(module: ir.Module) -> list[ir.OpView]:

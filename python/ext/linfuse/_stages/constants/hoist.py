@@ -32,7 +32,7 @@ def hoist_constants(module: ir.Module) -> None:
         initializer = ir.Operation.create("func.func", attributes=attributes, regions=1)
     copies: dict[ir.Value, ir.Value] = {}
     with ir.InsertionPoint(initializer.regions[0].blocks.append()), entry.location:
-        for op in (each for op in moved for each in (op, *constants.guards.get(op, ()))):
+        for op in (each for one in moved for each in (one, *constants.guards.get(one, ()))):
             copy = op.clone()
             for value, users in ops.outside_uses(copy).items():
                 for user, position in users:

@@ -35,7 +35,8 @@ def divide_by_invariants(module: ir.Module) -> None:
                 divisor = _hoisted(op.operands[1], generic)
                 divide = _by_magnitude(_magnitude(divisor) if op.name.endswith("si") else divisor)
             with ir.InsertionPoint(op), op.location:
-                ops.replace(op, _result(op.name.removeprefix("arith."), *op.operands, divide))
+                name = op.name.removeprefix("arith.")
+                ops.replace(op, _result(name, op.operands[0], op.operands[1], divide))
 
 
 def _is_invariant(value: ir.Value, generic: Generic, depth: int = 0) -> bool:

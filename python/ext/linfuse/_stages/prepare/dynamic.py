@@ -57,7 +57,7 @@ def expose_inputs(module: ir.Module) -> None:
         parents = dict.fromkeys(op.parent for op in ops.find(function, ["tensor.extract"]))
         if not parents:
             continue
-        sizes, replaced = Sizes(function), []
+        sizes, replaced = Sizes(function), list[ir.OpView]()
         for op in parents:
             if (generic := Generic.editable(op)) and _add_inputs(generic, sizes, replaced):
                 with ir.InsertionPoint(op), op.location:
