@@ -1,6 +1,6 @@
 """Time each model's export with dynamic sizes beside its static one, on the same inputs.
 
-The folder is one that export_models.py wrote.
+Both come from `torch.export`, so this needs PyTorch and `transformers` beside linfuse.
 """
 
 import argparse
@@ -9,23 +9,37 @@ import time
 from pathlib import Path
 
 import linfuse
+import manifest
 import numpy as np
+import torch
+from define import Model, load_definitions
 
 
-def race(static: Path, dynamic: Path, threads: int | None, rounds: int, is_hinted: bool) -> float:
-    stored = np.load(static.with_suffix(".npz"))
-    arguments = [stored[name] for name in sorted(stored) if name.startswith("arg")]
+def check(executable: linfuse.Executable, model: Model, inputs: tuple[torch.Tensor, ...]) -> None:
+    expected = model(*inputs).numpy()
+    tolerance = model.workload.tolerance * np.abs(expected).max()
+    np.testing.assert_allclose(executable(*inputs), expected, rtol=0, atol=tolerance)
+
+
+def race(name: str, model: Model, threads: int | None, rounds: int, is_hinted: bool) -> float:
+    inputs = tuple(map(torch.from_numpy, manifest.make_inputs(model.workload)))
+    shapes = [dict.fromkeys(model.dynamic.axes, torch.export.Dim.DYNAMIC) for _ in inputs]
+    programs = (
+        torch.export.export(model.function, inputs),
+        torch.export.export(model.function, model.dynamic.traced, dynamic_shapes=shapes),
+    )
+    example = inputs if is_hinted else [None] * len(inputs)
     executables, compiles = [], []
-    for source, example in ((static, None), (dynamic, arguments if is_hinted else None)):
+    for program in programs:
         start = time.perf_counter()
-        executables.append(linfuse.compile(source, threads=threads, example=example, cache=False))
+        executables.append(linfuse.compile(program, threads=threads, example=example, cache=False))
         compiles.append(time.perf_counter() - start)
-        found = executables[-1](*arguments)
-        np.testing.assert_allclose(found, stored["res0"], rtol=0, atol=float(stored["atol"]))
+        check(executables[-1], model, inputs)
+    check(executables[-1], model, model.dynamic.checked)
 
     def seconds(executable: linfuse.Executable) -> float:
         start = time.perf_counter()
-        executable(*arguments)
+        executable(*inputs)
         return time.perf_counter() - start
 
     # They take turns, as the speed of a shared host drifts.
@@ -33,23 +47,25 @@ def race(static: Path, dynamic: Path, threads: int | None, rounds: int, is_hinte
     first, second = (statistics.median(own) * 1e3 for own in zip(*times, strict=True))
     ratio = statistics.median(second / first for first, second in times)
     print(
-        f"{static.stem}: static {first:.1f} ms, dynamic {second:.1f} ms, ratio {ratio:.2f}; "
-        f"they compile in {compiles[0]:.1f} s and {compiles[1]:.1f} s"
+        f"{name}: static {first:.1f} ms, dynamic {second:.1f} ms, ratio {ratio:.2f}; "
+        f"they compile in {compiles[0]:.1f} s and {compiles[1]:.1f} s",
+        flush=True,
     )
     return ratio
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", help="the models to time (default: all)")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--rounds", type=int, default=60)
     parser.add_argument("--example", action="store_true", help="give the inputs as a hint")
     options = parser.parse_args()
-    ratios = []
-    for dynamic in sorted(options.folder.glob("*_dynamic.mlir")):
-        static = dynamic.with_name(dynamic.name.replace("_dynamic", ""))
-        ratios.append(race(static, dynamic, options.threads, options.rounds, options.example))
+    models = load_definitions(Path(__file__).with_name("models"))
+    ratios = [
+        race(name, models[name], options.threads, options.rounds, options.example)
+        for name in options.names or models
+    ]
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}")
 
 
