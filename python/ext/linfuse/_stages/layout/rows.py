@@ -35,21 +35,22 @@ def store_dynamic_by_rows(module: ir.Module) -> None:
 def _transpose_operands(contraction: Contraction, sizes: Sequence[int | None]) -> None:
     generic = contraction.generic
     for operand in [o for o in reused_inputs(generic) if _is_by_columns(contraction, o, sizes)]:
-        loops = [loop or 0 for loop in operand.dim_loops]
-        order = sorted(range(len(loops)), key=lambda dim: generic.reduces[loops[dim]])
+        along_k = [any(generic.reduces[n] for n in s.coefficients) for s in operand.subscripts]
+        order = sorted(range(len(along_k)), key=along_k.__getitem__)
         with ir.InsertionPoint(generic.op), generic.op.location:
             indices = [operand.indices[dim] for dim in order]
             generic.set_operand(operand, transposed(operand.value, order), indices)
 
 
 def _is_by_columns(contraction: Contraction, operand: Operand, sizes: Sequence[int | None]) -> bool:
-    lanes = contraction.init.dim_loops[-1:]
-    if not lanes or lanes[0] in operand.loops or not operand.is_projection:
+    lanes, last = contraction.init.dim_loops[-1:], operand.dim_loops[-1]
+    if not lanes or lanes[0] in operand.loops or last is None or last in contraction.k:
         return False
-    last = operand.dim_loops[-1] or 0
+    # Each column of the result reads an element again, and so does each tap of a window.
+    again = (n or 0 for n in contraction.init.dim_loops if n not in operand.dim_loops)
     return (
-        last not in contraction.k
+        all(subscript.is_linear for subscript in operand.subscripts)
         and (sizes[last] or 0) * operand.element_bytes >= tuning.LEAST_TRANSPOSED_STRIDE_BYTES
-        and (sizes[lanes[0] or 0] or 0) >= tuning.LEAST_TRANSPOSED_REUSE
+        and prod(sizes[loop] or 0 for loop in again) >= tuning.LEAST_TRANSPOSED_REUSE
         and prod(sizes[loop] or 0 for loop in contraction.k) >= tuning.LEAST_TRANSPOSED_K
     )
