@@ -266,6 +266,7 @@ public:
 
     Results call(results, destinations);
     call.threads = threads;
+    call.usesOpenMP = usesOpenMP;
     call.isWatched = pthread_equal(pthread_self(), mainThread);
     call.released = PyEval_SaveThread();
     std::optional<std::string> fault = runtime::run(entry, frame.data(), call);
@@ -276,6 +277,8 @@ public:
       return call.finish(frame.data() + firstResult);
     raise("ExecutionError", *fault);
   }
+
+  bool usesOpenMP = false;
 
 private:
   bool accept(const nb::tuple &arguments, bool isPrepared, Frame &frame) const {
@@ -345,6 +348,7 @@ void linfuse::python::bindFunction(nb::module_ &module) {
   nb::class_<Function>(module, "Function")
       .def(nb::init<uintptr_t, const nb::iterable &, const nb::iterable &,
                     nb::tuple, int>())
+      .def_rw("uses_openmp", &Function::usesOpenMP)
       .def("call", &Function::call, nb::arg(), nb::arg().none(), nb::arg(),
            "Run it, or return NotImplemented if the arguments need preparing.");
 

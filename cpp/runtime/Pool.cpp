@@ -5,8 +5,10 @@
 #include "Threads.h"
 
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
+#include <dlfcn.h>
 #include <mutex>
 #include <pthread.h>
 #include <thread>
@@ -123,13 +125,46 @@ private:
 } // namespace
 
 /// A pool is never destroyed, since its threads outlive `main`. The child of a
-/// fork has none of them, and abandons it for a new one.
+/// fork has none of them, and abandons it for a new one. OpenMP would hang.
+static bool hasForked = false;
 static Pool *pool = [] {
-  pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+  pthread_atfork(nullptr, nullptr, [] {
+    pool = new Pool;
+    hasForked = true;
+  });
   return new Pool;
 }();
 
 void linfuse::runtime::share(Job &job, int threads) {
   if (threads < 2 || !pool->tryShare(job, threads))
     job.join(0);
+}
+
+void linfuse::runtime::shareWithOpenMP(Job &job, int threads, int teamSize) {
+  static auto *runTeam =
+      reinterpret_cast<void (*)(void (*)(void *), void *, unsigned, unsigned)>(
+          dlsym(RTLD_DEFAULT, "GOMP_parallel"));
+  static auto *getThread =
+      reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_thread_num"));
+  if (!runTeam || !getThread || hasForked)
+    return share(job, threads);
+
+  std::atomic<int> inside{0};
+  auto member = [&] {
+    int thread = getThread();
+    if (thread == 0) {
+      job.join(0);
+      while (!spinUntil([&] { return inside == 0; }))
+        job.wait();
+    } else if (thread < threads) {
+      femode_t ownMode;
+      fegetmode(&ownMode);
+      ++inside;
+      job.join(thread);
+      --inside;
+      fesetmode(&ownMode);
+    }
+  };
+  runTeam([](void *body) { (*static_cast<decltype(member) *>(body))(); },
+          &member, teamSize, /*flags=*/0);
 }

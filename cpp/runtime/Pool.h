@@ -24,6 +24,11 @@ protected:
 /// job the caller works alone, so calls may nest and overlap.
 void share(Job &job, int threads);
 
+/// As `share`, among the threads of the process's OpenMP, if it has one. Those
+/// spin for milliseconds after their own work, on the cores that ours need.
+/// OpenMP ends the threads that a team lacks, so each has `teamSize` of them.
+void shareWithOpenMP(Job &job, int threads, int teamSize);
+
 } // namespace linfuse::runtime
 
 #endif // LINFUSE_RUNTIME_POOL_H

@@ -153,7 +153,10 @@ public:
 
   /// Returns false after a fault, and makes the first one this thread's own.
   bool run(int threads) {
-    share(*this, threads);
+    if (self.call->usesOpenMP)
+      shareWithOpenMP(*this, threads, self.call->threads);
+    else
+      share(*this, threads);
     if (hasFailed)
       self.message = report;
     return !hasFailed;

@@ -26,6 +26,8 @@ public:
   virtual bool shouldStop() = 0;
 
   int threads = 1;
+  /// Whether those are OpenMP's, for a caller that uses them between calls.
+  bool usesOpenMP = false;
   /// Only one thread's calls may be watched.
   bool isWatched = false;
   std::atomic<bool> isStopping{false};

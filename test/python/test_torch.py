@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ import linfuse
 import pytest
 import torch
 from linfuse._frontends.torch import executables
+from support.checks import in_child
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
@@ -311,6 +313,31 @@ def test_threads_call_while_another_compiles():
         done.set()
         server.join()
     assert not errors
+
+
+@pytest.fixture
+def five_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(5)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("five_threads")
+def test_kernels_run_on_pytorchs_threads_until_a_fork():
+    table, rows = torch.randn(50, 512), torch.randint(50, (4000,))
+    fast, wanted = compiled(lambda table, rows: table[rows] * 2), (table[rows] * 2).numpy()
+    compiled(torch.neg)(table)  # The first executable starts the timer's thread.
+    before = set(os.listdir("/proc/self/task"))
+
+    def check():
+        assert (fast(table, rows).numpy() == wanted).all()
+
+    check()
+    assert set(os.listdir("/proc/self/task")) <= before
+    with pytest.raises(IndexError):
+        fast(table, torch.cat([rows[1:], torch.tensor([50])]))
+    in_child(check)
 
 
 def test_explain_names_python_lines():

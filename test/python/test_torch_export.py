@@ -90,6 +90,13 @@ def test_derived_sizes_and_numbers():
         executable(*arguments[:3], 0.25)
 
 
+def test_composite_ops_and_dropout_that_is_off():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    model = nn.Sequential(nn.Conv1d(5, 5, 3, padding="same"), nn.BatchNorm1d(5), layer).eval()
+    executable = linfuse.compile(export(model, (x := torch.randn(3, 5, 8),)))
+    assert_close(torch.from_numpy(executable(x)), model(x))
+
+
 def test_a_program_that_was_saved(tagger):
     torch.export.save(tagger[1], file := io.BytesIO())
     file.seek(0)

@@ -16,6 +16,7 @@ MAX_THREADS: int
 RUNTIME_SYMBOLS: dict[str, int]
 
 class Function:
+    uses_openmp: bool
     def __init__(
         self,
         address: int,

@@ -23,11 +23,14 @@ class Executable:
         threads: int,
         path: Path | None = None,
         recipe: Callable[[], tuple[bytes, Any]] | None = None,
+        uses_openmp: bool = False,
     ) -> None:
         """Not for users: call `linfuse.compile`."""
         self._program, self._threads = program, threads
         self._path, self._recipe = path, recipe
-        self._call = program.image.bind(MAIN, program.signature, program.constants, threads).call
+        function = program.image.bind(MAIN, program.signature, program.constants, threads)
+        function.uses_openmp = uses_openmp
+        self._call = function.call
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
         """Run the program, and return None, its one result, or a tuple of its results.

@@ -67,8 +67,10 @@ class Executables:
                 constants = dict(zip(self._frozen, arrays, strict=True))
                 code, slots = self._compiled = self._compiled or self._compile(constants, arguments)
                 bound = {n: Bound(slots[n], x) for n, x in constants.items()}
-                program, _ = code.initialize(bound, self._options.threads)
-                self._bound[key] = Executable(program, self._options.threads)
+                threads = self._options.threads
+                program, _ = code.initialize(bound, threads)
+                shares = threads == torch.get_num_threads()  # Then PyTorch's own do the work.
+                self._bound[key] = Executable(program, threads, uses_openmp=shares)
                 for weight in weights:
                     weakref.finalize(weight, _forget, weakref.ref(self), key).atexit = False
             return self._bound[key]

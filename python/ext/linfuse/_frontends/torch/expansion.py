@@ -65,7 +65,8 @@ def admit(call: Call) -> None:
     for number in leaves(FIXED[call.op](*call.args)) if call.op in FIXED else ():
         if isinstance(number, torch.SymInt) and number.node.has_hint():
             int(number)
-    if torch.Tag.nondeterministic_seeded in call.op.tags and call.op not in RULES:
+    is_random = torch.Tag.nondeterministic_seeded in call.op.tags
+    if is_random and call.op not in RULES and not call.op._can_decompose():  # Dropout can be off.
         raise Unsupported("random numbers")
     for tensor in tensors_in((call.args, call.kwargs, call.result)):
         if tensor.dtype not in TYPES:
