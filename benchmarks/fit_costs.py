@@ -66,7 +66,8 @@ def samples(source: str, is_bound: bool, target: Target) -> Iterator[Sample]:
         ) -> None:
             main = ir.SymbolTable(module.operation)["main"].operation
             anchor = linfuse.match.structured().find_all(main)[-1].op
-            anchor.attributes["linfuse.tile_sizes"] = ir.DenseI64ArrayAttr.get(sizes)
+            whole_k = [0] * (len(anchor.attributes["iterator_types"]) - len(sizes))
+            anchor.attributes["linfuse.tile_sizes"] = ir.DenseI64ArrayAttr.get([*sizes, *whole_k])
             into += [g.tiling.kernel for g in groups.groups_in(main, Guesses(main), target)]
 
         pipeline = linfuse.default_pipeline().insert_before("schedule/schedule", set_tiles)
