@@ -100,6 +100,20 @@ func.func private @only_one_result_is_the_argument(%x: !v) -> (!v, !v) {
   return %x, %x : !v, !v
 }
 
+// CHECK-LABEL: @mixes_its_arguments
+//       CHECK: %[[COPY:.*]] = memref.alloc
+//       CHECK: return %[[COPY]],
+func.func private @mixes_its_arguments(%x: !v, %y: !v, %test: i1, %i: index) -> (!v, f32) {
+  %either = arith.select %test, %y, %x : !v
+  %element = tensor.extract %either[%i] : !v
+  return %x, %element : !v, f32
+}
+
+func.func @caller_of_a_mix(%x: !v, %y: !v, %test: i1, %i: index) -> (!v, f32) {
+  %r:2 = call @mixes_its_arguments(%x, %y, %test, %i) : (!v, !v, i1, index) -> (!v, f32)
+  return %r#0, %r#1 : !v, f32
+}
+
 // CHECK-LABEL: @returned_view_stays_a_view
 //  CHECK-NEXT: %[[VIEW:.*]] = memref.collapse_shape %arg0
 //  CHECK-NEXT: return %[[VIEW]]

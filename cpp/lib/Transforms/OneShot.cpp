@@ -213,6 +213,28 @@ static void protectArguments(RewriterBase &rewriter, func::FuncOp function) {
   }
 }
 
+/// The analysis of a call aborts if a result is one argument and may share a
+/// buffer with another. So a function that may mix its arguments returns
+/// copies.
+static LogicalResult detachResults(RewriterBase &rewriter,
+                                   func::FuncOp function,
+                                   const BufferizationOptions &options) {
+  auto mayMix = [](Operation *op) {
+    return isa<arith::SelectOp, func::CallOp, scf::IfOp>(op) &&
+           llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
+  };
+  if (llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<TensorType>) <
+          2 ||
+      llvm::none_of(collect<Operation *>(function), mayMix))
+    return success();
+  for (auto terminator : function.getOps<func::ReturnOp>())
+    for (OpOperand &result : terminator->getOpOperands())
+      if (isa<RankedTensorType>(result.get().getType()) &&
+          failed(copyOperand(rewriter, result, options)))
+        return failure();
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // After the analysis
 //===----------------------------------------------------------------------===//
@@ -306,6 +328,8 @@ LogicalResult linfuse::runOneShot(RewriterBase &rewriter, ModuleOp module,
       splitEmptyTensor(rewriter, empty);
     if (function.isPublic())
       protectArguments(rewriter, function);
+    else if (failed(detachResults(rewriter, function, options)))
+      return failure();
     cutUpdateChains(rewriter, function, options);
   }
 
