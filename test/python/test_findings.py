@@ -241,3 +241,34 @@ def test_a_loop_that_never_runs_may_have_tiles_of_a_negative_size(run):
     }"""
     x = data(1, 4, dtype=np.int32)
     equal(run("%x: tensor<1x4xi32>, %end: index", "tensor<1x4xi32>", body, x, 1), x)
+
+
+def test_a_part_whose_size_is_known_only_from_its_slice(run):
+    body = """%n = tensor.dim %x, %c1 : tensor<2x?xf32>
+    %copy = bufferization.alloc_tensor() copy(%x) : tensor<2x?xf32>
+    %whole = tensor.insert_slice %copy into %y[1, 0, 1] [1, 2, %n] [1, 1, 1]
+        : tensor<2x?xf32> into tensor<2x2x5xf32>
+    %r = arith.negf %whole : tensor<2x2x5xf32>"""
+    x, y = data(2, 3), data(2, 2, 5)
+    expected = y.copy()
+    expected[1, :, 1:4] = x
+    found = run("%x: tensor<2x?xf32>, %y: tensor<2x2x5xf32>", "tensor<2x2x5xf32>", body, x, y)
+    equal(found, -expected)
+
+
+def test_a_new_destination_may_be_yielded_in_place_of_a_constant(run):
+    body = """%buffer = memref.alloc() : memref<2xf32>
+    bufferization.materialize_in_destination %x in writable %buffer
+        : (tensor<2xf32>, memref<2xf32>) -> ()
+    %view = bufferization.to_tensor %buffer restrict writable : memref<2xf32> to tensor<2xf32>
+    %r = scf.if %is_new -> tensor<2xf32> {
+      %empty = tensor.empty() : tensor<2xf32>
+      %new = bufferization.materialize_in_destination %view in %empty
+          : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+      scf.yield %new : tensor<2xf32>
+    } else {
+      %constant = arith.constant dense<[3.0, 4.0]> : tensor<2xf32>
+      scf.yield %constant : tensor<2xf32>
+    }"""
+    x = np.float32([1, 2])
+    equal(run("%x: tensor<2xf32>, %is_new: i1", "tensor<2xf32>", body, x, True), x)

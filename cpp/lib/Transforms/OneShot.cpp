@@ -65,6 +65,25 @@ static void snapshot(RewriterBase &rewriter, ToTensorOp op) {
       /*restrict=*/true, /*writable=*/true);
 }
 
+/// Whether `tensor` may live in the buffer of a writable `to_tensor`.
+static bool mayLiveInBuffer(Value tensor) {
+  while (Operation *op = tensor.getDefiningOp()) {
+    if (auto view = dyn_cast<ToTensorOp>(op))
+      return view.getWritable();
+    if (auto update = dyn_cast<DestinationStyleOpInterface>(op))
+      tensor = update.getTiedOpOperand(cast<OpResult>(tensor))->get();
+    else if (isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+                 tensor::ExtractSliceOp>(op))
+      tensor = op->getOperand(0);
+    else
+      return !isa<tensor::EmptyOp, AllocTensorOp>(op) &&
+             !op->hasTrait<OpTrait::ConstantLike>();
+  }
+  auto function =
+      dyn_cast<func::FuncOp>(tensor.getParentBlock()->getParentOp());
+  return !function || !function.isPublic();
+}
+
 /// Upstream fails if the destination has to be kept. But where a tensor lives
 /// shows only through a writable `to_tensor`, so without one a copy will do.
 static void relaxMaterializations(RewriterBase &rewriter, ModuleOp module) {
@@ -72,11 +91,8 @@ static void relaxMaterializations(RewriterBase &rewriter, ModuleOp module) {
                               [](ToTensorOp op) { return op.getWritable(); });
   for (auto op : collect<MaterializeInDestinationOp>(module)) {
     Value dest = op.getDest();
-    auto function =
-        dyn_cast<func::FuncOp>(dest.getParentBlock()->getParentOp());
-    bool isReadOnly =
-        isa<BlockArgument>(dest) && function && function.isPublic();
-    if (!isa<RankedTensorType>(dest.getType()) || (canShow && !isReadOnly))
+    if (!isa<RankedTensorType>(dest.getType()) ||
+        (canShow && mayLiveInBuffer(dest)))
       continue;
     rewriter.setInsertionPoint(op);
     SmallVector<OpFoldResult> sizes =

@@ -67,6 +67,11 @@ def reshape(sizes: Sizes, value: ir.Value, shape: Shape) -> ir.Value:
         return uniform_like(sizes, value, shape)
 
     value = cast(sizes, value, tensor_type(before, element))
+    if product(before) not in (0, 1, count := product(shape)):  # They are equal only at run time.
+        flat = reshape(sizes, value, (product(before),))
+        flat = emit.op("tensor.cast", tensor_type([count], element), flat)
+        return reshape(sizes, sizes.record(flat, (count,)), shape)
+
     sources, targets = align(before, shape)
     common = tuple(product(before[dim] for dim in group) for group in sources)
     kind = tensor_type(common, element)
