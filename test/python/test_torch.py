@@ -230,6 +230,20 @@ def test_a_fault_is_both_eagers_and_ours(function, index, kind):
     assert_close(fast(x, torch.tensor([0])), function(x, torch.tensor([0])))
 
 
+@torch.no_grad()
+def test_the_fused_layers_of_inference():
+    before = nn.TransformerEncoderLayer(8, 2, 16, 0.1, "gelu", batch_first=True, norm_first=True)
+    after = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    attention, causal = before.eval().self_attn, torch.ones(5, 5, dtype=torch.bool).triu(1)
+
+    def run(x, padding):
+        x = after(before(x, src_key_padding_mask=padding), causal, padding)
+        return after(x), attention(x, x, x, attn_mask=causal)
+
+    arguments = torch.randn(3, 5, 8), torch.arange(5) > torch.tensor([[4], [1], [2]])
+    assert_close(compiled(run, fallback=False)(*arguments), run(*arguments))
+
+
 def test_training_is_whole():
     layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
     model = nn.Sequential(nn.Embedding(11, 8), layer, nn.Linear(8, 11), nn.Flatten(0, 1))

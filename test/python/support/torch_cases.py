@@ -79,6 +79,7 @@ UNARY = {
         x.clamp(-1, 1),
         x * 1e5,
     ],
+    "decimals": lambda x, y: [x.round(decimals=1), x.round(decimals=-1)],
     "casts": lambda x, y: [x.to(dtype) for dtype in [*FLOATS, torch.bool]],
     "integer casts": lambda x, y: [x.clamp(0, 100).nan_to_num().to(dtype) for dtype in INTEGERS],
 }
@@ -151,6 +152,7 @@ INDEXING = {
     "reduce": lambda x, i: [
         x.scatter_reduce(2, i[None], x, r, include_self=False) for r in ("amax", "mean")
     ],
+    "renorm": lambda x, i: F.embedding(i, x[-1].detach().clone(), max_norm=2.0),
     "bags": lambda x, i: [
         F.embedding_bag(i, x[-1].detach(), mode=m) for m in ("sum", "mean", "max")
     ],

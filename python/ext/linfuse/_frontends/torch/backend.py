@@ -16,7 +16,7 @@ from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
-from linfuse._frontends.torch.decompositions import dropout
+from linfuse._frontends.torch.decompositions.networks import dropout
 from linfuse._frontends.torch.nodes import is_update, refusal
 from linfuse._frontends.torch.options import Options
 from linfuse._frontends.torch.partition import Partitioner, Saved

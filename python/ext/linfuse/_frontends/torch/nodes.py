@@ -58,7 +58,11 @@ def is_number(node: Node) -> bool:
 
 
 def is_random(node: Node) -> bool:
-    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    """Under checkpointing, a random op is the operand of one that saves or restores the seed."""
+    ops = node.target, *node.args[:2]
+    return any(
+        isinstance(op, OpOverload) and torch.Tag.nondeterministic_seeded in op.tags for op in ops
+    )
 
 
 def has_effects(node: Node) -> bool:

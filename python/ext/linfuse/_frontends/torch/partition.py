@@ -92,7 +92,8 @@ class Partitioner:
         return GraphModule(self._module, self._outer)
 
     def _visit(self, node: Node) -> None:
-        if self._is_implied(node) or (is_view(node) and node.args[0] not in self._members):
+        is_lazy = is_view(node) and not node.meta.get("unbacked_bindings")  # Those tell new sizes.
+        if self._is_implied(node) or (is_lazy and node.args[0] not in self._members):
             return
         if node.op == "call_function":
             if self._takes(node):
@@ -311,5 +312,5 @@ def _computes(node: Node) -> bool:
     """Whether leaving it to PyTorch is worth a warning. Random numbers are meant to be left."""
     op = node.target
     if not isinstance(op, OpOverload):
-        return isinstance(op, torch._ops.OperatorBase)
+        return isinstance(op, torch._ops.OperatorBase) and not is_random(node)
     return not (is_random(node) or is_view(node) or op._opname.startswith(_BOOKKEEPING))

@@ -20,7 +20,7 @@ from linfuse._frontends.torch.scalars import (
     where,
     widened,
 )
-from linfuse._frontends.torch.sizes import as_scalar, dtype_of
+from linfuse._frontends.torch.sizes import as_scalar, dtype_of, static
 from linfuse._frontends.torch.tensors import Spec, Tensor, full, pointwise, tabulate
 from linfuse._ir import emit
 
@@ -235,6 +235,15 @@ def _divide(out: Spec, x: Any, y: Any, rounding_mode: str | None) -> Tensor:
         return arithmetic(out, _math("trunc"), arithmetic(out, operator.truediv, x, y))
     formulas = {None: operator.truediv, "floor": floor_quotient, "trunc": _truncated_quotient}
     return arithmetic(out, formulas[rounding_mode], x, y)
+
+
+@lowers("round.decimals")
+def _round(out: Spec, x: Tensor, decimals: int) -> Tensor:
+    static(decimals)
+    scale, even = 10.0 ** abs(decimals), _math("roundeven")
+    return arithmetic(
+        out, lambda x: even(x / scale) * scale if decimals < 0 else even(x * scale) / scale, x
+    )
 
 
 _POWERS: dict[Any, _Formula] = {
