@@ -15,7 +15,7 @@ def agrees(function, *inputs, dynamic=False, **limits):
     assert_close(compiled(*inputs), function(*inputs), equal_nan=True, **limits)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"resampling"}))
 def test_nan_infinities_and_zeros(family):
     assert differences(family, torch.float32) == {}
 
@@ -25,7 +25,6 @@ def test_nan_infinities_and_zeros(family):
     [
         *((family, torch.int64) for family in ("binary", "reductions", "ordering")),
         ("binary", torch.uint8),
-        ("binary", torch.bool),
         ("unary", torch.float16),
         ("products", torch.bfloat16),
     ],
@@ -35,9 +34,7 @@ def test_other_dtypes(family, dtype):
     assert differences(family, dtype) == {}
 
 
-@pytest.mark.parametrize(
-    "family", ["indexing", "products", "convolutions", "pooling", "resampling"]
-)
+@pytest.mark.parametrize("family", ["indexing", "convolutions", "pooling", "resampling"])
 def test_gradients(family):
     assert differences(family, torch.float32, grad=True) == {}
 

@@ -39,7 +39,8 @@ def plan(node: Node, expander: Expander) -> Expansion | None:
     """How to lower `node`: None for by its own rule. Expanding may add guards on sizes."""
     if not isinstance(node.target, OpOverload):
         raise Unsupported
-    call = Call(node.target, *map_arg((node.args, node.kwargs), fake_of), fake_of(node))
+    args, kwargs = map_arg((node.args, node.kwargs), fake_of)
+    call = Call(node.target, args, kwargs, fake_of(node))
     if call.op not in RULES and call.result is None:
         raise Unsupported
     admit(call)
@@ -129,8 +130,8 @@ class Function:
                 return values[id(leaf)] if isinstance(leaf, torch.Tensor) else leaf
 
             for call in expansion.calls:
-                operands = map_aggregate((call.args, call.kwargs), value_of)
-                results = _apply(call.op, *operands, call.result)
+                args, kwargs = map_aggregate((call.args, call.kwargs), value_of)
+                results = _apply(call.op, args, kwargs, call.result)
                 values.update(zip(map(id, leaves(call.result)), leaves(results), strict=True))
             return _fitted(map_aggregate(expansion.result, value_of), _specs(fake_of(node)))
 
@@ -139,6 +140,10 @@ class Function:
         with self.building():
             blank, self._return = self._return, func.ReturnOp(list(results))
         blank.erase()
+        # A view that only the next segment reads would tell the last layer from the others.
+        for op in reversed(list(self._block.operations)):
+            if op.operation.name.startswith("tensor.") and not ops.is_used(op.result):
+                op.erase()
         for argument in reversed(list(self.arguments)):
             if not (ops.is_used(argument.value) or needed(argument)):
                 self._block.erase_argument(argument.value.arg_number)

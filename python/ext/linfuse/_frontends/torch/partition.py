@@ -108,8 +108,9 @@ class Partitioner:
         """Whether what tracing has found out leaves nothing for it to do."""
         if node.target is aten._assert_tensor_metadata.default:
             return True
-        symbols = getattr(plain(fake_of(node)), "free_symbols", set())
-        return node.op == "call_function" and is_number(node) and self._symbols.keys() >= symbols
+        if node.op != "call_function" or not is_number(node):
+            return False
+        return all(symbol in self._symbols for symbol in _symbols_of([plain(fake_of(node))]))
 
     def _takes(self, node: Node) -> bool:
         """Add `node` to the open segment, if it can be."""

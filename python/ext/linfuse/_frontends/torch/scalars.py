@@ -170,18 +170,19 @@ class Scalar:
 def scalar(number: Scalar | Number, dtype: torch.dtype) -> Scalar:
     if isinstance(number, Scalar):
         return number.to(dtype)
+    return Scalar(emit.constant(type_of(dtype), _representable(number, dtype)), dtype)
+
+
+def _representable(number: Number | complex, dtype: torch.dtype) -> Number:
+    """An integer that does not fit wraps, to the bits that MLIR's signed spelling has."""
     if isinstance(number, complex):
         raise Unsupported("complex numbers")
-    if dtype.is_floating_point:
-        number = float(number)
-    elif dtype == torch.bool:
-        number = bool(number)
-    elif math.isfinite(number):
-        half = 1 << (8 * dtype.itemsize - 1)
-        number = (int(number) + half) % (2 * half) - half
-    else:
+    if dtype.is_floating_point or dtype == torch.bool:
+        return float(number) if dtype.is_floating_point else bool(number)
+    if not math.isfinite(number):
         raise Unsupported(f"{number} as {dtype}")
-    return Scalar(emit.constant(type_of(dtype), number), dtype)
+    half: int = 1 << (8 * dtype.itemsize - 1)
+    return (int(number) + half) % (2 * half) - half
 
 
 def where(condition: Scalar, then: Scalar | Number, otherwise: Scalar | Number) -> Scalar:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -250,7 +251,7 @@ def _scatter(
     return scattered(x.to(widened(x.dtype)) if reduce else x, dim, index, source, _REDUCERS[reduce])
 
 
-lowers("scatter_add.default")(lambda *arguments: _scatter(*arguments, reduce="add"))
+lowers("scatter_add.default")(partial(_scatter, reduce="add"))
 
 
 @lowers("scatter_reduce.two")

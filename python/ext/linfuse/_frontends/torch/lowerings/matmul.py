@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -38,7 +39,7 @@ def contract(equation: str, x: Tensor, y: Tensor, dtype: torch.dtype | None = No
 
 
 def _plus_product(
-    out: Spec, equation: str, bias: Tensor, x: Tensor, y: Tensor, beta: Any, alpha: Any
+    equation: str, out: Spec, bias: Tensor, x: Tensor, y: Tensor, beta: Any, alpha: Any
 ) -> Tensor:
     def scaled(element: Scalar, factor: Any) -> Scalar:
         element = element.to(widened(out.dtype))
@@ -53,9 +54,7 @@ def _plus_product(
 
 def _register(plain: str, with_bias: str, equation: str) -> None:
     lowers(plain)(lambda _, x, y: contract(equation, x, y))
-    lowers(with_bias)(
-        lambda out, *operands, beta, alpha: _plus_product(out, equation, *operands, beta, alpha)
-    )
+    lowers(with_bias)(partial(_plus_product, equation))
 
 
 _register("mm.default", "addmm.default", "mk,kn->mn")

@@ -261,7 +261,8 @@ _POWERS: dict[Any, _Formula] = {
 def _power_of_number(out: Spec, x: Tensor, exponent: Any) -> Tensor:
     if out.dtype == torch.bool or (not out.dtype.is_floating_point and (exponent < 0) is not False):
         raise Unsupported("an exponent that may be negative")
-    if exponent in _POWERS:
+    # PyTorch takes no root for a power of `float16`, which shows at -0 and -inf.
+    if exponent in _POWERS and not (out.dtype == torch.float16 and abs(exponent) == 0.5):
         return arithmetic(out, _POWERS[exponent], x)
     return arithmetic(out, _power, x, exponent)
 

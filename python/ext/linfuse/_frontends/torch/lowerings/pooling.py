@@ -9,7 +9,7 @@ import torch
 
 from linfuse._frontends.torch import shaping
 from linfuse._frontends.torch.lowerings.indexing import scattered
-from linfuse._frontends.torch.lowerings.table import lowers
+from linfuse._frontends.torch.lowerings.table import Rule, lowers
 from linfuse._frontends.torch.lowerings.windows import (
     Phases,
     Transposed,
@@ -279,16 +279,17 @@ def _adaptive_max_pool_backward(
     )
 
 
-for _count in (2, 3):
-    for _name, _rule in {
-        "max_pool{}d_with_indices": _max_pool,
-        "max_pool{}d_with_indices_backward": _max_pool_backward,
-        "avg_pool{}d": _avg_pool,
-        "avg_pool{}d_backward": _avg_pool_backward,
-        "_adaptive_avg_pool{}d": _adaptive_avg_pool,
-        "_adaptive_avg_pool{}d_backward": _adaptive_avg_pool_backward,
-        "adaptive_max_pool{}d": _adaptive_max_pool,
-        "adaptive_max_pool{}d_backward": _adaptive_max_pool_backward,
-    }.items():
-        _fixed = None if "adaptive" in _name else lambda *arguments: arguments
-        lowers(_name.format(_count), _fixed)(partial(_rule, _count))
+def _register(name: str, rule: Rule) -> None:
+    fixed = None if "adaptive" in name else lambda *arguments: arguments
+    for count in (2, 3):
+        lowers(name.format(count), fixed)(partial(rule, count))
+
+
+_register("max_pool{}d_with_indices", _max_pool)
+_register("max_pool{}d_with_indices_backward", _max_pool_backward)
+_register("avg_pool{}d", _avg_pool)
+_register("avg_pool{}d_backward", _avg_pool_backward)
+_register("_adaptive_avg_pool{}d", _adaptive_avg_pool)
+_register("_adaptive_avg_pool{}d_backward", _adaptive_avg_pool_backward)
+_register("adaptive_max_pool{}d", _adaptive_max_pool)
+_register("adaptive_max_pool{}d_backward", _adaptive_max_pool_backward)
