@@ -162,6 +162,13 @@ def _layer_norm_backward(grad: Tensor, x: Tensor, shape: Sequence[int], *others:
     return decomposition_table[aten.native_layer_norm_backward.default](grad, x, shape, *others)
 
 
+@spells("grid_sampler_2d")
+def _grid_sampler(x: Tensor, *others: Any) -> Any:
+    if x.dtype != widened(x.dtype):  # Eager rounds the coordinates, and so samples other places.
+        raise Unsupported(str(x.dtype))
+    return decomposition_table[aten.grid_sampler_2d.default](x, *others)
+
+
 @spells("_native_multi_head_attention")
 def _multi_head_attention(
     query: Tensor,

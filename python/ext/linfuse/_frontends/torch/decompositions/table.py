@@ -18,7 +18,7 @@ _BEYOND_CORE = """
     _addmm_activation _batch_norm_no_update _batch_norm_with_update_functional
     _native_batch_norm_legit _native_batch_norm_legit_functional
     _upsample_nearest_exact1d _upsample_nearest_exact2d
-    _upsample_nearest_exact3d batch_norm_backward dist elu grid_sampler_2d linalg_vector_norm
+    _upsample_nearest_exact3d batch_norm_backward dist elu linalg_vector_norm
     narrow_copy native_batch_norm native_layer_norm permute_copy tril_indices
     triu_indices unbind_copy upsample_bicubic2d upsample_nearest1d upsample_nearest2d
     upsample_nearest3d view_copy
