@@ -15,6 +15,7 @@ add_library(LinfusePasses STATIC
   Registration.cpp
   Transforms/Bufferize.cpp
   Transforms/CategoryOps.cpp
+  Transforms/Deallocations.cpp
   Transforms/ForwardDestinations.cpp
   Transforms/FunctionBoundaries.cpp
   Transforms/FuseBuffers.cpp

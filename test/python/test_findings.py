@@ -272,3 +272,28 @@ def test_a_new_destination_may_be_yielded_in_place_of_a_constant(run):
     }"""
     x = np.float32([1, 2])
     equal(run("%x: tensor<2xf32>, %is_new: i1", "tensor<2xf32>", body, x, True), x)
+
+
+def test_a_slice_of_nothing_may_have_a_dynamic_size(run):
+    body = """%none = tensor.cast %x : tensor<?x?xf32> to tensor<0x1xf32>
+    %negated = arith.negf %none : tensor<0x1xf32>
+    %open = tensor.cast %negated : tensor<0x1xf32> to tensor<?x1xf32>
+    %at = tensor.dim %open, %c0 : tensor<?x1xf32>
+    %r = tensor.extract_slice %open[%at, 0] [%n, 1] [1, 1] : tensor<?x1xf32> to tensor<?x1xf32>"""
+    x = np.zeros((0, 1), np.float32)
+    assert run("%x: tensor<?x?xf32>, %n: index", "tensor<?x1xf32>", body, x, 0).shape == (0, 1)
+    with pytest.raises(linfuse.ExecutionError):
+        run("%x: tensor<?x?xf32>, %n: index", "tensor<?x1xf32>", body, x, 1)
+
+
+def test_a_callee_may_hold_a_resource_of_rank_0():
+    source = """func.func private @five() -> tensor<i32> attributes {no_inline} {
+      %five = arith.constant dense_resource<five> : tensor<i32>
+      return %five : tensor<i32>
+    }
+    func.func @main() -> tensor<i32> {
+      %five = call @five() : () -> tensor<i32>
+      return %five : tensor<i32>
+    }
+    {-# dialect_resources: {builtin: {five: "0x0400000005000000"}} #-}"""
+    assert linfuse.compile(source, cache=False)() == 5

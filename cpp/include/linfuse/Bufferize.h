@@ -125,6 +125,9 @@ FailureOr<unsigned> freeTemporaries(RewriterBase &rewriter,
                                     const CallContracts &calls,
                                     SymbolTableCollection &symbols);
 
+/// Takes each `bufferization.dealloc` apart where its buffers cannot alias.
+void splitDeallocations(RewriterBase &rewriter, func::FuncOp function);
+
 } // namespace mlir::linfuse
 
 #endif // LINFUSE_BUFFERIZE_H

@@ -84,8 +84,6 @@ namespace {
 struct BufferizePass : linfuse::impl::BufferizePassBase<BufferizePass> {
   BufferizePass() {
     lifting.addPass(createLiftControlFlowToSCFPass());
-    deallocLowering.addPass(
-        bufferization::createBufferDeallocationSimplificationPass());
     deallocLowering.addPass(bufferization::createLowerDeallocationsPass());
     cloneLowering.addPass(createConvertBufferizationToMemRefPass());
   }
@@ -134,10 +132,14 @@ struct BufferizePass : linfuse::impl::BufferizePassBase<BufferizePass> {
         return signalPassFailure();
       numFreed += *freed;
     }
-    if ((contains<bufferization::DeallocOp>(root) &&
-         failed(runPipeline(deallocLowering, root))) ||
-        (contains<bufferization::CloneOp>(root) &&
-         failed(runPipeline(cloneLowering, root))))
+    if (contains<bufferization::DeallocOp>(root)) {
+      for (func::FuncOp function : functions)
+        splitDeallocations(rewriter, function);
+      if (failed(runPipeline(deallocLowering, root)))
+        return signalPassFailure();
+    }
+    if (contains<bufferization::CloneOp>(root) &&
+        failed(runPipeline(cloneLowering, root)))
       return signalPassFailure();
     generalize(rewriter, root);
     simplify(root);

@@ -231,8 +231,10 @@ class Transfers:
             for dim, count in zip(dims, lanes, strict=True)
         ]
         how = ""
-        # Upstream misplaces the mask of a write that skips a dimension of the memory.
-        can_mask = "read" in mask or min(dims, default=rank) == rank - len(lanes)
+        # Upstream misplaces the mask of a write, or of a transposing read, that skips a dimension.
+        used = [dim for dim in dims if dim is not None]
+        skips = min(used, default=rank) != rank - len(used)
+        can_mask = not skips or ("read" in mask and used == sorted(used))
         if lanes and can_mask and choose.random() < 0.4:
             # A mask follows the order of the memory's dimensions.
             pairs = sorted((d, n) for d, n in zip(dims, lanes, strict=True) if d is not None)

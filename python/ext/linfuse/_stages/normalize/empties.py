@@ -40,7 +40,10 @@ def _bypass(op: ir.Operation, sizes: Sizes) -> bool:
         if not op.results or 0 not in (generic := Generic(op)).loop_sizes(sizes):
             return False
         values = [init.value for init in generic.inits]
-    elif op.name in _SHAPED and 0 in sizes.shape(op.result):
+    elif op.name in _SHAPED and (
+        0 in sizes.shape(op.result)
+        or (op.name == "tensor.extract_slice" and 0 in sizes.shape(op.operands[0]))
+    ):
         blank = reshapes.empty(sizes, sizes.shape(op.result), op.result.type.element_type)
         values = [reshapes.cast(sizes, blank, op.result.type)]
     elif 0 not in sizes.shape(op.operands[0]):

@@ -4,7 +4,7 @@
       =>  a generic that truncates an arith.constant of tensor<64x64xi8>
 
 MLIR keeps an integer in as few whole bytes as hold it, where a buffer takes a power of two. And it
-cannot make a global of a resource of odd integers, booleans or complex numbers.
+cannot make a global of a resource of one element, odd integers, booleans or complex numbers.
 """
 
 from collections import defaultdict
@@ -60,7 +60,10 @@ def _is_unusual(of: ir.Type) -> bool:
     if not isinstance(of, ir.RankedTensorType | ir.MemRefType):
         return False
     element = of.element_type
-    return _is_odd(element) or isinstance(element, ir.ComplexType) or str(element) == "i1"
+    is_scalar = set(of.shape) <= {1}
+    return (
+        is_scalar or _is_odd(element) or isinstance(element, ir.ComplexType) or str(element) == "i1"
+    )
 
 
 def _is_widened(holder: ir.Operation) -> bool:
