@@ -63,6 +63,7 @@ void linfuse::python::bindQueries(nb::module_ &module) {
   module.def("take_bytes", takeBytes);
   module.def("parse_in_place", parseInPlace);
   module.def("is_dead", isDead);
+  module.def("allow_unsigned_wrap", allowUnsignedWrap);
   using mlir::linfuse::ErasedOps;
   nb::class_<ErasedOps>(module, "ErasedOps")
       .def(nb::init<>())

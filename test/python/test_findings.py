@@ -297,3 +297,15 @@ def test_a_callee_may_hold_a_resource_of_rank_0():
     }
     {-# dialect_resources: {builtin: {five: "0x0400000005000000"}} #-}"""
     assert linfuse.compile(source, cache=False)() == 5
+
+
+def test_a_view_may_step_backwards(run):
+    body = """%back = memref.subview %m[5, 1] [3, 1] [-1, 1]
+        : memref<12x3xf32> to memref<3x1xf32, strided<[-3, 1], offset: 16>>
+    %r = memref.load %back[%i, %i] : memref<3x1xf32, strided<[-3, 1], offset: 16>>
+    memref.store %r, %back[%c2, %i] : memref<3x1xf32, strided<[-3, 1], offset: 16>>"""
+    m = np.arange(36, dtype=np.float32).reshape(12, 3)
+    expected = m.copy()
+    expected[3, 1] = 16
+    assert run("%m: memref<12x3xf32>, %i: index", "f32", body, m, 0) == 16
+    equal(m, expected)

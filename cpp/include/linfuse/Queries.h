@@ -47,6 +47,9 @@ Dims getContractionDims(MlirOperation op);
 Dims getConvolutionDims(MlirOperation op);
 bool isDead(MlirOperation op);
 
+/// Takes `nuw` from the LLVM dialect's sums, products and addresses in `root`.
+void allowUnsignedWrap(MlirOperation root);
+
 // Tiling. See TilePlan.h.
 
 /// A producer and the number of its init among its operands, then a consumer

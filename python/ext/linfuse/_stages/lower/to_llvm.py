@@ -4,6 +4,7 @@ from math import prod
 
 from mlir import ir
 
+from linfuse import _native
 from linfuse._errors import SourceError
 from linfuse._ir import emit, marks, ops
 from linfuse._stages.lower import abi, narrow, views
@@ -76,6 +77,8 @@ def finish_module(module: ir.Module) -> None:
     for op in ops.nested(module.operation)[1:]:
         if not op.name.startswith("llvm.") and op.name != "builtin.unrealized_conversion_cast":
             raise SourceError(f"{ops.place_of(op.location)}: MLIR cannot lower this {op.name}")
+    # Upstream promises LLVM that no load's offset is negative, which a negative stride breaks.
+    _native.allow_unsigned_wrap(module.operation)
     target = Target.of(module)
     features = target.features.split(",") + ["+prefer-no-gather"] * target.has_slow_gathers
     listed = ", ".join(f'"{feature}"' for feature in features)
