@@ -309,3 +309,19 @@ def test_a_view_may_step_backwards(run):
     expected[3, 1] = 16
     assert run("%m: memref<12x3xf32>, %i: index", "f32", body, m, 0) == 16
     equal(m, expected)
+
+
+def test_a_loop_may_concatenate_tensors_without_elements(run):
+    body = """%zero = arith.subi %step, %step : index
+    %none = affine.min affine_map<(d) -> (d, 1)>(%zero)
+    %one = arith.constant 1.0 : f32
+    %part = tensor.splat %one[%none, %width, %none] : tensor<?x?x?xf32>
+    %known = tensor.cast %part : tensor<?x?x?xf32> to tensor<0x?x?xf32>
+    %start = tensor.cast %known : tensor<0x?x?xf32> to tensor<?x?x?xf32>
+    %r = scf.for %i = %none to %n step %step iter_args(%t = %start) -> tensor<?x?x?xf32> {
+      %wider = tensor.concat dim(1) %part, %t
+          : (tensor<?x?x?xf32>, tensor<?x?x?xf32>) -> tensor<?x?x?xf32>
+      scf.yield %wider : tensor<?x?x?xf32>
+    }"""
+    found = run("%step: index, %width: index, %n: index", "tensor<?x?x?xf32>", body, 1, 5, 2)
+    assert found.shape == (0, 15, 0)

@@ -59,7 +59,9 @@ def _few_rows_at_a_time(nest: Nest, plan: Plan) -> dict[int, int]:
     ):
         return {}
     batches = [n for n in plan.loop_order if not nest.reduces[n] and n not in plan.register_block]
-    streams = tuning.STREAMS * (2 if len(plan.register_block) > 1 else 1)
+    # Several rows hide the wait for more streams. A dynamic number of them may be one.
+    rows = [nest.extents[n] for n in plan.register_block if n != vector_loop]
+    streams = tuning.STREAMS * (2 if rows and all(each.sizes for each in rows) else 1)
     return dict.fromkeys(batches + reductions, 1) | {reductions[-1]: streams}
 
 

@@ -46,13 +46,13 @@ def _bypass(op: ir.Operation, sizes: Sizes) -> bool:
     ):
         blank = reshapes.empty(sizes, sizes.shape(op.result), op.result.type.element_type)
         values = [reshapes.cast(sizes, blank, op.result.type)]
+    elif op.name in _INSERTS and any(0 in sizes.shape(each) for each in op.operands[:2]):
+        values = [op.operands[1]]
     elif 0 not in sizes.shape(op.operands[0]):
         return False
     elif op.name == "tensor.pad":
         generalize_pad(op, sizes)
         return True
-    elif op.name in _INSERTS:
-        values = [op.operands[1]]
     else:
         return False  # Its guard fails.
     for result, value in zip(op.results, values, strict=False):
