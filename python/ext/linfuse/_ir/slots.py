@@ -10,6 +10,8 @@ _DTYPES = {
     "i1": "bool",
     "index": "int64",
     "bf16": "bfloat16",
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E5M2": "float8_e5m2",
     "complex<f32>": "complex64",
     "complex<f64>": "complex128",
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},

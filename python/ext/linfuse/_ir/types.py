@@ -4,6 +4,14 @@ from math import prod
 
 from mlir import ir
 
+# The floats that are stored as they are, and computed on in f32.
+_NARROW_FLOATS = ir.F16Type | ir.BF16Type | ir.Float8E4M3FNType | ir.Float8E5M2Type
+
+
+def is_narrow_float(of: ir.Type) -> bool:
+    """Whether a scalar, or each lane of a vector, is one."""
+    return isinstance(of.element_type if isinstance(of, ir.VectorType) else of, _NARROW_FLOATS)
+
 
 def element_bytes(of: ir.Type) -> int:
     """The distance between two elements of a buffer: their size, up to a power of two."""

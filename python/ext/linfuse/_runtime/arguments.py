@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from linfuse._errors import ArgumentError
 from linfuse._runtime.overlaps import may_repeat_elements, overlapping
-from linfuse._runtime.signature import Signature, Slot, dtype_named
+from linfuse._runtime.signature import ML_DTYPES, Signature, Slot, dtype_named
 
 
 @contextmanager
@@ -114,14 +114,16 @@ def _view(value: Any, slot: Slot, label: str) -> np.ndarray:
 
 
 def _from_dlpack(value: Any) -> np.ndarray:
-    if not str(getattr(value, "dtype", "")).endswith("bfloat16"):
+    name = str(getattr(value, "dtype", "")).rpartition(".")[2]
+    if name not in ML_DTYPES:
         array = np.from_dlpack(value)
         # Before 2.3 NumPy takes most that come through DLPack for read-only.
         return value.numpy() if _is_torch(value) and not array.flags.writeable else array
-    # NumPy's DLPack has no bfloat16. PyTorch can show the bits instead, and JAX converts itself.
+    # NumPy's DLPack has none of these. PyTorch can show the bits instead, and JAX converts itself.
     if not _is_torch(value):
         return np.asarray(value)
-    return _from_dlpack(value.view(sys.modules["torch"].int16)).view(dtype_named("bfloat16"))
+    bits = getattr(sys.modules["torch"], f"int{8 * value.element_size()}")
+    return _from_dlpack(value.view(bits)).view(dtype_named(name))
 
 
 def _is_torch(value: Any) -> bool:

@@ -7,12 +7,15 @@ import numpy as np
 
 from linfuse._lazy import cached_property
 
+# The floats that NumPy lacks, and that `ml_dtypes` adds.
+ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":  # Only then, since the import can take seconds.
+    if name in ML_DTYPES:  # Only then, since the import can take seconds.
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(getattr(ml_dtypes, name))
     return np.dtype(name)
 
 

@@ -17,6 +17,7 @@ from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.division import divide_by_invariants
 from linfuse._stages.normalize.keep import keep_constant_results
 from linfuse._stages.prepare import dynamic
+from linfuse._stages.prepare.accumulators import widen_accumulators
 from linfuse._stages.prepare.donation import check_donated_shapes
 from linfuse._stages.prepare.generics import to_generics
 from linfuse._stages.prepare.guards import insert_guards
@@ -41,7 +42,13 @@ def default_pipeline() -> Pipeline:
     """
     clean = clean_up()
     return stages(
-        prepare=[*to_generics(), buffers_to_values, check_loop_bounds, check_donated_shapes],
+        prepare=[
+            *to_generics(),
+            widen_accumulators,
+            buffers_to_values,
+            check_loop_bounds,
+            check_donated_shapes,
+        ],
         # Before the guards, which would hide a broadcast of dynamic size among gathers.
         simplify_shapes=[dynamic.resolve_sizes, check_bound_sizes, *clean, dynamic.expose_inputs],
         # Before the guards too, so that the tiles that it adds are guarded like the program's own.

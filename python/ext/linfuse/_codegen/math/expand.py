@@ -16,6 +16,7 @@ from mlir.dialects import func, vector
 from linfuse._codegen.math import exponential, logarithm, power, sigmoids, trigonometric
 from linfuse._codegen.math.lanes import Floats
 from linfuse._ir import emit, ops
+from linfuse._ir.types import is_narrow_float
 from linfuse._target.target import Target
 
 Routine = Callable[..., Floats]
@@ -38,7 +39,7 @@ def expand_math(module: ir.Module, inline: bool = True) -> None:
 def _has_lanes(of: ir.Type) -> bool:
     if isinstance(of, ir.VectorType) and of.scalable:
         return False
-    return isinstance(emit.element_type(of), ir.F16Type | ir.BF16Type | ir.F32Type | ir.F64Type)
+    return is_narrow_float(of) or isinstance(emit.element_type(of), ir.F32Type | ir.F64Type)
 
 
 class _Library:
@@ -132,6 +133,8 @@ class _Library:
         bit = emit.with_element(base.type, emit.integer_type(1))
         is_odd = exponent if exponent.type == bit else emit.op("arith.trunci", bit, exponent)
         power = emit.apply("arith.select", is_odd, emit.apply("math.copysign", size, x), size)
+        if is_narrow_float(base.type):
+            power = emit.op("arith.truncf", emit.with_element(wide, ir.F32Type.get()), power)
         return power if base.type == wide else emit.op("arith.truncf", base.type, power)
 
     def _libm(self, name: str, x: Floats) -> Floats:

@@ -8,13 +8,11 @@ from linfuse._ir import emit, ops
 _BEATS = {"arith.maximumf": arith.CmpFPredicate.OGT, "arith.minimumf": arith.CmpFPredicate.OLT}
 
 
-def expand_extrema(module: ir.Module) -> None:
+def extremum(op: ir.Operation) -> ir.Value | None:
     """Against a constant other than zero upstream is right, and takes one instruction."""
-    for op in ops.find(module.operation, _BEATS):
-        splat = ops.producer(op.operands[1], "vector.broadcast")
-        if not ops.number(splat.operands[0] if splat else op.operands[1]):
-            with ir.InsertionPoint(op), op.location:
-                ops.replace(op, _extremum(op.name, *op.operands))
+    splat = ops.producer(op.operands[1], "vector.broadcast")
+    is_left = ops.number(splat.operands[0] if splat else op.operands[1])
+    return None if is_left else _extremum(op.name, *op.operands)
 
 
 def _extremum(name: str, x: ir.Value, y: ir.Value) -> ir.Value:

@@ -33,10 +33,11 @@ class Integers:
 
     value: ir.Value
 
+    def _like(self, other: "Integers | int") -> ir.Value:
+        return emit.constant(self.value.type, other) if isinstance(other, int) else other.value
+
     def _apply(self, name: str, other: "Integers | int") -> "Integers":
-        if isinstance(other, int):
-            return Integers(emit.apply(name, self.value, emit.constant(self.value.type, other)))
-        return Integers(emit.apply(name, self.value, other.value))
+        return Integers(emit.apply(name, self.value, self._like(other)))
 
     def __add__(self, other: "Integers | int") -> "Integers":
         return self._apply("arith.addi", other)
@@ -62,6 +63,12 @@ class Integers:
     def __invert__(self) -> "Integers":
         return self ^ -1
 
+    def at_most(self, limit: int) -> "Integers":
+        return self._apply("arith.minui", limit)
+
+    def where(self, mask: "Integers", replacement: "Integers | int") -> "Integers":
+        return Integers(emit.apply("arith.select", mask.value, self._like(replacement), self.value))
+
 
 @dataclass(frozen=True, eq=False)
 class Floats:
@@ -71,7 +78,7 @@ class Floats:
 
     @property
     def format(self) -> Format:
-        return F32 if self.value.type.element_type.width == 32 else F64
+        return F32 if emit.element_type(self.value.type).width == 32 else F64
 
     @property
     def count(self) -> int:
@@ -137,6 +144,10 @@ class Floats:
 
     def equals(self, other: "Operand") -> Integers:
         return self._compare(CmpFPredicate.OEQ, other)
+
+    @property
+    def is_nan(self) -> Integers:
+        return self._compare(CmpFPredicate.UNO, self)
 
     def where(self, mask: Integers, replacement: "Operand") -> "Floats":
         """This vector, with `replacement` in the lanes of `mask`."""

@@ -1,16 +1,19 @@
-"""Widens the types that LLVM is not trusted with: bf16 in arithmetic, and odd integers in memory.
+"""Widens what LLVM is not trusted with: bf16 and float8 in arithmetic, odd integers in memory.
 
 Each rule changes an op in place: it converts the operands before it, and the results after it.
 """
 
 from collections.abc import Callable
 from functools import partial
+from types import UnionType
 
 from mlir import ir
 from mlir.dialects import arith
 
 from linfuse._ir import emit, ops
+from linfuse._stages.prepare.rounding import compute_in_f32, retype
 
+_FLOAT8 = ir.Float8E4M3FNType | ir.Float8E5M2Type
 _FLOAT_OPS = (
     *(f"arith.{name}f" for name in ("add", "sub", "mul", "div", "rem", "cmp")),
     *(f"arith.{end}{kind}f" for end in ("min", "max") for kind in ("imum", "num")),
@@ -31,26 +34,10 @@ _ACCESSES: dict[str, tuple[int, int | None]] = {
 }
 
 
-def _compute_in_f32(op: ir.Operation) -> None:
-    """Upstream's emulation lets neighbouring ops skip their rounding, and some processors' own
-    conversion to bf16 flushes subnormals."""
-    # `vector.mask` holds nothing but its op, and has the same results.
-    if not (_is_bf16(op.operands[0]) or _is_bf16(op.results[0])):
-        return
-    outer, single = op.parent if op.parent.name == "vector.mask" else op, ir.F32Type.get()
-    with ir.InsertionPoint(outer):
-        for position, value in enumerate(op.operands):
-            if _is_bf16(value):
-                op.operands[position] = arith.extf(emit.with_element(value.type, single), value)
-    for inner, result in zip(op.results, outer.results, strict=True):
-        if _is_bf16(result):
-            with ir.InsertionPoint.after(outer):
-                _retype(result, single, arith.truncf)
-            inner.set_type(result.type)
-
-
-def _is_bf16(value: ir.Value) -> bool:
-    return isinstance(emit.element_type(value.type), ir.BF16Type)
+def _emulate(types: UnionType, op: ir.Operation) -> None:
+    """Upstream's emulation lets neighbouring ops skip their rounding."""
+    if any(isinstance(emit.element_type(v.type), types) for v in (op.operands[0], op.results[0])):
+        compute_in_f32(op)
 
 
 def _access_whole_bytes(buffer_at: int, elements_at: int | None, op: ir.Operation) -> None:
@@ -72,12 +59,12 @@ def _access_whole_bytes(buffer_at: int, elements_at: int | None, op: ir.Operatio
     if op.regions:
         update = ops.body_of(op)
         with ir.InsertionPoint.at_block_begin(update):
-            _retype(update.arguments[0], stored, _truncate)
+            retype(update.arguments[0], stored, _truncate)
         with ir.InsertionPoint(end := ops.terminator_of(update)):
             end.operands[0] = _extend(stored, end.operands[0])
     for result in op.results:
         with ir.InsertionPoint.after(op):
-            _retype(result, stored, _truncate)
+            retype(result, stored, _truncate)
 
 
 def _padded(bits: int) -> int:
@@ -110,18 +97,8 @@ def _truncate(to: ir.Type, value: ir.Value) -> ir.Value:
     return _reinterpret(to, arith.trunci(_signless(to), value))
 
 
-def _retype(
-    value: ir.Value, element: ir.Type, convert: Callable[[ir.Type, ir.Value], ir.Value]
-) -> None:
-    """Give `value` another element type, and its users what `convert` makes of it."""
-    of, users = value.type, [(use.owner, use.operand_number) for use in value.uses]
-    value.set_type(emit.with_element(of, element))
-    converted = convert(of, value)
-    for user, position in users:
-        user.operands[position] = converted
-
-
 RULES: dict[str, Callable[[ir.Operation], None]] = {
-    **dict.fromkeys(_FLOAT_OPS, _compute_in_f32),
+    **dict.fromkeys(_FLOAT_OPS, partial(_emulate, ir.BF16Type | _FLOAT8)),
+    **dict.fromkeys(("arith.negf", "math.absf", "math.copysign"), partial(_emulate, _FLOAT8)),
     **{name: partial(_access_whole_bytes, *places) for name, places in _ACCESSES.items()},
 }

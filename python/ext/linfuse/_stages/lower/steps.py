@@ -1,7 +1,7 @@
 """The steps of the stage `lower`, in order."""
 
 from linfuse import passes
-from linfuse._codegen.math import expand_extrema, expand_math
+from linfuse._codegen.math import expand_arithmetic, expand_math
 from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.frames import take_frames
 from linfuse._stages.lower.polls import insert_polls
@@ -26,8 +26,8 @@ def lowering_steps() -> list[Step]:
         passes.lower_affine(),
         insert_polls,
         passes.convert_math_to_funcs(),
-        expand_extrema,
-        passes.arith_expand(include_bf16=True),
+        expand_arithmetic,
+        passes.arith_expand(),
         passes.loop_invariant_code_motion(),
         passes.convert_scf_to_cf(),
         passes.convert_vector_to_llvm(),

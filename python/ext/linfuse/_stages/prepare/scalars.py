@@ -34,18 +34,23 @@ def _clamp(op: ir.Operation) -> ir.Value:
 
 
 def _is_normal(op: ir.Operation) -> ir.Value:
-    """The exponent is neither all zeros nor all ones."""
     value = op.operands[0]
     integers = emit.with_element(value.type, emit.integer_type(emit.element_type(value.type).width))
-    ones = arith.bitcast(integers, emit.constant(value.type, math.inf))
+    # The bits of the exponent. Where the format has no infinity, they are not all of a NaN's.
+    has_infinity = not isinstance(emit.element_type(value.type), ir.Float8E4M3FNType)
+    ones = arith.bitcast(integers, emit.constant(value.type, math.inf if has_infinity else 256))
     exponent = arith.andi(arith.bitcast(integers, value), ones)
-    ends = emit.constant(integers, 0), ones
-    return arith.andi(*(arith.cmpi(arith.CmpIPredicate.ne, exponent, end) for end in ends))
+    is_large = arith.cmpi(arith.CmpIPredicate.ne, exponent, emit.constant(integers, 0))
+    return arith.andi(is_large, _compare_with_infinity(_CLASSES["math.isfinite"], value))
 
 
 def _classify(op: ir.Operation) -> ir.Value:
-    size = emit.apply("math.absf", op.operands[0])
-    return arith.cmpf(_CLASSES[op.name], size, emit.constant(size.type, math.inf))
+    return _compare_with_infinity(_CLASSES[op.name], op.operands[0])
+
+
+def _compare_with_infinity(predicate: arith.CmpFPredicate, value: ir.Value) -> ir.Value:
+    size = emit.apply("math.absf", rounding.widened(value))
+    return arith.cmpf(predicate, size, emit.constant(size.type, math.inf))
 
 
 def _on_words(op: ir.Operation) -> list[ir.Value] | None:
