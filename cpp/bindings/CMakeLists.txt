@@ -3,13 +3,16 @@ find_package(nanobind REQUIRED CONFIG)
 
 nanobind_add_module(_native NB_DOMAIN linfuse NB_SUPPRESS_WARNINGS
   Arrays.cpp
+  Emitter.cpp
   Function.cpp
   Host.cpp
   Module.cpp
   Objects.cpp
   Queries.cpp
 )
-set_source_files_properties(Objects.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
+if(NOT LLVM_ENABLE_RTTI)
+  set_source_files_properties(Emitter.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti)
+endif()
 target_link_libraries(_native PRIVATE
   LinfusePasses
   LinfuseRuntime

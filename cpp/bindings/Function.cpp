@@ -9,6 +9,7 @@
 #include "Arrays.h"
 
 #include "Bindings.h"
+#include "Gil.h"
 #include "NarrowFloats.h"
 #include "Overlaps.h"
 #include "Pool.h"
@@ -22,7 +23,6 @@
 #include <nanobind/stl/string.h>
 
 #include <pthread.h>
-#include <unistd.h>
 #include <vector>
 
 namespace nb = nanobind;
@@ -35,17 +35,6 @@ static pthread_t mainThread;
 static int noteMainThread(void * = nullptr) {
   mainThread = pthread_self();
   return 0;
-}
-
-/// Once Python is exiting, up to 3.13 it ends a thread that wants the GIL by
-/// unwinding its stack, which C++ does not survive. So wait, as 3.14 does.
-static void takeGil(PyThreadState *state) {
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    while (true)
-      pause();
-  }
 }
 
 namespace {
@@ -269,13 +258,13 @@ public:
     call.usesOpenMP = usesOpenMP;
     call.isWatched = pthread_equal(pthread_self(), mainThread);
     call.released = PyEval_SaveThread();
-    std::optional<std::string> fault = runtime::run(entry, frame.data(), call);
+    auto fault = runtime::run(entry, frame.data(), call);
     takeGil(call.released);
     if (call.isStopping)
       throw nb::python_error();
     if (!fault)
       return call.finish(frame.data() + firstResult);
-    raise("ExecutionError", *fault);
+    raise("ExecutionError", fault->getMessage());
   }
 
   bool usesOpenMP = false;

@@ -1,17 +1,50 @@
-//===- Objects.cpp - Takes object code out of a JIT, and loads it again ---===//
+//===- Objects.cpp - Makes object files, and loads them -------------------===//
 
 #include "Bindings.h"
+#include "Emitter.h"
+#include "Gil.h"
 
-#include "mlir-c/Bindings/Python/Interop.h"
-#include "mlir/ExecutionEngine/ExecutionEngine.h"
+#include "mlir/Bindings/Python/NanobindAdaptors.h"
 #include "llvm-c/Core.h"
 #include "llvm-c/LLJIT.h"
 #include "llvm-c/Target.h"
+#include "llvm/ADT/ScopeExit.h"
+
+#include <nanobind/stl/string.h>
 
 #include <memory>
+#include <mutex>
+#include <pthread.h>
+#include <shared_mutex>
 #include <stdexcept>
 
 namespace nb = nanobind;
+using namespace linfuse::python;
+
+/// Shared by those who are in LLVM without the GIL. A fork would copy LLVM's
+/// locks as they hold them, and an exit would destroy the globals that they
+/// use.
+static std::shared_mutex emitting;
+
+/// The caller has the GIL, or has shut Python down, so no other can begin.
+static void waitForEmitters() { std::unique_lock lock(emitting); }
+
+static nb::list emit(MlirOperation module, const std::string &triple,
+                     int threads) {
+  std::vector<std::string> parts = splitToBitcode(module);
+  {
+    std::shared_lock lock(emitting);
+    llvm::scope_exit resume([&lock, state = PyEval_SaveThread()] {
+      lock.unlock();
+      takeGil(state);
+    });
+    parts = emitObjects(parts, triple, threads);
+  }
+  nb::list objects;
+  for (const std::string &object : parts)
+    objects.append(nb::bytes(object.data(), object.size()));
+  return objects;
+}
 
 static void check(LLVMErrorRef error) {
   if (!error)
@@ -22,10 +55,10 @@ static void check(LLVMErrorRef error) {
 }
 
 namespace {
-/// Links an object file from an ExecutionEngine, which cannot load one.
-class LoadedObject {
+/// Object files that are linked with each other, and into this process.
+class LoadedObjects {
 public:
-  LoadedObject(const nb::bytes &code, const nb::dict &symbols) {
+  LoadedObjects(const nb::iterable &files, const nb::dict &symbols) {
     LLVMInitializeNativeTarget();
     LLVMOrcLLJITRef created = nullptr;
     check(LLVMOrcCreateLLJIT(&created, nullptr));
@@ -38,16 +71,18 @@ public:
            {LLVMJITSymbolGenericFlagsExported, 0}}};
       check(LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(&symbol, 1)));
     }
-    check(LLVMOrcLLJITAddObjectFile(created, library,
+    for (nb::handle file : files) {
+      auto code = nb::cast<nb::bytes>(file);
+      check(
+          LLVMOrcLLJITAddObjectFile(created, library,
                                     LLVMCreateMemoryBufferWithMemoryRangeCopy(
                                         code.c_str(), code.size(), "linfuse")));
+    }
   }
 
-  /// Like the ExecutionEngine, finds the wrapper that it made for `name`.
   uintptr_t lookup(const char *name) {
     LLVMOrcExecutorAddress address = 0;
-    check(LLVMOrcLLJITLookup(jit.get(), &address,
-                             (std::string("_mlir_") + name).c_str()));
+    check(LLVMOrcLLJITLookup(jit.get(), &address, name));
     return address;
   }
 
@@ -62,25 +97,12 @@ private:
 };
 } // namespace
 
-/// Reads the engine's private cache, so this file is compiled without access
-/// control. Its only public way out, `dumpToObjectFile`, replaces the process's
-/// signal handlers for good, and exits the process if the disk is full.
-static nb::bytes getObjectCode(nb::handle engine) {
-  nb::object capsule = engine.attr(MLIR_PYTHON_CAPI_PTR_ATTR);
-  auto *jit = static_cast<mlir::ExecutionEngine *>(
-      mlirPythonCapsuleToExecutionEngine(capsule.ptr()).ptr);
-  if (!jit)
-    throw nb::python_error();
-  if (!jit->cache || jit->cache->cachedObjects.size() != 1)
-    throw std::runtime_error("the engine has kept no object code");
-  llvm::StringRef code = jit->cache->cachedObjects.begin()->second->getBuffer();
-  return nb::bytes(code.data(), code.size());
-}
-
 void linfuse::python::bindObjects(nb::module_ &module) {
-  module.def("object_code", getObjectCode,
-             "The object file that an ExecutionEngine has compiled.");
-  nb::class_<LoadedObject>(module, "LoadedObject")
-      .def(nb::init<const nb::bytes &, const nb::dict &>())
-      .def("raw_lookup", &LoadedObject::lookup);
+  pthread_atfork(waitForEmitters, nullptr, nullptr);
+  Py_AtExit(waitForEmitters);
+  module.def("emit_objects", emit,
+             "Compile a module of the LLVM dialect, on several threads.");
+  nb::class_<LoadedObjects>(module, "LoadedObjects")
+      .def(nb::init<const nb::iterable &, const nb::dict &>())
+      .def("lookup", &LoadedObjects::lookup);
 }

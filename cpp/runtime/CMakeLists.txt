@@ -6,6 +6,7 @@ add_library(LinfuseRuntime STATIC
   Pool.cpp
   Runtime.cpp
   Threads.cpp
+  Tiles.cpp
   Timer.cpp
 )
 target_include_directories(LinfuseRuntime PUBLIC .)

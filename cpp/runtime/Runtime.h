@@ -11,8 +11,7 @@
 namespace linfuse::runtime {
 
 /// A compiled function. The frame holds its arguments and scalar results.
-/// As the ExecutionEngine wraps it: given the address of each argument.
-using Entry = void (*)(void **arguments);
+using Entry = void (*)(int64_t *frame);
 /// Runs the tiles of one kernel from `begin` up to `end`.
 using Task = void (*)(void *closure, int64_t begin, int64_t end);
 
@@ -36,25 +35,36 @@ protected:
   ~Call() = default;
 };
 
-/// Runs `entry`, and returns the message of the fault that ended it, if any.
-std::optional<std::string> run(Entry entry, int64_t *frame, Call &call);
+/// What ended a call. Its texts live as long as the generated code, so that
+/// reporting it takes no memory.
+struct Fault {
+  std::string getMessage() const { return std::string(place) + what; }
 
-// Generated code calls these. A `place` is a source location, for messages.
-// A fault leaves the generated code at once, from whichever thread.
+  const char *place = "", *what = "";
+  bool lacksMemory = false;
+};
 
-void *allocate(int64_t bytes, const char *place);
+std::optional<Fault> run(Entry entry, int64_t *frame, Call &call);
+
+// Generated code calls these, by the names that follow them. A `place` is a
+// source location, for messages. A fault leaves the generated code at once,
+// from whichever thread.
+
+void *allocate(int64_t bytes, const char *place) asm("linfuse_allocate");
 /// Has `free(pointer)` or a fault give `allocated`, unless null, to
 /// `std::free`.
-void adopt(void *allocated, void *pointer);
-void free(void *pointer);
-void *result(int64_t number, const int64_t *sizes, const char *place);
-void parallel(Task task, void *closure, int64_t tiles, int64_t grain);
-[[noreturn]] void fault(const char *message);
+void adopt(void *allocated, void *pointer) asm("linfuse_adopt");
+void free(void *pointer) asm("linfuse_free");
+void *result(int64_t number, const int64_t *sizes,
+             const char *place) asm("linfuse_result");
+void parallel(Task task, void *closure, int64_t tiles,
+              int64_t grain) asm("linfuse_parallel");
+[[noreturn]] void fault(const char *message) asm("linfuse_fault");
 /// Faults if the call should stop. Returns a flag that says when to ask again.
-const std::atomic<bool> *poll();
+const std::atomic<bool> *poll() asm("linfuse_poll");
 /// Faults if the stack is nearly used up, and polls.
-void checkStack(const char *place);
-int64_t nanoseconds();
+void checkStack(const char *place) asm("linfuse_check_stack");
+int64_t nanoseconds() asm("linfuse_nanoseconds");
 
 } // namespace linfuse::runtime
 

@@ -193,7 +193,8 @@ def test_f16_needs_nothing_of_libgcc(wide):
         if source == wide:
             text = text.replace("extf", "bitcast")
         exe = linfuse.compile(text, target="x86-64", cache=False)
-        Path("code.o").write_bytes(exe._program.image.object_code())
+        (code,) = exe._program.image.code.files
+        Path("code.o").write_bytes(code)
         listed = subprocess.run(["nm", "-uj", "code.o"], capture_output=True, text=True).stdout
         assert {name for name in listed.split() if "hf" in name} <= set(
             linfuse._native.RUNTIME_SYMBOLS

@@ -42,8 +42,8 @@ static void visit(void *closure, int64_t begin, int64_t end) {
   runtime::free(one);
 }
 
-static void entry(void **arguments) {
-  Work &work = **static_cast<Work **>(arguments[0]);
+static void entry(int64_t *frame) {
+  Work &work = *reinterpret_cast<Work *>(frame);
   for (int kernel = 0; kernel < kKernels; ++kernel)
     runtime::parallel(visit, &work, work.visits.size(), work.grain);
 }
@@ -61,7 +61,7 @@ static bool callOnce(int round) {
   if (round % 100 == 0)
     runtime::releaseReserves();
   if (faults)
-    return fault == "faulty";
+    return fault && fault->getMessage() == "faulty";
   return !fault &&
          work.visits == std::vector<int>(work.visits.size(), kKernels);
 }
@@ -75,7 +75,7 @@ static bool isStopped() {
   Call call;
   call.threads = 3;
   call.isWatched = true;
-  auto endless = [](void **) { runtime::parallel(spin, nullptr, 3, 1); };
+  auto endless = [](int64_t *) { runtime::parallel(spin, nullptr, 3, 1); };
   return runtime::run(endless, nullptr, call) && call.isStopping;
 }
 

@@ -14,7 +14,7 @@ from linfuse._driver.specialization import Specialization
 from linfuse._errors import PipelineError
 from linfuse._ir import marks
 from linfuse._runtime.constants import Bound, Initializer
-from linfuse._runtime.image import MAIN, Image, Program
+from linfuse._runtime.image import MAIN, Image, ObjectCode, Program
 from linfuse._runtime.signature import Signature
 from linfuse._stages.constants.bind import bind_arguments
 from linfuse._stages.constants.hidden import initializer_of
@@ -31,17 +31,19 @@ class Code:
     """What compiling gives, and the cache keeps. It fits all bound arrays of the same shapes."""
 
     signature: Signature  # Without the bound arguments.
-    image: Image
+    objects: ObjectCode
     initializer: Initializer
+    libraries: Sequence[Path]  # They define what the objects import.
 
     def initialize(
         self, bound: Mapping[int, Bound], threads: int
     ) -> tuple[Program, dict[int, np.ndarray]]:
         """A program that can be called, and its copies of the bound arrays that it reads."""
-        arrays = self.initializer.run(self.image, self.signature.name, bound, threads)
+        image = Image(self.objects, self.libraries)
+        arrays = self.initializer.run(image, self.signature.name, bound, threads)
         constants = tuple(arrays[origin] for origin in self.initializer.outputs)
         copies = {o.number: array for o, array in arrays.items() if o.kind == "bound"}
-        return Program(self.signature, self.image, constants), copies
+        return Program(self.signature, image, constants), copies
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,10 @@ class Unit:
             initializer = initializer_of(self.module, self.resources)
             _logger.debug("generating machine code")
             try:
-                image = Image.of_module(self.module, libraries)
+                objects = ObjectCode.of(self.module, f"{os.uname().machine}-unknown-linux-gnu")
             except RuntimeError as error:
                 raise PipelineError(f"LLVM does not take what the pipeline left: {error}") from None
-        return Code(self.signature, image, initializer)
+        return Code(self.signature, objects, initializer, libraries)
 
 
 def build(unit: Unit, options: Options, dump_dir: str | os.PathLike[str] | None = None) -> Code:

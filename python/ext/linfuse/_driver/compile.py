@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mlir import ir
@@ -18,7 +18,6 @@ from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._runtime import cache as disk
 from linfuse._runtime.executable import Executable
-from linfuse._runtime.image import Image
 from linfuse._runtime.process import compiling
 from linfuse._runtime.signature import Signature
 from linfuse._target.target import Target
@@ -117,11 +116,6 @@ def code_of(
         special = Specialization.of(signature, options)
     key = disk.key_of(source.digest, options.entry, target, special.key)
     if stored := disk.load(key):
-        signature, object_code, imports, initializer = stored
-        image = Image.of_object(object_code, imports, options.libraries)
-        return Code(signature, image, initializer), special
-    code = build(Unit.of(*read(), special, target), options)
-    with suppress(OSError, RuntimeError):
-        image = code.image
-        disk.store(key, (code.signature, image.object_code(), image.imports, code.initializer))
+        return replace(stored, libraries=options.libraries), special
+    disk.store(key, code := build(Unit.of(*read(), special, target), options))
     return code, special

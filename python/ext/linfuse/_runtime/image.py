@@ -6,15 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from mlir import ir
-from mlir.execution_engine import ExecutionEngine
 
 from linfuse import _native
 from linfuse._errors import ArgumentError, SourceError
-from linfuse._runtime.limits import usable_bytes
+from linfuse._runtime.limits import usable_bytes, usable_cores
 from linfuse._runtime.signature import Signature
 
 # The functions of a lowered module. The second, if it is there, computes constants for the first.
@@ -25,39 +23,38 @@ _loaded: dict[str, dict[tuple[int, int], int]] = {}  # For each path, a number f
 
 
 @dataclass(frozen=True)
+class ObjectCode:
+    """Position-independent object files, to link into this process or into a library."""
+
+    files: tuple[bytes, ...]
+    imports: tuple[str, ...]  # What the module declares, and does not define.
+
+    @classmethod
+    def of(cls, module: ir.Module, triple: str) -> "ObjectCode":
+        """Compile a lowered module, on all cores and without the GIL."""
+        imports = (op.attributes["sym_name"].value for op in module.body if _is_import(op))
+        files = _native.emit_objects(module.operation, triple, usable_cores())
+        return cls(tuple(files), tuple(imports))
+
+
 class Image:
-    """Linked code. Its memory goes when `engine` does."""
+    """Code that is linked into this process. Its memory goes when this does."""
 
-    engine: Any  # An ExecutionEngine, or a loaded object file.
-    imports: tuple[str, ...]
-
-    @classmethod
-    def of_module(cls, module: ir.Module, libraries: Sequence[Path]) -> "Image":
-        imports = tuple(
-            op.attributes["sym_name"].value for op in module.body.operations if _is_import(op)
-        )
-        symbols = _resolve(imports, libraries)
-        # The code is already vectorized, and the back end optimizes at any level.
-        engine = ExecutionEngine(module, opt_level=0, enable_object_dump=True)
-        for name, address in symbols.items():
-            engine.raw_register_runtime(name, ctypes.c_void_p(address))
-        engine.raw_lookup(MAIN)
-        return cls(engine, imports)
-
-    @classmethod
-    def of_object(cls, code: bytes, imports: Sequence[str], libraries: Sequence[Path]) -> "Image":
-        return cls(_native.LoadedObject(code, _resolve(imports, libraries)), tuple(imports))
+    def __init__(self, code: ObjectCode, libraries: Sequence[Path]) -> None:
+        self.code = code
+        self._loaded = _native.LoadedObjects(code.files, _resolve(code.imports, libraries))
 
     def object_code(self) -> bytes:
-        return _native.object_code(self.engine)
+        return max(self.code.files, key=len)
 
     def bind(
         self, name: str, signature: Signature, constants: Sequence[np.ndarray], threads: int
     ) -> _native.Function:
         """The function `name`. It can be called for as long as this image lives."""
-        address = self.engine.raw_lookup(name)
-        if not address:
-            raise SourceError(f"@{signature.name} could not be linked")
+        try:
+            address = self._loaded.lookup(name)
+        except RuntimeError as error:
+            raise SourceError(f"@{signature.name} could not be linked: {error}") from None
         _native.set_memory_limit(usable_bytes())
         slots = signature.parameters, signature.results
         return _native.Function(address, *slots, tuple(constants), threads)
@@ -65,7 +62,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Program:
-    """What compiling gives, and the cache keeps."""
+    """Linked code, and the hidden arguments that it takes."""
 
     signature: Signature
     image: Image

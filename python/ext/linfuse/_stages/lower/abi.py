@@ -81,6 +81,8 @@ class Words:
         return isinstance(of, ir.IndexType) or of == emit.pointer_type()
 
     def read(self, of: ir.Type) -> ir.Value:
+        if _is_float8(of):
+            return emit.op("arith.bitcast", of, self.read(emit.integer_type(of.width)))
         if _has_sign(of):
             return emit.op(_CAST, of, self.read(emit.integer_type(of.width)))
         address = self._next(of)
@@ -93,6 +95,8 @@ class Words:
         return emit.op("llvm.load", of, address)
 
     def write(self, value: ir.Value) -> None:
+        if _is_float8(value.type):
+            value = emit.op("arith.bitcast", emit.integer_type(value.type.width), value)
         if _has_sign(value.type):
             value = emit.op(_CAST, emit.integer_type(value.type.width), value)
         address = self._next(value.type)
@@ -211,6 +215,11 @@ def _scalar_at(pointer: ir.Value, element: ir.Type, space: ir.Attribute | None =
 
 def _has_sign(of: ir.Type) -> bool:
     return isinstance(of, ir.IntegerType) and not of.is_signless
+
+
+def _is_float8(of: ir.Type) -> bool:
+    """LLVM has no such type, so it travels as its bits."""
+    return isinstance(of, ir.FloatType) and of.width <= 8
 
 
 def _word_type() -> ir.Type:
