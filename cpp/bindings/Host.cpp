@@ -23,12 +23,16 @@ static nb::tuple describeHost() {
   return nb::make_tuple(llvm::sys::getHostCPUName().str(), features);
 }
 
-static nb::object getCpuFeatures(const std::string &name) {
-  LLVMInitializeNativeTarget();
-  llvm::Triple triple(llvm::sys::getProcessTriple());
+static nb::object getCpuFeatures(const std::string &tripleName,
+                                 const std::string &name) {
+  LLVMInitializeAllTargetInfos();
+  LLVMInitializeAllTargetMCs();
+  llvm::Triple triple(tripleName);
   std::string error;
   const llvm::Target *target =
       llvm::TargetRegistry::lookupTarget(triple, error);
+  if (!target)
+    return nb::none();
   auto describe = [&](llvm::StringRef cpu) {
     return std::unique_ptr<llvm::MCSubtargetInfo>(
         target->createMCSubtargetInfo(triple, cpu, ""));
@@ -52,7 +56,8 @@ void linfuse::python::bindHost(nb::module_ &module) {
       "host_cpu", describeHost,
       "The CPU's name, and whether it has each feature that LLVM knows.");
   module.def("cpu_features", getCpuFeatures,
-             "Whether a CPU has each feature, or None for an unknown name.");
+             "Whether a triple's CPU has each feature, or None if either is "
+             "unknown.");
   module.def("allowed_cores", countAllowedCores,
              "How many cores the workers of this thread may run on.");
   module.def("set_memory_limit", runtime::setMemoryLimit,

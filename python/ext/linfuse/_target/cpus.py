@@ -38,5 +38,10 @@ _KNOWN = {
     "znver3": Microarchitecture(l3_bytes=32 * _MIB, has_local_l3=True),
     "znver4": Microarchitecture(32 * _KIB, _MIB, 32 * _MIB, has_local_l3=True),
     "znver5": Microarchitecture(48 * _KIB, _MIB, 32 * _MIB, has_local_l3=True),
+    "cortex-a53 cortex-a55 cortex-a72": Microarchitecture(l2_bytes=256 * _KIB, l3_bytes=_MIB),
+    "cortex-a76 cortex-a78": Microarchitecture(64 * _KIB, 512 * _KIB, 2 * _MIB, has_local_l3=True),
+    "neoverse-n1 neoverse-n2 neoverse-v1": Microarchitecture(64 * _KIB, _MIB, 32 * _MIB),
+    "neoverse-v2 neoverse-v3": Microarchitecture(64 * _KIB, 2 * _MIB, 36 * _MIB),
+    "grace": Microarchitecture(64 * _KIB, _MIB, 114 * _MIB),
 }
 MICROARCHITECTURES = {cpu: record for names, record in _KNOWN.items() for cpu in names.split()}

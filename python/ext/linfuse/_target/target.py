@@ -1,27 +1,22 @@
 """What code generation needs to know about the machine."""
 
 import os
+import platform
 from dataclasses import asdict, dataclass
 from functools import cache
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from mlir import ir
 
-from linfuse import _native
 from linfuse._errors import ArgumentError
 from linfuse._ir import marks
 from linfuse._lazy import cached_property
 from linfuse._runtime.limits import usable_cores
+from linfuse._target import features
 from linfuse._target.cpus import MICROARCHITECTURES, Microarchitecture
 
-# How the names of the extensions start that generated code may use. The rest, which a hypervisor
-# often hides, do not decide where it runs. Naming one could also bring back what it implies.
-_USED_FEATURES = (
-    *("sse", "ssse3", "avx", "fma", "f16c", "xop", "gfni", "neon"),
-    *("adx", "bmi", "cx16", "lzcnt", "movbe", "popcnt", "sahf", "tbm"),
-    *("ccmp", "cf", "egpr", "ndd", "nf", "ppx", "push2pop2", "zu"),  # APX.
-)
 # The extensions that each value of LINFUSE_VECTOR_BITS does without.
 _WIDER_FEATURES = {"512": (), "256": ("avx512", "avx10"), "128": ("avx", "fma", "f16c", "xop")}
 
@@ -33,6 +28,7 @@ class Target(Microarchitecture):
     cpu: str = "generic"
     features: str = ""  # In LLVM's spelling: "+avx2,+fma,-avx512f".
     threads: int = 1
+    may_flush_subnormals: bool = False  # Whether the user allows instructions that do.
 
     @classmethod
     def named(cls, cpu: str | None, threads: int) -> "Target":
@@ -44,12 +40,11 @@ class Target(Microarchitecture):
         if widest not in _WIDER_FEATURES:
             raise ArgumentError(f"LINFUSE_VECTOR_BITS has to be 128, 256 or 512, not {widest!r}")
         is_host = cpu in (None, "native")
-        name, features = _native.host_cpu() if is_host else (str(cpu), _features_of(cpu))
+        name, own = features.of_host() if is_host else (str(cpu), features.of_name(cpu))
         record = MICROARCHITECTURES.get(name, Microarchitecture())
         signs = (
             f"{'+' if is_on and not feature.startswith(_WIDER_FEATURES[widest]) else '-'}{feature}"
-            for feature, is_on in sorted(features.items())
-            if feature.startswith(_USED_FEATURES)
+            for feature, is_on in sorted(own.items())
         )
         traits: dict[str, Any] = asdict(record) | (_host_caches() if is_host else {})
         return cls(**traits, cpu=name, features=",".join(signs), threads=threads)
@@ -69,6 +64,34 @@ class Target(Microarchitecture):
         return f"+{feature}," in f"{self.features},"
 
     @cached_property
+    def architecture(self) -> str:
+        """As `platform.machine()` names it."""
+        return "aarch64" if self.has("neon") else "x86_64"
+
+    @property
+    def triple(self) -> str:
+        return features.TRIPLES[self.architecture]
+
+    @property
+    def llvm_cpu(self) -> str:
+        """An Arm core's name would bring extensions beyond `features`, such as SVE."""
+        return "generic" if self.architecture == "aarch64" else self.cpu
+
+    @property
+    def tuned_cpu(self) -> str:
+        """The core that LLVM schedules instructions for."""
+        return "generic" if self.cpu == features.ARM_BASELINE else self.cpu
+
+    @property
+    def llvm_features(self) -> list[str]:
+        return self.features.split(",") + ["+prefer-no-gather"] * self.has_slow_gathers
+
+    @property
+    def hwcaps(self) -> dict[str, tuple[int, int]]:
+        """Where Linux reports each Arm extension that the code needs: see `features.HWCAPS`."""
+        return {name: place for name, place in features.HWCAPS.items() if self.has(name)}
+
+    @cached_property
     def vector_bytes(self) -> int:
         return (
             64 if self.has("avx512bw") and self.has("avx512vl") else 32 if self.has("avx2") else 16
@@ -82,21 +105,22 @@ class Target(Microarchitecture):
     def has_slow_gathers(self) -> bool:
         return self.has("avx2") and not self.has_fast_gather
 
+    @cached_property
+    def narrowest_masked_bytes(self) -> float:
+        """The narrowest element whose loads and stores can be masked. NEON and SSE mask none."""
+        return 1 if self.vector_bytes == 64 else 4 if self.has("avx") else inf
+
+    @property
+    def multiplies_by_lane(self) -> bool:
+        """Whether a product can take one lane of a register for all, and a broadcast is dear."""
+        return self.has("neon")
+
     def why_not_on_host(self) -> str | None:
-        host, features = _native.host_cpu()
-        missing = [name for name, is_on in sorted(features.items()) if not is_on and self.has(name)]
+        if self.architecture != platform.machine():
+            return f"that is an {self.architecture} CPU, and this is {platform.machine()}"
+        host, own = features.of_host()
+        missing = [name for name, is_on in sorted(own.items()) if not is_on and self.has(name)]
         return f"this {host} lacks {', '.join(missing)}" if missing else None
-
-
-def _features_of(cpu: object) -> dict[str, bool]:
-    features = _native.cpu_features(cpu) if isinstance(cpu, str) and cpu.isascii() and cpu else None
-    if not features or not features.get("64bit", True):
-        raise ArgumentError(
-            "target has to be LLVM's name for a 64-bit CPU, such as 'x86-64-v3' or 'znver4', "
-            f"not {cpu!r}"
-        )
-    # LLVM lists its switches for tuning among the features of a name, but not of the host.
-    return {name: features[name] for name in _native.host_cpu()[1] if name in features}
 
 
 @cache

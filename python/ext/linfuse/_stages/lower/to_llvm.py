@@ -80,11 +80,11 @@ def finish_module(module: ir.Module) -> None:
     # Upstream promises LLVM that no load's offset is negative, which a negative stride breaks.
     _native.allow_unsigned_wrap(module.operation)
     target = Target.of(module)
-    features = target.features.split(",") + ["+prefer-no-gather"] * target.has_slow_gathers
-    listed = ", ".join(f'"{feature}"' for feature in features)
+    listed = ", ".join(f'"{feature}"' for feature in target.llvm_features)
     for op in module.body.operations:
         if op.operation.name == "llvm.func" and op.regions[0].blocks:
-            op.attributes["target_cpu"] = ir.StringAttr.get(target.cpu)
+            op.attributes["target_cpu"] = ir.StringAttr.get(target.llvm_cpu)
+            op.attributes["tune_cpu"] = ir.StringAttr.get(target.tuned_cpu)
             op.attributes["target_features"] = ir.Attribute.parse(
                 f"#llvm.target_features<[{listed}]>"
             )
