@@ -95,7 +95,7 @@ MOST_CONSTANT_GROWTH = 4  # A constant may outgrow its operands so much, and sti
 
 # --- Layouts. Below each of these, the copy costs more than it saves.
 
-LEAST_PAIRED_REUSE = 8  # Uses of each element, and steps of K.
+LEAST_DOT_REUSE = 8  # Uses of each element, and steps of K.
 LEAST_TRANSPOSED_REUSE = 96
 LEAST_TRANSPOSED_K = 64
 LEAST_TRANSPOSED_STRIDE_BYTES = 128
@@ -139,6 +139,7 @@ MAP_VECTORS = {4: 4, 24: 2}  # The vectors in the block of a map, by the most op
 INTERLEAVED_VECTORS = 4  # Without AVX-512, a math function is longer than a core looks ahead.
 LONGEST_UNROLLED = 7  # Steps of a reduction, as along a filter, whose windows then share loads.
 LEAST_SHARED = 9  # The registers in which such steps keep their operands, as for a 3x3 filter.
+MOST_BY_LANE_OPS = 2  # The body of a loop over K that is unrolled by the lanes of a vector.
 LONGEST_SHUFFLED_STRIDE = 4  # Lanes up to this far apart move in whole vectors.
 
 # --- Cache blocks and packing.

@@ -13,6 +13,7 @@ from mlir import ir
 
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
+from linfuse._target.target import Target
 
 Index: TypeAlias = int | ir.Value  # A size, position or stride: known now, or an i64 at run time.
 LoopBody: TypeAlias = Callable[[Index, Values], Values]
@@ -28,8 +29,8 @@ def equals(index: Index, number: int) -> bool:
 
 
 class Builder:
-    def __init__(self, has_mask_registers: bool = True) -> None:
-        self.has_mask_registers = has_mask_registers
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self._known: dict[Hashable, Any] = {}
         self.i1 = emit.integer_type(1)
         self.i64 = emit.integer_type(64)
@@ -61,6 +62,9 @@ class Builder:
 
     def apply(self, name: str, *operands: ir.Value) -> ir.Value:
         return self.op(name, operands[-1].type, *operands)
+
+    def intrinsic(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
+        return self.once((name, *operands), lambda: emit.intrinsic(name, result, *operands))
 
     def constant(self, of: ir.Type, number: float) -> ir.Value:
         return self.once((of, repr(number)), lambda: emit.constant(of, number))
@@ -98,6 +102,9 @@ class Builder:
     def lane(self, vector: ir.Value, position: int) -> ir.Value:
         at = ir.DenseI64ArrayAttr.get([position])
         return self.op("vector.extract", vector.type.element_type, vector, static_position=at)
+
+    def every_lane(self, mask: ir.Value) -> ir.Value:
+        return self.negate(self.any_lane(self.negate(mask)))
 
     def any_lane(self, mask: ir.Value) -> ir.Value:
         bits = self.op("llvm.bitcast", emit.integer_type(mask.type.shape[0]), mask)

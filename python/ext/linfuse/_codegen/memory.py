@@ -1,6 +1,8 @@
 """Loads and stores of one vector, through raw pointers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from mlir import ir
 
@@ -45,7 +47,7 @@ class Lanes:
 
     count: int
     mask: ir.Value | None = None
-    leading: int | None = None  # How many, if they are the first ones and that is known.
+    leading: Index | None = None  # How many, if they are the first ones.
 
     @classmethod
     def first(cls, b: Builder, active: Index, count: int) -> "Lanes":
@@ -55,7 +57,7 @@ class Lanes:
             return cls(count, b.integers(b.i1, [lane < active for lane in range(count)]), active)
         i32 = emit.integer_type(32)
         limit = b.broadcast(b.op("arith.trunci", i32, active), count)
-        return cls(count, b.compare("slt", b.integers(i32, list(range(count))), limit))
+        return cls(count, b.compare("slt", b.integers(i32, list(range(count))), limit), active)
 
     def where(self, b: Builder, condition: ir.Value) -> "Lanes":
         both = condition if self.mask is None else b.apply("arith.andi", self.mask, condition)
@@ -89,7 +91,17 @@ def describe(b: Builder, memref: ir.Value) -> tuple[Access, list[ir.Value]]:
 
 
 def load_scalar(b: Builder, at: Access) -> ir.Value:
-    return _from_stored(b, _load(b, at.address(b), _stored(at.element)), at.element)
+    def build() -> ir.Value:
+        return from_stored(b, _load(b, at.address(b), _stored(at.element)), at.element)
+
+    return b.once(("element", at.pointer, at.offset, at.element), build)
+
+
+def load_ahead(b: Builder, at: Access, count: int) -> None:
+    """Load one vector, whose lanes `load_scalar` then gives for the elements from `at` on."""
+    vector = load(b, at, 1, Lanes(count))
+    for lane in range(count):
+        b.once(("element", at.pointer, at.offset + lane, at.element), partial(b.lane, vector, lane))
 
 
 def store_scalar(b: Builder, value: ir.Value, at: Access) -> None:
@@ -116,11 +128,9 @@ def load(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
         return gather(b, at, _offsets(b, stride, lanes.count), lanes)
     of = ir.VectorType.get([lanes.count], _stored(at.element))
     if lanes.mask is None:
-        return _from_stored(b, _load(b, at.address(b), of), at.element)
-    operands = at.address(b), lanes.mask, b.constant(of, 0)
-    return _from_stored(
-        b, b.op("llvm.intr.masked.load", of, *operands, alignment=_one(32)), at.element
-    )
+        return from_stored(b, _load(b, at.address(b), of), at.element)
+    key = "load", at.address(b), of, lanes.mask
+    return from_stored(b, b.once(key, lambda: _load_some(b, at, of, lanes)), at.element)
 
 
 def gather(b: Builder, at: Access, offsets: ir.Value, lanes: Lanes) -> ir.Value:
@@ -128,7 +138,7 @@ def gather(b: Builder, at: Access, offsets: ir.Value, lanes: Lanes) -> ir.Value:
     pointers = _advance(b, at.address(b), offsets, at.element)
     operands = pointers, lanes.full_mask(b), b.constant(of, 0)
     loaded = b.op("llvm.intr.masked.gather", of, *operands, alignment=_one(32))
-    return _from_stored(b, loaded, at.element)
+    return from_stored(b, loaded, at.element)
 
 
 def store(
@@ -145,7 +155,9 @@ def store(
         pointers = _advance(b, address, _offsets(b, stride, lanes.count), at.element)
         operands = vector, pointers, lanes.full_mask(b)
         return emit.effect("llvm.intr.masked.scatter", *operands, alignment=_one(32))
-    if lanes.leading and not b.has_mask_registers:
+    # AVX's masked store is slow on AMD's cores, so it serves only for a count that is not known.
+    is_slow = isinstance(lanes.leading, int) and not _can_mask(b, b.i1)
+    if lanes.leading is not None and (is_slow or not _can_mask(b, at.element)):
         return _store_in_pieces(b, vector, at, lanes.leading)
     if lanes.mask is not None:
         return emit.effect(
@@ -167,14 +179,68 @@ def store(
     return None
 
 
-def _store_in_pieces(b: Builder, vector: ir.Value, at: Access, count: int) -> None:
-    """A narrower store for each bit of `count`. AVX's masked store is slow on AMD's cores."""
-    start = 0
-    while rest := count - start:
-        end = start + (1 << rest.bit_length() - 1)
-        piece = b.shuffle(vector, vector, list(range(start, end)))
+def _can_mask(b: Builder, element: ir.Type) -> bool:
+    return element_bytes(element) >= b.target.narrowest_masked_bytes
+
+
+def _load_some(b: Builder, at: Access, of: ir.Type, lanes: Lanes) -> ir.Value:
+    """Where the target has no masked load, LLVM would test and load each lane by itself."""
+    mask = lanes.full_mask(b)
+
+    def masked() -> emit.Values:
+        operands = at.address(b), mask, b.constant(of, 0)
+        return [b.op("llvm.intr.masked.load", of, *operands, alignment=_one(32))]
+
+    if _can_mask(b, at.element):
+        return masked()[0]
+    if lanes.leading is not None:
+        return _load_in_pieces(b, at, of, lanes.leading)
+    return b.branch(b.every_lane(mask), [of], lambda: [_load(b, at.address(b), of)], masked)[0]
+
+
+def _load_in_pieces(b: Builder, at: Access, of: ir.Type, count: Index) -> ir.Value:
+    """A narrower load for each bit of `count`, from the last piece to the first."""
+    width = of.shape[0]
+
+    def prepend(size: int, start: Index, rest: ir.Value) -> ir.Value:
+        piece = _load(b, at.moved(b, start).address(b), ir.VectorType.get([size], of.element_type))
+        wide = b.shuffle(piece, piece, [n if n < size else -1 for n in range(width)])
+        return b.shuffle(wide, rest, [n if n < size else width + n - size for n in range(width)])
+
+    vector = b.constant(of, 0)
+    for bit in range(width.bit_length()):
+        vector = _if_bit(b, count, 1 << bit, vector, prepend)
+    return vector
+
+
+def _store_in_pieces(b: Builder, vector: ir.Value, at: Access, count: Index) -> None:
+    """A narrower store for each bit of `count`, from the first piece to the last."""
+    width = vector.type.shape[0]
+
+    def take(size: int, start: Index, rest: ir.Value) -> ir.Value:
+        piece = b.shuffle(rest, rest, list(range(size)))
         emit.effect("llvm.store", piece, at.moved(b, start).address(b), alignment=_one(64))
-        start = end
+        return b.shuffle(rest, rest, [n + size if n < size < width else -1 for n in range(width)])
+
+    for bit in reversed(range(width.bit_length())):
+        vector = _if_bit(b, count, 1 << bit, vector, take)
+
+
+def _if_bit(
+    b: Builder,
+    count: Index,
+    size: int,
+    vector: ir.Value,
+    step: Callable[[int, Index, ir.Value], ir.Value],
+) -> ir.Value:
+    """`step(size, start, vector)` if `count` has the bit `size`, and `start` is its higher bits."""
+    start = b.multiply(b.divide(count, 2 * size), 2 * size)
+    if isinstance(count, int):
+        return step(size, start, vector) if count & size else vector
+    has_bit = b.compare("ne", b.apply("arith.andi", count, b.value(size)), 0)
+    return b.branch(has_bit, [vector.type], lambda: [step(size, start, vector)], lambda: [vector])[
+        0
+    ]
 
 
 def prefetch(b: Builder, at: Access, is_imminent: bool = False) -> None:
@@ -258,7 +324,7 @@ def _stored(element: ir.Type) -> ir.Type:
     return emit.integer_type(8 * size) if size <= 2 else element
 
 
-def _from_stored(b: Builder, value: ir.Value, element: ir.Type) -> ir.Value:
+def from_stored(b: Builder, value: ir.Value, element: ir.Type) -> ir.Value:
     if element == b.i1:
         return b.compare("ne", value, b.constant(value.type, 0))
     wanted = emit.with_element(value.type, element)

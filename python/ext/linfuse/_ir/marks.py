@@ -47,6 +47,8 @@ TYPICAL_SIZES = "linfuse.typical_sizes"
 BOUNDS = "linfuse.bounds"
 # On the sum of the products of the high and of the low halves of two i32.
 PAIR_PRODUCT = "linfuse.pair_product"
+# On the last op of a body that one instruction stands for: its name in `_target/dots.py`.
+DOT_PRODUCT = "linfuse.dot_product"
 
 # Starts a name in an op's location: what the op is called in the source that a front end took.
 SOURCE_OP = "linfuse.source:"

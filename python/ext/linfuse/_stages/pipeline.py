@@ -3,7 +3,7 @@
 from linfuse import passes
 from linfuse._stages.constants import hoist
 from linfuse._stages.constants.bind import check_bound_sizes
-from linfuse._stages.layout.pairs import pair_integers
+from linfuse._stages.layout.dot_products import use_dot_products
 from linfuse._stages.layout.panels import pack_weights
 from linfuse._stages.layout.rows import store_by_rows, store_dynamic_by_rows
 from linfuse._stages.lower import to_llvm
@@ -76,7 +76,7 @@ def default_pipeline() -> Pipeline:
             operands.simplify_operands,
             divide_by_invariants,
         ],
-        arrange_factors=[pair_integers, pack_weights, store_by_rows],
+        arrange_factors=[use_dot_products, pack_weights, store_by_rows],
         hoist_constants=[hoist.hoist_constants, hoist.lift_constants],
         schedule=[
             expose_copies,

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from mlir import ir
+
 from linfuse import _tuning as tuning
 from linfuse._ir.body import Body, Instruction, Steps
-from linfuse._ir.types import element_bytes
+from linfuse._ir.types import element_bytes, shape_of
 from linfuse._target.target import Target
 
 _SIMPLE_MATH = {"math.absf", "math.absi", "math.copysign", "math.fma", "math.floor", "math.ceil"}
+_MOST_TABLE_REGISTERS = 4  # NEON's `tbl` takes no more.
 
 
 def elementwise_options() -> dict[str, Any]:
@@ -82,6 +85,15 @@ def access(stride: object, lanes: int, contiguous: float = tuning.LOAD) -> float
     return lanes * tuning.GATHERED_LANE * (1 + contiguous)
 
 
+def table_registers(table: ir.Type, lanes: int) -> int | None:
+    """How many registers of so many words hold a table, if permuting them beats a gather."""
+    shape = shape_of(table)
+    if len(shape) != 1 or not shape[0] or element_bytes(table.element_type) > 4:
+        return None
+    registers = -(-shape[0] // lanes)
+    return registers if registers <= _MOST_TABLE_REGISTERS else None
+
+
 def _instruction(body: Body, instruction: Instruction, steps: Steps, lanes: int) -> float:
     name = instruction.name
     if name in ("arith.constant", "linalg.index"):
@@ -90,6 +102,9 @@ def _instruction(body: Body, instruction: Instruction, steps: Steps, lanes: int)
         return tuning.INSTRUCTION
     if instruction in body.reads:
         *outer, last = [steps.get(index, 0) for index in instruction.operands[1:]]
+        registers = table_registers(instruction.operands[0].type, lanes)
+        if last is None and registers and body.lane_bytes == 4:
+            return registers * tuning.SHUFFLE + (registers - 1) * tuning.VECTOR_OP
         return access(lanes if last is None or any(s != 0 for s in outer) else last, lanes)
     if name.startswith("arith.") and ("div" in name or "rem" in name) and name != "arith.divf":
         return lanes * tuning.SCALAR_DIVISION

@@ -10,16 +10,18 @@ from mlir import ir
 
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index
+from linfuse._codegen.emit.lookup import look_up
 from linfuse._codegen.memory import Lanes
 from linfuse._ir import emit, marks
 from linfuse._ir.body import Body, Instruction, Region, Steps
 from linfuse._ir.emit import Values
+from linfuse._target import cost
+from linfuse._target.dots import dot_product_of
 
 _DIVISIONS = {
     *("arith.divsi", "arith.divui", "arith.remsi", "arith.remui"),
     *("arith.ceildivsi", "arith.ceildivui", "arith.floordivsi"),
 }
-_PAIR_PRODUCTS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}  # By lanes.
 _INDEX_CASTS = {"arith.index_cast": "arith.extsi", "arith.index_castui": "arith.extui"}
 
 
@@ -72,9 +74,9 @@ class _Evaluation:
 
     def run(self, instruction: Instruction, lanes: Lanes) -> Values:
         b = self.b
-        if instruction.name == marks.PAIR_PRODUCT:
-            return [self.pair_product(instruction)]
         match instruction.name:
+            case marks.DOT_PRODUCT:
+                return [self.dot_product(instruction)]
             case "linalg.index":
                 return [b.value(self.positions[instruction.attributes["dim"].value])]
             case "arith.constant" | "memref.dim":
@@ -118,12 +120,16 @@ class _Evaluation:
             return b.create_many(name, types, *operands, **instruction.attributes)
         return [b.op(name, types[0], *operands, **instruction.attributes)]
 
-    def pair_product(self, instruction: Instruction) -> ir.Value:
-        b, pairs = self.b, [self.vector(pair) for pair in instruction.operands]
-        halves = ir.VectorType.get([2 * self.width], emit.integer_type(16))
-        operands = [b.op("vector.bitcast", halves, pair) for pair in pairs]
-        product = emit.intrinsic(_PAIR_PRODUCTS[self.width], pairs[0].type, *operands)
-        return b.lane(product, 0) if self.is_uniform(instruction.results[0]) else product
+    def dot_product(self, instruction: Instruction) -> ir.Value:
+        b, dot = self.b, dot_product_of(instruction.op)
+        *total, first, second = map(self.vector, instruction.operands)
+        if name := dot.intrinsic(b.target):
+            of = ir.VectorType.get([dot.steps * self.width], dot.fields[0].type)
+            fields = (b.op("vector.bitcast", of, words) for words in (first, second))
+            result = b.intrinsic(name, (total or [first])[0].type, *total, *fields)
+        else:  # The IR was laid out for another target.
+            result = dot.spell(*total, first, second)
+        return b.lane(result, 0) if self.is_uniform(instruction.results[0]) else result
 
     def check(self, assertion: Instruction, lanes: Lanes) -> None:
         b, (condition,) = self.b, assertion.operands
@@ -140,6 +146,8 @@ class _Evaluation:
     def load(self, load: Instruction, lanes: Lanes) -> ir.Value:
         b, (memref, *indices) = self.b, load.operands
         at, _ = memory.describe(b, memref)
+        if self.reads_small_table(load):
+            return look_up(b, at, memref.type.shape[0], self.vector(indices[0]))
         stride: Index = 0
         offsets = None
         for dim, index in enumerate(indices):
@@ -158,6 +166,15 @@ class _Evaluation:
         if self.is_uniform(load.results[0]):
             return memory.load_scalar(b, at)
         return memory.load(b, at, stride, lanes)
+
+    def reads_small_table(self, load: Instruction) -> bool:
+        target, (table, *indices) = self.b.target, load.operands
+        return (
+            self.body.lane_bytes == 4
+            and cost.table_registers(table.type, target.vector_bytes // 4) is not None
+            and self.steps.get(indices[0], 0) is None
+            and (target.has("ssse3") or target.has("neon"))
+        )
 
     def choose(self, branch: Instruction, lanes: Lanes) -> Values:
         b, (condition,) = self.b, branch.operands

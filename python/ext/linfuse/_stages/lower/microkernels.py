@@ -27,7 +27,7 @@ def plan_microkernels(module: ir.Module) -> None:
         plan_attribute.write(op, has_strided_rows, chosen, len(nest.extents))
 
     for kernel in microkernels(module):
-        b = Sketch()
+        b = Sketch(target)
         kernel.for_each_nest(b, partial(plan, b, kernel.generic.op))
 
 
@@ -41,7 +41,7 @@ def emit_microkernels(module: ir.Module) -> None:
         emit_nest(b, nest, plan_attribute.checked(nest, op, given, target, is_whole=True), op)
 
     for kernel in microkernels(module):
-        op, b = kernel.generic.op, Builder(target.vector_bytes == 64)
+        op, b = kernel.generic.op, Builder(target)
         if marks.PLAN in op.attributes:
             with ir.InsertionPoint(op), op.location:
                 ops.erase(kernel.for_each_nest(b, partial(emit, b, op)))
