@@ -121,12 +121,17 @@ def fit_atanh(terms: int, bits: int) -> list[float]:
     return fit(rest, (0, 0.04), range(2, terms + 2), bits, lambda _: mpf(2) / 1024)
 
 
-def fit_sin(terms: int, bits: int) -> list[float]:
-    def sinc(square: mpf) -> mpf:
-        return mp.sinc(mp.sqrt(square))
+def fit_odd(function: Function, reach: mpf, terms: int, bits: int) -> list[float]:
+    """What follows `r` in an odd function that starts so, up to `reach`."""
 
-    interval = (0, (1.01 * mp.pi / 2) ** 2)
-    return fit(lambda square: sinc(square) - 1, interval, range(1, terms + 1), bits, sinc)
+    def slope(square: mpf) -> mpf:
+        return function(mp.sqrt(square)) / mp.sqrt(square)
+
+    return fit(lambda square: slope(square) - 1, (0, reach**2), range(1, terms + 1), bits, slope)
+
+
+def both_odd(function: Function, reach: mpf, single_terms: int, double_terms: int) -> Any:
+    return both(fit_odd, (function, reach, single_terms), (function, reach, double_terms))
 
 
 def fit_erf(degree: int, bits: int) -> list[float]:
@@ -212,7 +217,11 @@ def definitions() -> Iterator[tuple[str, str, Any]]:
     yield "LOG_VALUES", "-log of each reciprocal.", values
     yield "LOG_STEP", "LOG within a step.", fit_log(-1 / 64, 1 / 32, 4, SINGLE)
     yield "ATANH", "(2 atanh(s) - 2 s - 2/3 s**3) / s**5, in s**2.", both(fit_atanh, [3], [8])
-    yield "SIN", "(sin(r) - r) / r**3, in r**2.", both(fit_sin, [4], [8])
+    yield "SIN", "(sin(r) - r) / r**3, in r**2.", both_odd(mp.sin, 1.01 * mp.pi / 2, 4, 8)
+    yield "TAN", "(tan(r) - r) / r**3, in r**2.", both_odd(mp.tan, 1.01 * mp.pi / 4, 7, 14)
+    yield "ASIN", "(asin(r) - r) / r**3, in r**2.", both_odd(mp.asin, mpf(0.5), 5, 12)
+    yield "ATAN", "(atan(r) - r) / r**3, in r**2.", both_odd(mp.atan, mpf(1), 8, 19)
+    yield "CBRT", "cbrt(m), to 15 bits.", fit(mp.cbrt, (0.75, 1.5), range(5), SINGLE)
     yield "ERF_LIMIT", "Where erf has rounded to 1.", both(ERF_LIMIT.get)
     yield "ERF", "log(erfc(a)) / a + 1.", both(fit_erf, [9], [23])
     yield "ERFC_LIMIT", "Where exp(-a**2) has vanished.", both(ERFC_LIMIT.get)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 from support.targets import of_width
-from support.ulp import FUNCTIONS, worst_error
+from support.ulp import FUNCTIONS, samples, worst_error
 
 
 @pytest.mark.parametrize("vector_bits", [256, 512])
@@ -78,7 +78,7 @@ def test_a_reduction_finds_the_one_zero_of_the_other_sign(name, odd_one):
 
 
 @pytest.mark.parametrize(("element", "dtype"), [("f32", np.float32), ("f64", np.float64)])
-@pytest.mark.parametrize("name", ["exp", "exp2", "log", "sin"])
+@pytest.mark.parametrize("name", ["exp", "exp2", "log", "sin", "tan"])
 def test_a_result_does_not_depend_on_its_neighbours(name, element, dtype, monkeypatch):
     """Vectors without a rare argument take a shorter way."""
     monkeypatch.setenv("LINFUSE_VECTOR_BITS", "256")
@@ -93,3 +93,43 @@ def test_a_result_does_not_depend_on_its_neighbours(name, element, dtype, monkey
     beside_rare = np.stack([x, np.full_like(x, -np.inf)], axis=1).ravel()
     np.testing.assert_array_equal(exe(x), exe(beside_rare)[::2])
     np.testing.assert_array_equal(exe(x[-400:].repeat(64))[::64], exe(x)[-400:])
+
+
+def applied(op, *arrays):
+    of = f"tensor<?x{'i' if arrays[0].dtype.kind == 'i' else 'f'}{8 * arrays[0].itemsize}>"
+    names = ["%x", "%y"][: len(arrays)]
+    source = f"""func.func @main({", ".join(f"{n}: {of}" for n in names)}) -> {of} {{
+      %result = {op} {", ".join(names)} : {of}
+      return %result : {of}
+    }}"""
+    return linfuse.compile(source)(*arrays)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["sinh", "cosh"])
+def test_overflow_comes_later_than_that_of_exp(name, dtype):
+    x = (np.log(np.finfo(dtype).max) + np.linspace(-1, 1.5, 500)).astype(dtype)
+    with np.errstate(over="ignore"):
+        expected = getattr(np, name)(x.astype(np.longdouble)).astype(dtype)
+    np.testing.assert_array_max_ulp(applied(f"math.{name}", x), expected, 4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_remainder_is_exact(dtype):
+    x, y = samples(dtype, 20_000, arity=2)
+    with np.errstate(all="ignore"):
+        multiples = y * np.arange(y.size, dtype=dtype)
+        x, y = np.concatenate([x, multiples, np.nextafter(multiples, 0)]), np.tile(y, 3)
+        expected = np.fmod(x, y)
+    found, is_number = applied("arith.remf", x, y), ~np.isnan(expected)
+    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(np.signbit(found[is_number]), np.signbit(expected[is_number]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+def test_a_power_of_integers_wraps(dtype):
+    limits = np.iinfo(dtype)
+    pairs = list(product([limits.min, -3, -1, 1, 2, 7], [limits.min, -3, -2, 0, 1, 5, limits.max]))
+    expected = [pow(x, abs(n), 2**limits.bits) * (n >= 0 or abs(x) == 1) for x, n in pairs]
+    found = applied("math.ipowi", *np.array(pairs, dtype).T)
+    assert [int(power) % 2**limits.bits for power in found] == expected

@@ -29,7 +29,7 @@ def worst_error(name, element, count):
     A wrong special case, a NaN or the sign of a zero, counts as infinite.
     """
     dtype, arity = _DTYPES[element], 2 if "y" in FUNCTIONS[name] else 1
-    arguments = _samples(dtype, count, arity)
+    arguments = samples(dtype, count, arity)
     of = f"tensor<?x{element}>"
     names = ["%x", "%y"][:arity]
     found = linfuse.compile(
@@ -51,7 +51,7 @@ def worst_error(name, element, count):
     return float(errors[worst]), [array[worst] for array in arguments]
 
 
-def _samples(dtype, count, arity):
+def samples(dtype, count, arity):
     """Any bits at all, values of every moderate size, values near 1, and each special pair."""
     random, limits = np.random.default_rng(0), np.finfo(dtype)
     special = np.array([*_SPECIAL, limits.max, limits.tiny, limits.smallest_subnormal], dtype)

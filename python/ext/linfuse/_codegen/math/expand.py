@@ -13,8 +13,17 @@ from math import prod
 from mlir import ir
 from mlir.dialects import func, vector
 
-from linfuse._codegen.math import exponential, logarithm, power, sigmoids, trigonometric
-from linfuse._codegen.math.lanes import Floats
+from linfuse._codegen.math import (
+    arcs,
+    exponential,
+    hyperbolic,
+    integers,
+    logarithm,
+    power,
+    sigmoids,
+    trigonometric,
+)
+from linfuse._codegen.math.lanes import Floats, Integers
 from linfuse._ir import emit, ops
 from linfuse._ir.types import is_narrow_float
 from linfuse._target.target import Target
@@ -30,10 +39,17 @@ def expand_math(module: ir.Module, inline: bool = True) -> None:
     target = Target.of(module)
     # The routines rely on a fused multiply-add, and libm is faster than emulating one.
     library = _Library(module, target, inline and (target.has("fma") or target.has("neon")))
-    for op in ops.find(module.operation, {*library.names, "math.fpowi"}):
-        if _has_lanes(op.result.type):
-            with ir.InsertionPoint(op), op.location:
+    for op in ops.find(module.operation, {*library.names, "math.fpowi", "math.ipowi"}):
+        of = op.result.type
+        with ir.InsertionPoint(op), op.location:
+            if _has_lanes(of):
                 ops.replace(op, library.evaluate(op.name, list(op.operands)))
+            elif op.name == "math.ipowi" and _is_register_of_integers(of):
+                ops.replace(op, integers.ipowi(*op.operands))
+
+
+def _is_register_of_integers(of: ir.Type) -> bool:
+    return isinstance(of, ir.VectorType) and of.rank == 1 and of.element_type.width >= 8
 
 
 def _has_lanes(of: ir.Type) -> bool:
@@ -70,9 +86,24 @@ class _Library:
             "math.rsqrt": power.rsqrt,
             "math.erf": sigmoids.erf,
             "math.erfc": sigmoids.erfc,
-            "math.sin": partial(self._libm_where_huge, "math.sin", trigonometric.sin),
-            "math.cos": partial(self._libm_where_huge, "math.cos", trigonometric.cos),
+            "math.asin": arcs.asin,
+            "math.acos": arcs.acos,
+            "math.atan": arcs.atan,
+            "math.atan2": arcs.atan2,
+            "math.sinh": hyperbolic.sinh,
+            "math.cosh": hyperbolic.cosh,
+            "math.asinh": partial(hyperbolic.asinh, split=split),
+            "math.acosh": partial(hyperbolic.acosh, split=split),
+            "math.atanh": partial(hyperbolic.atanh, split=split),
+            "math.cbrt": partial(power.cbrt, split=split),
         }
+        for name, routine, is_hard in (
+            ("math.sin", trigonometric.sin, trigonometric.is_huge),
+            ("math.cos", trigonometric.cos, trigonometric.is_huge),
+            ("math.tan", trigonometric.tan, trigonometric.is_huge),
+            ("arith.remf", power.remf, power.has_hard_remainder),
+        ):
+            routines[name] = partial(self._libm_where, is_hard, name, routine)
         if self._has_avx512:
             routines["math.exp"] = exponential.exp_by_table
             routines["math.exp2"] = exponential.exp2_by_table
@@ -166,19 +197,23 @@ class _Library:
                 emit.effect("func.return", routine(*map(Floats, body.arguments)).value)
         return emit.op("func.call", register, *on, callee=ir.FlatSymbolRefAttr.get(symbol))
 
-    def _libm_where_huge(self, name: str, routine: Routine, x: Floats) -> Floats:
-        """Only the huge lanes take libm's result, so no lane depends on its neighbours."""
-        result, huge = routine(x), trigonometric.is_huge(x)
+    def _libm_where(
+        self, is_hard: Callable[..., Integers], name: str, routine: Routine, *operands: Floats
+    ) -> Floats:
+        """Only the hard lanes take libm's result, so no lane depends on its neighbours."""
+        result, hard = routine(*operands), is_hard(*operands)
+
+        def plain(first: Floats, *others: Floats) -> Floats:
+            return first.apply(name, *others)
 
         def mend() -> ir.Value:
-            exact = self._call(
-                f"{name}.libm", lambda y: y.apply(name), ["noinline", "cold"], [x.value]
-            )
-            return result.where(huge, Floats(exact)).value
+            values = [operand.value for operand in operands]
+            exact = self._call(f"{name}.libm", plain, ["noinline", "cold"], values)
+            return result.where(hard, Floats(exact)).value
 
         any_of = ir.Attribute.parse("#vector.kind<or>")
-        any_huge = emit.op("vector.reduction", emit.integer_type(1), huge.value, kind=any_of)
-        return Floats(emit.choose(any_huge, mend, result.value))
+        any_hard = emit.op("vector.reduction", emit.integer_type(1), hard.value, kind=any_of)
+        return Floats(emit.choose(any_hard, mend, result.value))
 
 
 def _shuffle(first: ir.Value, second: ir.Value, lanes: list[int]) -> ir.Value:

@@ -72,13 +72,13 @@ def scaled_exp(factor: Operand, high: Floats, low: Floats) -> Floats:
 def expm1(x: Floats) -> Floats:
     # Working with half the result keeps 2**n finite, but would round a subnormal.
     clamped = x.at_least(-_saturation(x.format)).at_most((x.format.bias + 1.25) * _LN2)
-    half = _scaled_expm1(clamped, power=-1)
+    half = scaled_expm1(clamped, power=-1)
     return (half + half).where(abs(x) < 2.0 ** -(x.format.fraction_bits + 2), x)
 
 
 def moderate_expm1(x: Floats) -> Floats:
     """expm1 where `exp(x)` is a normal number. The sign of a zero is lost."""
-    return _scaled_expm1(x, power=0)
+    return scaled_expm1(x, power=0)
 
 
 def tanh(x: Floats) -> Floats:
@@ -86,7 +86,7 @@ def tanh(x: Floats) -> Floats:
     return (grown / (grown + 2)).with_sign_of(x)
 
 
-def _scaled_expm1(x: Floats, power: int) -> Floats:
+def scaled_expm1(x: Floats, power: int) -> Floats:
     """`expm1(x) * 2**power`."""
     shift = shifter(x.format) + x.format.bias + power
     shifted = fma(x, 1 / _LN2, shift)

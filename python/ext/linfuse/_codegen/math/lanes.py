@@ -63,6 +63,9 @@ class Integers:
     def __invert__(self) -> "Integers":
         return self ^ -1
 
+    def equals(self, other: int) -> "Integers":
+        return Integers(cmpi(CmpIPredicate.eq, self.value, self._like(other)))
+
     def at_most(self, limit: int) -> "Integers":
         return self._apply("arith.minui", limit)
 
@@ -181,6 +184,11 @@ def polynomial(x: Floats, coefficients: Sequence[Operand]) -> Floats:
     head, tail = coefficients[:3], coefficients[3:]
     square = x * x
     return _horner(x, [*head, fma(x, _horner(square, tail[1::2]), _horner(square, tail[::2]))])
+
+
+def odd_polynomial(r: Floats, square: Floats, coefficients: Sequence[Operand]) -> Floats:
+    """`r + r**3 * polynomial(r**2)`."""
+    return fma(square * r, polynomial(square, coefficients), r)
 
 
 def _horner(x: Floats, coefficients: Sequence[Operand]) -> Floats:

@@ -53,6 +53,10 @@ def _compare_with_infinity(predicate: arith.CmpFPredicate, value: ir.Value) -> i
     return arith.cmpf(predicate, size, emit.constant(size.type, math.inf))
 
 
+def _sine_and_cosine(op: ir.Operation) -> list[ir.Value]:
+    return [emit.apply(name, op.operands[0]) for name in ("math.sin", "math.cos")]
+
+
 def _on_words(op: ir.Operation) -> list[ir.Value] | None:
     """These ops take an `index`, but their lowerings do not."""
     of = op.results[0].type
@@ -111,5 +115,6 @@ RULES: dict[str, Callable[[ir.Operation], ir.Value | list[ir.Value] | None]] = {
     "complex.bitcast": _bitcast_complex,
     "math.clampf": _clamp,
     "math.isnormal": _is_normal,
+    "math.sincos": _sine_and_cosine,
     "memref.atomic_rmw": _atomic,
 }
