@@ -23,6 +23,10 @@ constexpr llvm::StringLiteral kGrainAttr = "linfuse.grain";
 /// consumers, such as one that will be evaluated at compile time.
 constexpr llvm::StringLiteral kKeepAttr = "linfuse.keep";
 
+/// A unit attribute on an op that elementwise fusion is to merge into each of
+/// its consumers, even if they then compute an element many times.
+constexpr llvm::StringLiteral kInlineAttr = "linfuse.inline";
+
 /// The plan of an op's microkernel. Such an op is not merged into another.
 constexpr llvm::StringLiteral kPlanAttr = "linfuse.plan";
 

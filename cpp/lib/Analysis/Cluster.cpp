@@ -191,15 +191,16 @@ private:
 
     bool isRepeated = llvm::any_of(
         maps, [&](AffineMap map) { return repeats(map, loopSizes); });
+    bool isAsked = producer->hasAttr(kInlineAttr);
     // A contraction keeps its registers for the products.
-    if (isRepeated && cost != 0 && isReduced(maps.front()))
+    if (!isAsked && isRepeated && cost != 0 && isReduced(maps.front()))
       return Refusal{"a reduction would compute each element many times"};
     SmallVector<OpResult> needed = getResultsNeededElsewhere(producer);
     bool isOnce = maps.size() == 1 && !isRepeated;
     bool isAbsorbed =
-        needed.empty() || (isOnce && maps.front().isPermutation() &&
+        needed.empty() || (!isAsked && isOnce && maps.front().isPermutation() &&
                            !isWorthRepeating(producer) && canYield(needed));
-    if (!isOnce || !isAbsorbed) {
+    if (!isAsked && (!isOnce || !isAbsorbed)) {
       if (!needed.empty() && !isWorthRepeating(producer))
         return Refusal{"other ops use the producer's result too"};
       if (getCost(producer) > options.reloadCost ||

@@ -29,6 +29,7 @@ GROUP = "linfuse.group"
 TILE_SIZES = "linfuse.tile_sizes"
 GRAIN = "linfuse.grain"
 KEEP = "linfuse.keep"
+INLINE = "linfuse.inline"
 PLAN = "linfuse.plan"
 
 # On an op whose iterations have to run in order, such as one whose buffers overlap: why.
