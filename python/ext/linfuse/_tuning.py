@@ -93,6 +93,17 @@ DEEPEST_INVARIANT = 4  # How many ops deep a divisor is followed.
 MOST_INLINE_ELEMENTS = 64  # A literal of up to this many elements stays in the code.
 MOST_CONSTANT_GROWTH = 4  # A constant may outgrow its operands so much, and still be stored.
 
+# --- Narrow weights.
+
+NARROW_SHARE = 3 / 4  # What a decode may read, of the bytes that it gives.
+SIDE_SLACK = 3 / 2  # The same for one of its ops, which may read scales beside an equal array.
+MOST_WIDENING = 64  # An array that is spread further is a broadcast, or a table.
+DEEPEST_DECODE = 32
+MOST_UNROLLED_PARTS = 16  # The fields of one stored element.
+LEAST_BROADCAST_REUSE = 16  # With fewer columns, the lanes of a contraction run along its rows.
+DECODED_PANEL_VECTORS = 4
+MOST_WIDENED_BYTES = 64 << 10  # A constant that a microkernel cannot decode is stored up to this.
+
 # --- Layouts. Below each of these, the copy costs more than it saves.
 
 LEAST_DOT_REUSE = 8  # Uses of each element, and steps of K.

@@ -12,7 +12,9 @@ from linfuse._codegen.builder import Builder, Index
 from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
 from linfuse._ir import emit, marks
 from linfuse._ir.body import Body, is_strided
+from linfuse._ir.contraction import Contraction, Multiplicand, reused_inputs
 from linfuse._ir.generic import Generic, Operand
+from linfuse._target import cost
 
 _VIEWS = {"memref.alloc", "memref.alloca", "memref.subview", "memref.cast", "memref.dim"}
 
@@ -33,8 +35,13 @@ class Microkernel:
         """
         generic = self.generic
 
+        sides = decoded_sides(generic)
+
         def version(nest: Nest, has_strided_rows: bool) -> emit.Values:
-            for_each_panel(b, generic, nest, lambda panel: visit(panel, has_strided_rows))
+            def visit_panel(panel: Nest) -> None:
+                visit(reduce(Nest.decoding, sides, panel), has_strided_rows)
+
+            for_each_panel(b, generic, nest, visit_panel)
             return []
 
         rows = [memory.describe(b, o.value)[0].strides[-1] for o in generic.operands if o.shape]
@@ -102,6 +109,18 @@ def why_scalar_loops(generic: Generic, body: Body) -> str | None:
     if has_one_result and not all(map(body.combiner, range(len(generic.inits)))):
         return "it is one reduction whose steps have to be taken in order"
     return generic.why_sequential() or body.why_scalar()
+
+
+def decoded_sides(generic: Generic) -> list[Multiplicand]:
+    """The multiplicands of a matrix product that cheap ops of the body decode."""
+    is_plain = len(generic.body.operations) <= 3 or not reused_inputs(generic)
+    if is_plain or not (contraction := Contraction.of(generic)):
+        return []
+    return [
+        side
+        for side in (contraction.lhs, contraction.rhs)
+        if side.is_decoded and not any(cost.is_function(op.name) for op in side.decode)
+    ]
 
 
 def load_awkward_inputs(generic: Generic) -> bool:

@@ -10,10 +10,12 @@ from mlir import ir
 
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
+from linfuse._codegen.decoded import Decoded, picks_a_field
 from linfuse._codegen.extent import Extent, chunks, extent_of
 from linfuse._codegen.memory import Access
 from linfuse._ir import marks
 from linfuse._ir.body import Body
+from linfuse._ir.contraction import Multiplicand
 from linfuse._ir.generic import Generic, Operand
 
 # Where a body's argument comes from: memory, one scalar for all iterations, or (unread) nowhere.
@@ -85,7 +87,16 @@ class Nest:
 
     @property
     def accesses(self) -> list[Access]:
-        return [a for a in (*self.inputs, *self.inits, *self.outputs) if isinstance(a, Access)]
+        sides = (side for a in self.decoded for side in a.sides)
+        sources = (*self.inputs, *sides, *self.inits, *self.outputs)
+        return [a for a in sources if isinstance(a, Access)]
+
+    @property
+    def decoded(self) -> list[Decoded]:
+        return [source for source in self.inputs if isinstance(source, Decoded)]
+
+    def picks_a_field(self, loop: int) -> bool:
+        return any(picks_a_field(a, loop, self.extents[loop].value) for a in self.decoded)
 
     def points(self, loops: list[int]) -> int:
         return prod(self.extents[loop].typical for loop in loops)
@@ -109,6 +120,20 @@ class Nest:
         ahead = move(self.upcoming), move(self.imminent)
         return Nest(self.body, extents, self.reduces, positions, *moved, self.combiners, *ahead)
 
+    def decoding(self, side: Multiplicand) -> "Nest":
+        """The same nest, in which reading `side` gives what the body has made of it."""
+        stored, *sides = (o.argument.arg_number for o in (side.stored, *side.sides))
+        at, others = self.inputs[stored], [self.inputs[n] for n in sides]
+        if not isinstance(at, Access):
+            return self
+        arguments = [operand.argument for operand in (side.stored, *side.sides)]
+        decode = self.body.part(arguments, side.decode, side.value)
+        rest = {step.op.operation for step in self.body.instructions}.difference(side.decode)
+        body = self.body.part([*with_item(tuple(self.body.inputs), stored, side.value)], rest)
+        inputs = tuple(None if n in sides else source for n, source in enumerate(self.inputs))
+        source = Decoded.of(at, decode, tuple(others), self.positions)
+        return replace(self, body=body, inputs=with_item(inputs, stored, source))
+
     def without_reductions(self) -> "Nest":
         """A nest that only gives each accumulator its first value."""
         pairs = zip(self.extents, self.reduces, strict=True)
@@ -130,7 +155,8 @@ class Nest:
         return self
 
     def _may_merge(self, outer: int, inner: int, size: int) -> bool:
-        if self.reduces[outer] != self.reduces[inner] or {outer, inner} & self.body.indexed_loops:
+        indexed = self.body.indexed_loops.union(*(a.body.indexed_loops for a in self.decoded))
+        if self.reduces[outer] != self.reduces[inner] or {outer, inner} & indexed:
             return False
         if self.reduces[outer] and not self.may_reorder:
             between = [n for n in self.loops if self.reduces[n] and outer <= n <= inner]

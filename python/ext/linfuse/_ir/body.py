@@ -1,6 +1,6 @@
 """What the body of a generic computes, read once and consulted for every plan."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from mlir import ir
@@ -17,6 +17,7 @@ _OTHER_VECTOR_OPS = {
     *("tensor.dim", "tensor.extract"),  # Until they are bufferized.
 }
 _ELEMENT_TYPES = {"i1", "i8", "i16", "i32", "i64", "index", "f16", "bf16", "f32", "f64"}
+_ELEMENT_TYPES |= {"f8E4M3FN", "f8E5M2"}
 
 # Associative and commutative ops, by the value that leaves the other operand as it is. "min" and
 # "max" stand for the limits of a signed integer.
@@ -47,6 +48,11 @@ class Instruction:
     operands: list[ir.Value]
     results: list[ir.Value]
     regions: list["Region"]
+
+    @property
+    def asserts(self) -> bool:
+        inner = (step for region in self.regions for step in region.walk())
+        return any(step.name == "cf.assert" for step in (self, *inner))
 
     @cached_property
     def attributes(self) -> dict[str, ir.Attribute]:
@@ -95,8 +101,60 @@ class Body:
         if generic.reductions:
             self._contract_products()
             self._contract_pairs()
-        self.instructions = list(self.region.walk())
-        self.definitions = {r: i for i in self.instructions for r in i.results}
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        return list(self.region.walk())
+
+    @cached_property
+    def definitions(self) -> dict[ir.Value, Instruction]:
+        return {r: i for i in self.instructions for r in i.results}
+
+    def part(
+        self, inputs: list[ir.Value], among: Container[ir.Operation], result: ir.Value = None
+    ) -> "Body":
+        """What computes `result`, or else the outputs, from `inputs`, and the asserts `among`."""
+        accumulators = self.accumulators if result is None else []
+        yielded = self.region.yielded if result is None else [result]
+        kept, needed = [], set(yielded)
+        for step in reversed(self.region.instructions):
+            asserts = step.op.operation in among and step.asserts
+            if asserts or needed.intersection(step.results).difference(inputs):
+                kept.append(step)
+                needed.update(step.operands, ops.outside_uses(step.op) if step.regions else ())
+        return self._with(Region([*inputs, *accumulators], kept[::-1], yielded), len(inputs))
+
+    def independent_of(self, inputs: Iterable[ir.Value], loops: Container[int]) -> "Body":
+        """The steps that none of `inputs` reaches, nor the position in any of `loops`."""
+        kept, reached = [], set(inputs)
+        for step in self.region.instructions:
+            moves = step.name == "linalg.index" and step.attributes["dim"].value in loops
+            # These may be safe only after an assert.
+            may_trap = step.name == "memref.load" or ops.divides_integers(step.name)
+            if moves or may_trap or step.regions or step.asserts or reached & {*step.operands}:
+                reached.update(step.results)
+            else:
+                kept.append(step)
+        return self._with(Region(self.region.arguments, kept, []), len(self.inputs))
+
+    @cached_property
+    def behind_first_input(self) -> "Body":
+        """The steps that depend on it, less those that only choose between its fields."""
+        kept, reached = [], {self.inputs[0]}
+        for step in self.region.instructions:
+            if reached.intersection(step.operands):
+                if step.name != "arith.select" or step.operands[0] in reached:
+                    kept.append(step)
+                reached.update(step.results)
+        region = Region(self.region.arguments, kept, self.region.yielded)
+        return self._with(region, len(self.inputs))
+
+    @classmethod
+    def _with(cls, region: Region, inputs: int) -> "Body":
+        body = cls.__new__(cls)
+        body.region = region
+        body.inputs, body.accumulators = region.arguments[:inputs], region.arguments[inputs:]
+        return body
 
     def _contract_products(self) -> None:
         """Make `accumulator + x * y` one step.

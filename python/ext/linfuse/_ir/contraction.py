@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from linfuse import _native
+from linfuse import _tuning as tuning
 from linfuse._ir import ops
 from linfuse._ir.generic import Generic, Operand, is_pinned
 from linfuse._ir.tile import Tile
@@ -28,6 +29,11 @@ class Multiplicand:
     stored: Operand
     sides: list[Operand]  # Such as scales and zero points.
     decode: list[ir.Operation]  # The ops of the body that depend on no other input.
+    value: ir.Value  # What the rest of the body takes of all this, or None if that is more.
+
+    @property
+    def is_decoded(self) -> bool:
+        return bool(self.decode) and self.value is not None
 
     @property
     def loops(self) -> set[int]:
@@ -51,16 +57,25 @@ class Contraction:
             return None
         if not generic.inits[0].is_projection or _native.why_not_reduction(generic.op, 0):
             return None
-        sources = _sources(generic)
+        used = {view.operation: _used_by(view) for view in generic.body.operations}
+        sources = _sources(generic, used)
         if not (halves := _halves(generic, sources)):
             return None
 
         def multiplicand(half: set[Operand]) -> Multiplicand:
             inputs = [operand for operand in generic.inputs if operand in half]
             stored = max(inputs, key=lambda operand: generic.points(operand.loops))
-            made = [value for value, own in sources.items() if own and own <= half]
-            decode = {v.owner.operation: None for v in made if not isinstance(v.owner, ir.Block)}
-            return Multiplicand(stored, [o for o in inputs if o is not stored], list(decode))
+            own = {value for value, origins in sources.items() if origins and origins <= half}
+            decode = [
+                op
+                for op, values in used.items()
+                if op.name != "linalg.yield"
+                and own.intersection(values)
+                and all(value in own or not sources.get(value) for value in values)
+            ]
+            taken = own & {v for op, values in used.items() if op not in decode for v in values}
+            sides = [operand for operand in inputs if operand is not stored]
+            return Multiplicand(stored, sides, decode, taken.pop() if len(taken) == 1 else None)
 
         lhs, rhs = sorted(map(multiplicand, halves), key=lambda m: m.stored.argument.arg_number)
         return cls(generic, lhs, rhs)
@@ -77,6 +92,15 @@ class Contraction:
     def n(self) -> list[int]:
         """The parallel loops that move through `rhs` alone: the output channels of its weights."""
         return sorted(self.rhs.stored.loops - self.lhs.loops - set(self.k))
+
+    def broadcasts(self, side: Multiplicand) -> bool:
+        """Whether a microkernel would take `side` an element at a time, for many columns."""
+        extents, others = self.generic.extents, self.init.loops - side.loops
+        # A last loop that only picks a field of the stored elements does not count.
+        moving = self.lhs.loops | self.rhs.loops
+        columns = [n for n in self.init.dim_loops if n in moving and extents[n or 0] != 1][-1:]
+        is_shared = self.generic.points(others) >= tuning.LEAST_BROADCAST_REUSE
+        return is_shared and others.issuperset(columns)
 
     def with_weights(self, of_tiles: bool = False) -> list[Contraction]:
         """It and its mirror image, as far as `rhs` can be weights: static, and read plainly.
@@ -112,12 +136,17 @@ def _whole_shape(operand: Operand) -> Sequence[int | None]:
     return shape_of(Tile.of(operand.value).whole.type) if operand.indices else ()
 
 
-def _sources(generic: Generic) -> dict[ir.Value, set[Operand]]:
+def _used_by(op: ops.Op) -> list[ir.Value]:
+    return list(ops.outside_uses(op) if op.regions else op.operands)
+
+
+def _sources(
+    generic: Generic, used: dict[ir.Operation, list[ir.Value]]
+) -> dict[ir.Value, set[Operand]]:
     """The operands that each value of the body depends on."""
     sources = {operand.argument: {operand} for operand in generic.operands}
-    for op in generic.body.operations:
-        used = ops.outside_uses(op) if op.regions else op.operands
-        own: set[Operand] = set().union(*(sources.get(value, ()) for value in used))
+    for op, values in used.items():
+        own: set[Operand] = set().union(*(sources.get(value, ()) for value in values))
         sources |= dict.fromkeys(op.results, own)
     return sources
 

@@ -133,6 +133,38 @@ class Generic:
                 return "its output is not indexed by exactly its parallel loops"
         return None
 
+    def ops_behind(self, value: ir.Value, wanted: list[ir.Operation]) -> list[ir.Operation]:
+        """The ops of the body that `value` and the `wanted` ops need, with those, in order."""
+        found, needed = [], {value}
+        for op in reversed([view.operation for view in self.body.operations]):
+            if op in wanted or needed.intersection(op.results):
+                found.append(op)
+                needed.update(ops.outside_uses(op))
+        return found[::-1]
+
+    def evaluate(
+        self,
+        elements: dict[ir.Value, ir.Value],
+        position: emit.Values | dict[int, ir.Value],
+        steps: list[ir.Operation] | None = None,
+        result: ir.Value = None,
+    ) -> ir.Value:
+        """Copy the body, or some `steps` of it that give `result`, for these arguments and loops.
+
+        No step may have a region.
+        """
+        values = dict(elements)
+        for op in list(self.body.operations)[:-1] if steps is None else steps:
+            if op.name == "linalg.index":
+                values[op.result] = position[op.attributes["dim"].value]
+                continue
+            copy = op.clone()
+            for number, operand in enumerate(op.operands):
+                copy.operands[number] = values.get(operand, operand)
+            values.update(zip(op.results, copy.results, strict=True))
+        result = self.terminator.operands[0] if result is None else result
+        return values.get(result, result)
+
     def add_input(self, operand: Operand) -> ir.Value:
         """Append an input, and return the argument of the body that holds its element."""
         # The bindings can only append arguments, so those of the inits move to the end.

@@ -52,6 +52,10 @@ def is_pure(op: ir.Operation) -> bool:
     return op.name.startswith(_PURE_DIALECTS) or op.name == "tensor.extract"
 
 
+def divides_integers(name: str) -> bool:
+    return name.endswith(("divs", "divu", "rems", "remu", "divsi", "divui", "remsi", "remui"))
+
+
 def is_plain_tensor(value: ir.Value) -> bool:
     """Whether `value` is a tensor with a rank and without an encoding."""
     kind = value.type

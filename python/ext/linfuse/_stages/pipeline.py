@@ -6,13 +6,14 @@ from linfuse._stages.constants.bind import check_bound_sizes
 from linfuse._stages.layout.dot_products import use_dot_products
 from linfuse._stages.layout.panels import pack_weights
 from linfuse._stages.layout.rows import store_by_rows, store_dynamic_by_rows
+from linfuse._stages.layout.widening import place_decodes
 from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.donation import update_in_place
 from linfuse._stages.lower.microkernels import emit_microkernels, plan_microkernels
 from linfuse._stages.lower.outline import outline_kernels
 from linfuse._stages.lower.steps import lowering_steps
 from linfuse._stages.needs import require_buffers
-from linfuse._stages.normalize import arithmetic, inserts, loops, operands, pads, slices
+from linfuse._stages.normalize import arithmetic, decodes, inserts, loops, operands, pads, slices
 from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.division import divide_by_invariants
 from linfuse._stages.normalize.keep import keep_constant_results
@@ -60,6 +61,7 @@ def default_pipeline() -> Pipeline:
             operands.simplify_operands,
             *clean,
             slices.slice_early,
+            decodes.mark_decodes,
             inserts.generalize_inserts,
             pads.generalize_pads,
             slices.squeeze_accesses,
@@ -72,11 +74,12 @@ def default_pipeline() -> Pipeline:
         fuse_elementwise=[
             keep_constant_results,
             passes.linfuse_fuse_elementwise(**cost.elementwise_options()),
+            decodes.unmark_decodes,
             *clean,
             operands.simplify_operands,
             divide_by_invariants,
         ],
-        arrange_factors=[use_dot_products, pack_weights, store_by_rows],
+        arrange_factors=[use_dot_products, place_decodes, pack_weights, store_by_rows],
         hoist_constants=[hoist.hoist_constants, hoist.lift_constants],
         schedule=[
             expose_copies,

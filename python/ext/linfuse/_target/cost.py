@@ -73,7 +73,7 @@ def interleaved(body: Body, steps: Steps, target: Target) -> int:
 
     Without the tables of AVX-512, a math function is a chain longer than a core looks ahead.
     """
-    functions = [i for i in body.instructions if _is_function(i.name)]
+    functions = [i for i in body.instructions if is_function(i.name)]
     has_chain = any(steps[i.results[0]] is None for i in functions)
     return tuning.INTERLEAVED_VECTORS if has_chain and target.vector_bytes < 64 else 1
 
@@ -110,9 +110,9 @@ def _instruction(body: Body, instruction: Instruction, steps: Steps, lanes: int)
         return lanes * tuning.SCALAR_DIVISION
     registers = max(1, element_bytes(instruction.results[0].type) // body.lane_bytes)
     return registers * tuning.SLOW_OPS.get(
-        name, tuning.MATH_FUNCTION if _is_function(name) else tuning.VECTOR_OP
+        name, tuning.MATH_FUNCTION if is_function(name) else tuning.VECTOR_OP
     )
 
 
-def _is_function(name: str) -> bool:
+def is_function(name: str) -> bool:
     return name.startswith("math.") and name not in _SIMPLE_MATH

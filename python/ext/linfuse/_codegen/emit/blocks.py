@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from functools import reduce
 from itertools import groupby, product
-from math import prod
 
 from mlir import ir
 
 from linfuse import _tuning as tuning
-from linfuse._codegen import memory
+from linfuse._codegen import decoded, memory
 from linfuse._codegen.builder import Builder, Index
 from linfuse._codegen.emit import prefetch
 from linfuse._codegen.emit.vectorize import evaluate
@@ -120,18 +119,15 @@ class BlockEmitter:
         loop, *inner = loops
         if loop == plan.vector_loop:
             return self._reduce_lanes(nest, points, totals)
-        sizes = [nest.extents[n].value for n in loops]
-        is_short = all(isinstance(size, int) and size <= tuning.LONGEST_UNROLLED for size in sizes)
-        if is_short and plan.unrolls:
-            steps = prod(size for size in sizes if isinstance(size, int))
-            if (
-                steps * len(points) * max(1, len(nest.body.instructions))
-                <= tuning.MOST_UNROLLED_OPS
-            ):
-                for start in range(nest.extents[loop].typical):
-                    totals = self._reduce(nest.at(b, loop, start), inner, points, totals)
-                return totals
         extent = nest.extents[loop]
+        if nest.picks_a_field(loop) or (plan.unrolls and _is_short(nest, loops, len(points))):
+            for start in range(extent.typical):
+                totals = self._reduce(nest.at(b, loop, start), inner, points, totals)
+            return totals
+        if nest.decoded and all(isinstance(n := nest.extents[i].value, int) and n for i in loops):
+            for point in points:
+                for source in self._at(nest, point).decoded:
+                    decoded.read_invariants(b, source, plan.vector_loop, point.lanes, loops)
 
         def run(rest: Nest, count: Index, values: Values) -> Values:
             return b.loop(
@@ -226,13 +222,23 @@ class BlockEmitter:
 
     def _scalar(self, source: Source) -> ir.Value:
         if isinstance(source, Access):
-            return memory.load_scalar(self.b, source)
+            return decoded.read_scalar(self.b, source)
         return source or self.b.value(0)
 
     def _vector(self, source: Source, lanes: Lanes) -> ir.Value:
         if isinstance(source, Access):
-            return memory.load(self.b, source, source.strides[self.plan.vector_loop], lanes)
+            return decoded.read(self.b, source, self.plan.vector_loop, lanes)
         return self.b.broadcast(source, lanes.count) if source else self.b.value(0)
+
+
+def _is_short(nest: Nest, loops: list[int], points: int) -> bool:
+    """Whether `loops` are few enough steps to unroll them all, for a block of so many points."""
+    sizes = [nest.extents[loop].value for loop in loops]
+    return (
+        all(isinstance(size, int) and size <= tuning.LONGEST_UNROLLED for size in sizes)
+        and nest.points(loops) * points * max(1, len(nest.body.instructions))
+        <= tuning.MOST_UNROLLED_OPS
+    )
 
 
 def _across_lanes(b: Builder, combiner: str, vectors: Values) -> ir.Value:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mlir import ir
 
 from linfuse import _tuning as tuning
-from linfuse._codegen import memory
+from linfuse._codegen import decoded, memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.emit import prefetch
 from linfuse._codegen.extent import Extent, chunks, sweep
@@ -35,6 +35,8 @@ def for_each_cache_block(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Ne
         for position, (_, packed) in buffers.items():
             copy(b, part, plan, position, packed)
             part = replace(part, inputs=with_item(part.inputs, position, packed))
+        if nest.decoded and not part.decoded:  # Its groups and fields are now one run of K.
+            part = part.coalesced(b, {n for n in part.loops if not part.reduces[n]})
         return visit(prefetch.with_panel_lead(b, part, plan))
 
     descend(nest, plan.cuts)
@@ -45,7 +47,7 @@ def for_each_cache_block(b: Builder, nest: Nest, plan: Plan, visit: Callable[[Ne
 def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Value, Access]:
     source = nest.inputs[position]
     assert isinstance(source, Access)
-    each = element_bytes(source.element)
+    each = element_bytes(element := decoded.type_read(source))
     strides: list[Index] = [0] * len(nest.extents)
     size = 1
     for loop in (
@@ -65,7 +67,7 @@ def _allocate(b: Builder, nest: Nest, plan: Plan, position: int) -> tuple[ir.Val
         operandSegmentSizes=ir.DenseI32ArrayAttr.get([0, 0]),
         alignment=ir.IntegerAttr.get(b.i64, 64),
     )
-    return buffer, Access(memory.describe(b, buffer)[0].pointer, 0, tuple(strides), source.element)
+    return buffer, Access(memory.describe(b, buffer)[0].pointer, 0, tuple(strides), element)
 
 
 def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access) -> None:
@@ -81,11 +83,15 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
     def descend(loops: list[int], read: Access, write: Access) -> Values:
         if loops:
             loop, *inner = loops
-            return b.loop(
-                (0, nest.extents[loop].value, 1),
-                [],
-                lambda at, _: descend(inner, read.along(b, loop, at), write.along(b, loop, at)),
-            )
+
+            def at(start: Index, _: Values = ()) -> Values:
+                return descend(inner, read.along(b, loop, start), write.along(b, loop, start))
+
+            if not nest.picks_a_field(loop):
+                return b.loop((0, nest.extents[loop].value, 1), [], at)
+            for start in range(nest.extents[loop].typical):
+                at(start)
+            return []
 
         def step(start: Index, count: Index, _: Values) -> Values:
             here, there = read.along(b, vector_loop, start), write.along(b, vector_loop, start)
@@ -98,7 +104,7 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
             for first in range(0, count if isinstance(count, int) else 1, plan.lanes):
                 lanes = Lanes.first(b, b.subtract(count, first), plan.lanes)
                 at = here.along(b, vector_loop, first)
-                vector = memory.load(b, at, source.strides[vector_loop], lanes)
+                vector = decoded.read(b, at, vector_loop, lanes)
                 memory.store(b, vector, there.moved(b, first), 1, lanes)
                 if position == plan.reused and plan.has_long_panel:
                     prefetch.request_line(b, at.along(b, plan.loop_order[-1], tuning.COPY_LEAD))
@@ -111,7 +117,7 @@ def copy(b: Builder, nest: Nest, plan: Plan, position: int, destination: Access)
     outer = [
         n for n in plan.loop_order if destination.depends_on(n) and n not in (vector_loop, across)
     ]
-    descend(outer, source, destination)
+    descend(sorted(outer, key=nest.picks_a_field), source, destination)
 
 
 def _transpose(
@@ -131,7 +137,9 @@ def _transpose(
     starts = [source.along(b, down, b.minimum(n, b.subtract(rows, 1))) for n in range(side)]
 
     def square(start: Index, _: Values) -> Values:
-        vectors = [memory.load(b, row.moved(b, start), 1, Lanes(side)) for row in starts]
+        vectors = [
+            decoded.read(b, row.along(b, across, start), across, Lanes(side)) for row in starts
+        ]
         for row in starts if prefetches else []:
             memory.prefetch(b, row.along(b, down, side).moved(b, start), is_imminent=True)
         half = side
@@ -149,7 +157,7 @@ def _transpose(
         return []
 
     def column(at: Index, _: Values) -> Values:
-        vector = memory.load(b, source.moved(b, at), source.strides[down], lanes)
+        vector = decoded.read(b, source.along(b, across, at), down, lanes)
         memory.store(b, vector, destination.along(b, across, at), 1, lanes)
         return []
 

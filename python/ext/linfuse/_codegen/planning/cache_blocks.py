@@ -5,6 +5,7 @@ from math import prod
 
 from linfuse import _tuning as tuning
 from linfuse._codegen.builder import equals
+from linfuse._codegen.decoded import type_read
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import (
@@ -47,7 +48,7 @@ def _few_rows_at_a_time(nest: Nest, plan: Plan) -> dict[int, int]:
     """For a reduction that would walk down long columns, a cache block that makes it go across."""
     vector_loop, reductions = (
         plan.vector_loop,
-        [loop for loop in plan.loop_order if nest.reduces[loop]],
+        [n for n in plan.loop_order if nest.reduces[n] and not nest.picks_a_field(n)],
     )
     if (
         not reductions
@@ -82,7 +83,7 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
         and nest.extents[vector_loop].typical >= 4 * width
     )
     room = int(target.l1_bytes * tuning.L1_SHARE) if goes_across else cost.panel_bytes(target)
-    room //= sum(element_bytes(access.element) for access in held)
+    room //= sum(element_bytes(type_read(a) if plan.packed else a.element) for a in held)
     room = max(1, room // max(min(width, nest.extents[vector_loop].typical), plan.lanes))
     across = {dense_loop(nest, access) for access in held}
     sizes = {vector_loop: width}
@@ -107,12 +108,13 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
         and not a.depends_on(vector_loop)
         and _bytes(nest, a) > target.l2_bytes
     )
+    kept = type_read(streamed) if plan.packed else streamed.element
     panel = width * prod(sizes[loop] for loop in reductions if loop in sizes)
     return replace(
         plan,
         cache_block=sizes,
         reused=nest.inputs.index(streamed),
-        has_long_panel=panel * element_bytes(streamed.element) > target.l1_bytes,
+        has_long_panel=panel * element_bytes(kept) > target.l1_bytes,
         passing=passing,
     )
 

@@ -9,6 +9,7 @@ reduction or a set of dot products.
 from dataclasses import replace
 from typing import Any
 
+from linfuse._codegen.decoded import Decoded
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, distance, streamed_by, writes_whole_lines
 from linfuse._codegen.planning.cache_blocks import with_cache_block
@@ -63,6 +64,9 @@ def _order(nest: Nest, plan: Plan) -> tuple[int, ...]:
 
     parallel = sorted((n for n in nest.loops if not nest.reduces[n]), key=depth)
     reductions = [n for n in nest.loops if nest.reduces[n]]
-    if nest.may_reorder:
+    # What is decoded into a panel may lie there in any order, so it follows the other operand.
+    is_free = isinstance(streamed, Decoded) and nest.inputs.index(streamed) in plan.packed
+    if nest.may_reorder and not is_free:
         reductions.sort(key=lambda loop: depth(loop)[1:])
+    reductions.sort(key=lambda loop: loop == plan.vector_loop)
     return *parallel, *reductions

@@ -2,9 +2,11 @@
 
 from itertools import product
 from math import gcd, prod
+from operator import mul
 
 from linfuse import _tuning as tuning
 from linfuse._codegen.builder import equals
+from linfuse._codegen.decoded import decoding_cycles
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, dense_loop, distance, loops_of
@@ -20,6 +22,11 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
     unblocked = [n for n in nest.loops if not nest.reduces[n] and n not in plan.register_block]
     moved = [
         (access, 1 if position in plan.packed else access.strides[vector_loop], tuning.LOAD)
+        for position, access in enumerate(nest.inputs)
+        if isinstance(access, Access)
+    ]
+    decoding = [
+        0 if position in plan.packed else decoding_cycles(access, vector_loop, lanes)
         for position, access in enumerate(nest.inputs)
         if isinstance(access, Access)
     ]
@@ -40,7 +47,7 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
             c * cost.access(s, lanes, one) for c, (_, s, one) in zip(copies, moved, strict=True)
         )
         vectors = sum(c for c, (_, s, _) in zip(copies, moved, strict=True) if not equals(s, 0))
-        work = prod(shape.values()) * arithmetic
+        work = prod(shape.values()) * arithmetic + sum(map(mul, copies, decoding))
         limits = [
             work,
             memory,
@@ -107,5 +114,6 @@ def _packing_cycles(nest: Nest, plan: Plan, position: int) -> float:
     each = cost.access(stride, plan.lanes) + tuning.COPIED_VECTOR
     if not equals(stride, 1) and across is not None and nest.extents[across].typical >= plan.lanes:
         each = tuning.TRANSPOSED_VECTOR
+    each += decoding_cycles(access, plan.vector_loop, plan.lanes)
     others = [loop for loop in loops_of(nest, access) if loop != plan.vector_loop]
     return each * nest.points(others) * -(-nest.extents[plan.vector_loop].typical // plan.lanes)

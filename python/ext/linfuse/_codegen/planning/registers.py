@@ -6,6 +6,7 @@ from math import prod
 
 from linfuse import _tuning as tuning
 from linfuse._codegen.builder import equals
+from linfuse._codegen.decoded import Decoded
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, dense_loop, distance, loops_of, reuse_of
@@ -17,11 +18,18 @@ from linfuse._target.target import Target
 def register_blocks(nest: Nest, start: Plan, target: Target) -> Iterator[Plan]:
     """The plans worth pricing that have the vector loop of `start`."""
     loop = start.vector_loop
-    moving = (n for n, a in enumerate(nest.inputs) if isinstance(a, Access) and a.depends_on(loop))
+    moving = [n for n, a in enumerate(nest.inputs) if isinstance(a, Access) and a.depends_on(loop)]
     packed = tuple(n for n in moving if _should_pack(nest, n, loop, target))
     interleaved = cost.interleaved(nest.body, start.steps, target)
-    for block in _blocks(nest, loop, start.lanes, interleaved, target):
-        yield Plan(loop, start.lanes, start.steps, block, packed, interleaved)
+    # Packing also decodes, which pays if several register blocks then share the result.
+    decoded = [
+        n for n in moving if isinstance(a := nest.inputs[n], Decoded) and reuse_of(nest, a) > 1
+    ]
+    for own in dict.fromkeys([packed, tuple(sorted({*packed, *decoded}))]):
+        inline = [a for n, a in enumerate(nest.inputs) if isinstance(a, Decoded) and n not in own]
+        size = sum(len(each.body.instructions) for each in (nest, *inline)) + len(nest.outputs)
+        for block in _blocks(nest, loop, start.lanes, interleaved, size, target):
+            yield Plan(loop, start.lanes, start.steps, block, own, interleaved)
 
 
 def has_spare_registers(nest: Nest, plan: Plan, target: Target) -> bool:
@@ -34,6 +42,8 @@ def _should_pack(nest: Nest, position: int, vector_loop: int, target: Target) ->
     access = nest.inputs[position]
     assert isinstance(access, Access)
     stride = access.strides[vector_loop]
+    if equals(stride, 0):  # The lanes are the fields of one element.
+        return False
     if not equals(stride, 1):
         across = dense_loop(nest, access)
         can_transpose = (
@@ -57,10 +67,9 @@ def _should_pack(nest: Nest, position: int, vector_loop: int, target: Target) ->
 
 
 def _blocks(
-    nest: Nest, vector_loop: int, lanes: int, interleaved: int, target: Target
+    nest: Nest, vector_loop: int, lanes: int, interleaved: int, size: int, target: Target
 ) -> Iterator[dict[int, int]]:
-    """The register blocks worth pricing."""
-    size = len(nest.body.instructions) + len(nest.outputs)
+    """The register blocks worth pricing, for a body of `size` ops."""
     needed = -(-nest.extents[vector_loop].typical // lanes)
     if not nest.combiners:
         vectors = max([interleaved, *(n for most, n in tuning.MAP_VECTORS.items() if size <= most)])

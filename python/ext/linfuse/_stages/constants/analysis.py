@@ -1,18 +1,15 @@
 """Finds the work that depends on constants alone."""
 
-import re
-
 from mlir import ir
 
 from linfuse import _native
 from linfuse import _tuning as tuning
 from linfuse._errors import SourceError
-from linfuse._ir import ops
+from linfuse._ir import marks, ops
 from linfuse._ir.slots import slot_of
 from linfuse._ir.types import bytes_of
 
 _UNGUARDED = {"tensor.collapse_shape", "tensor.empty", "tensor.expand_shape"}
-_INTEGER_DIVISION = re.compile(r"(div|rem)[su]i?$")
 
 
 class Constants:
@@ -48,7 +45,7 @@ class Constants:
                 size = sum(bytes_of(result) or 0 for result in op.results)
                 computes = op.name in ("linalg.generic", "tensor.insert_slice")
                 is_small = 0 < size <= tuning.MOST_CONSTANT_GROWTH * self._weight[op]
-                if computes and is_small and has_dtypes(op):
+                if computes and is_small and has_dtypes(op) and marks.INLINE not in op.attributes:
                     kept.append(op)
                 else:
                     remaining.add(op)
@@ -68,7 +65,7 @@ def _can_run_early(op: ir.Operation) -> bool:
             array, *indices = op.operands
             pairs = zip(map(ops.integer, indices), array.type.shape, strict=True)
             return all(index is not None and 0 <= index < size for index, size in pairs)
-    return op.name in _UNGUARDED or (ops.is_pure(op) and not _INTEGER_DIVISION.search(op.name))
+    return op.name in _UNGUARDED or (ops.is_pure(op) and not ops.divides_integers(op.name))
 
 
 def _top(op: ir.Operation) -> ir.Operation:

@@ -15,6 +15,7 @@ from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks
 from linfuse._ir.body import Body
 from linfuse._ir.contraction import Contraction, contractions
+from linfuse._ir.generic import Operand
 from linfuse._ir.repack import repack
 from linfuse._ir.tile import Tile, part_of
 from linfuse._stages.constants.analysis import Constants
@@ -33,9 +34,12 @@ def pack_weights(module: ir.Module) -> None:
             tile = Tile.of(each.rhs.stored.value)
             pays = constants.has(tile.whole) or each.lhs.slides or _shares_weights(each, tile)
             if pays and (panels := _choose_panels(each, tile, target)):
-                is_early = tile.slices or constants.has(tile.whole)
-                with _after(tile.whole) if is_early else ir.InsertionPoint(op), op.location:
-                    _pack(each, tile, *panels)
+                for operand in _packable(each, tile, panels[0]):
+                    own = Tile.of(operand.value)
+                    is_early = own.slices or constants.has(own.whole)
+                    at = _after(own.whole) if is_early else ir.InsertionPoint(op)
+                    with at, own.whole.location if each.rhs.is_decoded else op.location:
+                        _pack(each, operand, own, *panels)
                 break
 
 
@@ -53,6 +57,17 @@ def _shares_weights(contraction: Contraction, tile: Tile) -> bool:
     return in_tile < tuning.LEAST_TRANSPOSED_REUSE <= in_all
 
 
+def _packable(contraction: Contraction, tile: Tile, within: list[int]) -> list[Operand]:
+    """The weights, and such inputs of their decode as change with both K and the lanes."""
+    rhs, k = contraction.rhs, set(contraction.k)
+    sides = [
+        side
+        for side in ([] if tile.slices else rhs.sides)
+        if side.is_projection and None not in side.shape and not Tile.of(side.value).slices
+    ]
+    return [rhs.stored, *(s for s in sides if s.loops.issuperset(within) and s.loops & k)]
+
+
 def _after(value: ir.Value) -> ir.InsertionPoint:
     if isinstance(value.owner, ir.Block):
         return ir.InsertionPoint.at_block_begin(value.owner)
@@ -67,6 +82,11 @@ def _choose_panels(
     written = [loop or 0 for loop in contraction.init.dim_loops]
     lanes = cost.lanes_of(Body(contraction.generic), target)
     width = lanes * cost.panel_vectors(target)
+    if contraction.rhs.is_decoded:
+        # One row then has accumulators enough. Many rows decode into a panel of their own.
+        width = max(width, lanes * tuning.DECODED_PANEL_VECTORS)
+        while written[-1] not in contraction.rhs.stored.loops | contraction.lhs.loops:
+            written.pop()
     if written[-1] not in n:
         return None
     dim = contraction.rhs.stored.dim_loops.index(written[-1])
@@ -82,8 +102,10 @@ def _choose_panels(
     return loops, min(width, extents[loops[0]] or 1)
 
 
-def _pack(contraction: Contraction, tile: Tile, within: list[int], width: int) -> None:
-    weights, cut = contraction.rhs.stored, within[0]
+def _pack(
+    contraction: Contraction, weights: Operand, tile: Tile, within: list[int], width: int
+) -> None:
+    cut = within[0]
     read = [loop or 0 for loop in weights.dim_loops]
     extents = dict(zip(read, tile.whole.type.shape, strict=True))
     # The loops of K come in the order in which the other operand has them in memory.

@@ -120,13 +120,7 @@ class _Assembler:
             for operand in generic.inputs
             if operand.is_read
         }
-        *computation, terminator = generic.body.operations
-        for inner in computation:
-            copy = inner.clone()
-            for position, operand in enumerate(inner.operands):
-                copy.operands[position] = values.get(operand, operand)
-            values.update(zip(inner.results, copy.results, strict=True))
-        return values.get(terminator.operands[0], terminator.operands[0])
+        return generic.evaluate(values, indices)
 
 
 def _is_worth_absorbing(op: ir.Operation) -> bool:

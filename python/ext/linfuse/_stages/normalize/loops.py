@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from linfuse._ir import emit, ops
+from linfuse._ir import emit, marks, ops
 from linfuse._ir.generic import Generic, Operand, fill_value, generics
 from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.polynomial import Shape, Size, product
@@ -105,8 +105,12 @@ def _choose_splits(nests: list[_Nest], sizes: Sizes) -> None:
     written: dict[ir.Value, list[Axis]] = {}
     for nest in nests:
         axes = [[dimension.axis for dimension in dimensions] for dimensions in nest.operands]
-        for operand, read in zip(nest.generic.operands, axes, strict=True):
-            source = reshapes.origin(sizes, operand.value)
+        sources = [reshapes.origin(sizes, operand.value) for operand in nest.generic.operands]
+        # The groups of narrow weights cut K, which is no reason to cut the ops before the product.
+        own = [nest.loops[n] for n in nest.generic.reductions if any(map(_is_inlined, sources))]
+        for source, read in zip(sources, axes, strict=True):
+            if own and not _is_inlined(source):
+                read = [Axis(axis.size) if axis in own else axis for axis in read]
             if source in written:
                 splitter.connect(written[source], read)
             elif ops.producer(source, "tensor.extract_slice"):
@@ -118,6 +122,11 @@ def _choose_splits(nests: list[_Nest], sizes: Sizes) -> None:
             if fill_value(result) is None:  # Each user of a fill gets one in its own shape.
                 written[result] = init
     splitter.solve()
+
+
+def _is_inlined(value: ir.Value) -> bool:
+    op = ops.producer(value, "linalg.generic")
+    return op is not None and marks.INLINE in op.attributes
 
 
 def _rewrite(nest: _Nest, sizes: Sizes) -> bool:

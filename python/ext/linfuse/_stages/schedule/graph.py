@@ -8,7 +8,7 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse import _tuning as tuning
-from linfuse._codegen.microkernel import why_scalar_loops
+from linfuse._codegen.microkernel import decoded_sides, why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
 from linfuse._ir.contraction import reused_inputs
@@ -41,6 +41,8 @@ class Work:
     lanes: int
     reductions: tuple[int, ...]
     uses: tuple[Use, ...]
+    # The loops of each multiplicand that a tile decodes once for all, and the cycles of an element.
+    decodes: tuple[tuple[tuple[int, ...], float], ...] = ()
 
 
 @dataclass(eq=False)
@@ -128,7 +130,11 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
 
     last = generic.inits[0].subscripts[-1].loop if generic.inits[0].subscripts else None
     steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
-    cycles = cost.arithmetic(body, steps, lanes)
+    cycles, decodes = cost.arithmetic(body, steps, lanes), []
+    for side in decoded_sides(generic) if reused else []:
+        decode = body.part([o.argument for o in (side.stored, *side.sides)], (), side.value)
+        cycles -= (own := cost.arithmetic(decode, steps, lanes))
+        decodes.append((tuple(side.loops | decode.indexed_loops), own / lanes))
     if not reused:
         moves = sum(tuning.STORE if use.is_written else tuning.LOAD for use in uses)
         cycles = max(cycles, moves + len(body.reads))
@@ -139,6 +145,7 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         lanes,
         tuple(generic.reductions),
         tuple(uses),
+        tuple(decodes),
     )
     node = Node(op, position, work, arrays)
     if not op.results:

@@ -185,7 +185,7 @@ def _reuse_cycles(
     lanes = {loop for use in work.uses if use.is_written for loop, _ in use.dims[-1][1]}
     width = work.lanes * cost.panel_vectors(target)
     panels = prod(part[loop] for loop in lanes) / width
-    cycles = 0.0
+    cycles = sum(prod(part[loop] for loop in loops) * each for loops, each in work.decodes)
     for use, footprint in zip(work.uses, footprints, strict=True):
         if not use.is_reused:
             continue
