@@ -27,7 +27,7 @@ def test_resources_are_lifted_and_packed(columns):
     blob = f'{{-# dialect_resources: {{builtin: {{w: "0x04000000{w.tobytes().hex()}"}}}} #-}}'
     exe = linfuse.compile(product(300, columns, "dense_resource<w>", blob), cache=False)
     equal(exe(x, start), start + x @ w)
-    assert w[:8].tobytes() not in exe._program.image.object_code()
+    assert all(w[:8].tobytes() not in file for file in exe._program.image.code.files)
     assert sum(array.nbytes for array in exe._program.constants) < 1.5 * w.nbytes
 
 

@@ -97,8 +97,8 @@ def _why_not_vectorized(nest: Nest, plan: Plan) -> str | None:
             return f"{name} lists operand {wrong[0]}, but can list only {list(numbers)}"
     if plan.reused not in (None, *inputs):
         return f"reused can be only one of {inputs}"
-    has_pairs = any(step.name == marks.PAIR_PRODUCT for step in nest.body.instructions)
-    if plan.interleaved not in ((1,) if has_pairs else (1, 2, 4)):
+    has_dot = any(step.name == marks.DOT_PRODUCT for step in nest.body.instructions)
+    if plan.interleaved not in ((1,) if has_dot else (1, 2, 4)):
         return f"{plan.interleaved} vectors cannot be interleaved"
     return None
 

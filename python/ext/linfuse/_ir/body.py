@@ -99,8 +99,8 @@ class Body:
         self.inputs = self.region.arguments[: len(generic.inputs)]
         self.accumulators = self.region.arguments[len(generic.inputs) :]
         if generic.reductions:
+            self._contract_dot_products()
             self._contract_products()
-            self._contract_pairs()
 
     @cached_property
     def instructions(self) -> list[Instruction]:
@@ -166,7 +166,7 @@ class Body:
             i.results[0]: i
             for i in self.region.instructions
             if i.name == "arith.mulf"
-            and isinstance(i.results[0].type, ir.BF16Type | ir.F32Type | ir.F64Type)
+            and isinstance(i.results[0].type, ir.F32Type | ir.F64Type)
             and len(list(i.results[0].uses)) == 1
         }
         for addition in [i for i in self.region.instructions if i.name == "arith.addf"]:
@@ -176,18 +176,19 @@ class Body:
                     addition.operands = [*products[term].operands, total]
                     self.region.instructions.remove(products[term])
 
-    def _contract_pairs(self) -> None:
+    def _contract_dot_products(self) -> None:
         """Make one step of a marked sum, and of the shifts and products that lead to it."""
         made = {result: i for i in self.region.instructions for result in i.results}
-        for total in [i for i in self.region.instructions if marks.PAIR_PRODUCT in i.op.attributes]:
-            steps, pending = set(), list(total.operands)
+        for total in [i for i in self.region.instructions if marks.DOT_PRODUCT in i.op.attributes]:
+            steps, operands, pending = set(), [], total.operands[::-1]
             while pending:
-                if step := made.get(pending.pop()):
+                if step := made.get(value := pending.pop()):
                     steps.add(step)
-                    pending += step.operands
-            pairs = [pair for pair in self.inputs if any(pair in i.operands for i in steps)]
-            if len(pairs) == 2:
-                total.name, total.operands = marks.PAIR_PRODUCT, pairs
+                    pending += step.operands[::-1]
+                elif value in self.region.arguments and value not in operands:
+                    operands.append(value)
+            if sum(value in self.inputs for value in operands) == 2:
+                total.name, total.operands = marks.DOT_PRODUCT, operands
                 self.region.instructions = [i for i in self.region.instructions if i not in steps]
 
     @cached_property

@@ -7,7 +7,7 @@ from mlir import ir
 
 from linfuse._codegen.microkernel import why_scalar_loops
 from linfuse._ir import marks, ops
-from linfuse._ir.body import Body
+from linfuse._ir.body import Body, Instruction
 from linfuse._ir.generic import Generic
 from linfuse._ir.types import bytes_of, shape_of
 from linfuse._report import plans
@@ -15,10 +15,10 @@ from linfuse._report.origins import Origin, ids_in
 from linfuse._report.records import Kernel, SourceOp, Unvectorized
 from linfuse._runtime.image import INITIALIZER
 from linfuse._stages.lower import outline
+from linfuse._target.dots import dot_product_of
 from linfuse._target.target import Target
 
 _FILLS = ("linalg.fill", "tensor.splat", "arith.constant")
-_FUSED_ARITHMETIC = {"llvm.intr.fmuladd": 2, marks.PAIR_PRODUCT: 3}
 _NO_ARITHMETIC = ("arith.constant", "arith.index_cast", "arith.select", "arith.ext", "arith.trunc")
 
 
@@ -178,13 +178,17 @@ def kernels_of(module: ir.Module) -> list[ir.OpView]:
 
 
 def _flops(generic: Generic) -> int | None:
-    names = [instruction.name for instruction in Body(generic).instructions]
-    each = sum(
-        _FUSED_ARITHMETIC.get(n, n.startswith(("arith.", "math.")))
-        for n in names
-        if not n.startswith(_NO_ARITHMETIC)
-    )
+    each = sum(map(_operations, Body(generic).instructions))
     return None if None in generic.extents else each * generic.points(list(generic.loops))
+
+
+def _operations(instruction: Instruction) -> int:
+    if (name := instruction.name) == marks.DOT_PRODUCT:
+        dot = dot_product_of(instruction.op)
+        return 2 * dot.steps - (not dot.accumulates)
+    if name == "llvm.intr.fmuladd":
+        return 2
+    return name.startswith(("arith.", "math.")) and not name.startswith(_NO_ARITHMETIC)
 
 
 def _total(parts: list[int | None]) -> int | None:

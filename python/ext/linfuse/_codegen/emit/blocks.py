@@ -1,6 +1,6 @@
 """Emits a nest as loops over register blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import groupby, product
 
@@ -10,6 +10,7 @@ from linfuse import _tuning as tuning
 from linfuse._codegen import decoded, memory
 from linfuse._codegen.builder import Builder, Index
 from linfuse._codegen.emit import prefetch
+from linfuse._codegen.emit.by_lane import inputs_by_lane, loop_by_lane
 from linfuse._codegen.emit.vectorize import evaluate
 from linfuse._codegen.extent import sweep
 from linfuse._codegen.memory import Access, Lanes
@@ -128,8 +129,18 @@ class BlockEmitter:
             for point in points:
                 for source in self._at(nest, point).decoded:
                     decoded.read_invariants(b, source, plan.vector_loop, point.lanes, loops)
+        by_lane = [] if inner else inputs_by_lane(nest, plan.vector_loop, loop, b.target)
 
         def run(rest: Nest, count: Index, values: Values) -> Values:
+            def rows(at: Index) -> list[Access]:
+                there = (self._at(rest.at(b, loop, at), point) for point in points)
+                return [a for t in there for n in by_lane if isinstance(a := t.inputs[n], Access)]
+
+            def step(at: Index, n: int, now: Values) -> Values:
+                return self._step(rest.at(b, loop, at).at(b, loop, n), points, now)
+
+            if by_lane:
+                return loop_by_lane(b, count, plan.lanes, values, rows, step)
             return b.loop(
                 (0, count, 1),
                 values,
@@ -205,7 +216,7 @@ class BlockEmitter:
     def _evaluate(self, nest: Nest, run: list[_Point], totals: Values) -> Values:
         """The body's results for adjacent points, as one wide vector each."""
         b, plan, before = self.b, self.plan, iter(totals)
-        here, lanes = self._at(nest, run[0]), Lanes(len(run) * plan.lanes, run[0].lanes.mask)
+        here, lanes = self._at(nest, run[0]), replace(run[0].lanes, count=len(run) * plan.lanes)
         arguments = [
             self._vector(source, lanes)
             if plan.steps.get(value, 0) is None

@@ -7,6 +7,7 @@ from math import prod
 from linfuse import _tuning as tuning
 from linfuse._codegen.builder import equals
 from linfuse._codegen.decoded import Decoded
+from linfuse._codegen.emit.by_lane import inputs_by_lane
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, dense_loop, distance, loops_of, reuse_of
@@ -84,13 +85,17 @@ def _blocks(
     rows = [loop for loop in nest.loops if loop != vector_loop and not nest.reduces[loop]]
     if needed >= tuning.WIDEST_BLOCK and not nest.reduces[vector_loop]:
         rows = [loop for loop in rows if not _only_adds_streams(nest, vector_loop, loop)]
+    # Each row keeps a register for an input that is read by lane.
+    held = max(len(inputs_by_lane(nest, vector_loop, k, target)) for k in nest.loops or [0])
     for vectors in sorted(
         {max(1, min(n, needed, most)) for n in (1, 2, 3, 4, tuning.WIDEST_BLOCK)}
     ):
         block = {vector_loop: vectors * lanes}
         if vectors == 1 or vectors * each <= spare:
             yield block
-        fit = min((spare - vectors) // (vectors * each), most // vectors, tuning.MOST_BLOCK_ROWS)
+        fit = min(
+            (spare - vectors) // (vectors * each + held), most // vectors, tuning.MOST_BLOCK_ROWS
+        )
         for loop in rows if fit > 1 and vectors <= 4 else []:
             extent = nest.extents[loop].typical or 1
             for count in {min(fit, extent), -(-extent // -(-extent // fit)), min(4, fit, extent)}:
