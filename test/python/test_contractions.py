@@ -55,4 +55,4 @@ def test_scaled_weights_are_packed_once(columns):
         "arrange_factors", lambda m: arranged.append(str(m))
     )
     linfuse.explain(source, constants=constants, pipeline=pipeline, target="x86-64-v3")
-    assert f"tensor<{-(-columns // 16)}x70x16xi8>" in arranged[0]
+    assert f"tensor<{-(-columns // 32)}x70x32xi8>" in arranged[0]
