@@ -3,11 +3,10 @@
 import re
 
 import linfuse
-import numpy as np
 import pytest
 from linfuse._target.target import Target
 from support.checks import build, equal
-from support.quantized import CASES, matmul
+from support.quantized import CASES
 
 
 def run_as(cpu, case, is_bound=False):

@@ -1,6 +1,6 @@
 """Loads and stores of one vector, through raw pointers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -116,21 +116,55 @@ def load(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
         backwards = Lanes(lanes.count, lanes.mask and _reverse(b, lanes.mask))
         return _reverse(b, load(b, at.moved(b, 1 - lanes.count), 1, backwards))
     if isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE:
-        vector = None
-        for start, places in _spans(stride, lanes.count):
-            span = Lanes(lanes.count, lanes.mask and _spread(b, lanes.mask, places))
-            loaded = load(b, at.moved(b, start), 1, span)
-            picks = [lanes.count + places[n] if n in places else n for n in range(lanes.count)]
-            vector = b.shuffle(vector or loaded, loaded, picks)
-        assert vector is not None
-        return vector
+        return b.once(_key(at, stride, lanes), lambda: _load_spans(b, at, stride, lanes))
     if not equals(stride, 1):
         return gather(b, at, _offsets(b, stride, lanes.count), lanes)
     of = ir.VectorType.get([lanes.count], _stored(at.element))
     if lanes.mask is None:
         return from_stored(b, _load(b, at.address(b), of), at.element)
-    key = "load", at.address(b), of, lanes.mask
-    return from_stored(b, b.once(key, lambda: _load_some(b, at, of, lanes)), at.element)
+    loaded = b.once(_key(at, 1, lanes), lambda: _load_some(b, at, of, lanes))
+    return from_stored(b, loaded, at.element)
+
+
+def load_neighbours(b: Builder, sources: Iterable[object], loop: int, lanes: Lanes) -> None:
+    """Load as one vector of words the narrow elements that together fill each stride of `loop`.
+
+    `load` then takes each from those words by a shift, where it would shuffle several loads.
+    """
+    plain = (source for source in sources if isinstance(source, Access))
+    strided = [a for a in plain if equals(a.strides[loop], 2) or equals(a.strides[loop], 4)]
+    wanted = {_key(at, at.strides[loop], lanes) for at in strided}
+    for at in strided:
+        stride, bits = at.strides[loop], 8 * element_bytes(at.element)
+        assert isinstance(stride, int)
+        keys = [_key(at.moved(b, n), stride, lanes) for n in range(stride)]
+        if stride * bits <= 32 and wanted.issuperset(keys):
+            words = load(
+                b, Access(at.address(b), 0, (), emit.integer_type(stride * bits)), 1, lanes
+            )
+            for n, key in enumerate(keys):
+                b.once(key, partial(_field, b, words, n * bits, at.element))
+
+
+def _field(b: Builder, words: ir.Value, start: int, element: ir.Type) -> ir.Value:
+    shifted = b.apply("arith.shrui", words, b.constant(words.type, start))
+    narrow = b.op("arith.trunci", emit.with_element(words.type, _stored(element)), shifted)
+    return from_stored(b, narrow, element)
+
+
+def _load_spans(b: Builder, at: Access, stride: int, lanes: Lanes) -> ir.Value:
+    vector = None
+    for start, places in _spans(stride, lanes.count):
+        span = Lanes(lanes.count, lanes.mask and _spread(b, lanes.mask, places))
+        loaded = load(b, at.moved(b, start), 1, span)
+        picks = [lanes.count + places[n] if n in places else n for n in range(lanes.count)]
+        vector = b.shuffle(vector or loaded, loaded, picks)
+    assert vector is not None
+    return vector
+
+
+def _key(at: Access, stride: Index, lanes: Lanes) -> Hashable:
+    return "vector", at.pointer, at.offset, at.element, stride, lanes.count, lanes.mask
 
 
 def gather(b: Builder, at: Access, offsets: ir.Value, lanes: Lanes) -> ir.Value:

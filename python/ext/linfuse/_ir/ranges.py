@@ -21,7 +21,7 @@ _MONOTONIC: dict[str, Callable[..., int]] = {
     "arith.shrui": rshift,
     "arith.maxsi": max,
     "arith.minsi": min,
-    **dict.fromkeys(("arith.extsi", "arith.extui", "arith.trunci"), int),
+    **dict.fromkeys(("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast"), int),
 }
 _COPIES = {
     *("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape"),

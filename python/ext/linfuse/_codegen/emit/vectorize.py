@@ -123,6 +123,8 @@ class _Evaluation:
     def dot_product(self, instruction: Instruction) -> ir.Value:
         b, dot = self.b, dot_product_of(instruction.op)
         *total, first, second = map(self.vector, instruction.operands)
+        if dot.fields[0] == dot.fields[1] and self.is_uniform(instruction.operands[-2]):
+            first, second = second, first  # LLVM takes only the last operand by lane.
         if name := dot.intrinsic(b.target):
             of = ir.VectorType.get([dot.steps * self.width], dot.fields[0].type)
             fields = (b.op("vector.bitcast", of, words) for words in (first, second))
