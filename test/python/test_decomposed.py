@@ -36,17 +36,6 @@ def test_bitcast_clamp_and_isnormal():
     equal(normal, [False, False, True, True, False, False])
 
 
-def test_winograd_is_refused_with_advice():
-    with raises("decompose_winograd_op"):
-        build("""!filter = tensor<2x3x3x5xf32>
-        !wide = tensor<6x6x5x2xf32>
-        func.func @main(%filter: !filter, %out: !wide) -> !wide {
-          %wide = linalg.winograd_filter_transform fmr(F_4_3)
-              ins(%filter : !filter) outs(%out : !wide) -> !wide
-          return %wide : !wide
-        }""")
-
-
 def test_casts_of_bits_and_powers_of_indices():
     exe = function(
         "(%x: tensor<2xui8>, %z: complex<f32>) -> (tensor<2xi8>, i64, complex<f32>, index)",

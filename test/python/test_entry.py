@@ -113,8 +113,8 @@ def test_a_step_sees_other_dialects_and_the_script_with_calls_inlined():
     equal(build(text, pipeline=before_prepare(look, lower))(x := data(8)), abs(x))
     assert {"tosa.abs", "transform.named_sequence"} <= seen
     assert "func.call" not in seen
-    with raises("cannot run tosa.abs", "tosa-to-linalg"):
-        build(text)
+    equal(build(text, pipeline=before_prepare(look))(x), abs(x))
+    equal(build(text)(x), abs(x))
 
 
 def test_a_step_can_build_in_any_dialect_and_lower_its_own_ops():

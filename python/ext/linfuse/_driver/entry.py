@@ -22,7 +22,7 @@ def select_entry(module: ir.Module, name: str | None) -> Signature:
     """Leave `module` with one public function, into which its callees are inlined."""
     with module.context, ir.Location.unknown():
         functions = {op.attributes["sym_name"].value: op for op in ops.functions(module)}
-        name = _choose(functions, name)
+        name = choose(functions, name)
         if not any(op.name == "func.return" for op in _exits(functions[name])):
             raise SourceError(f"@{name} never returns")
         for function in functions.values():
@@ -45,8 +45,8 @@ def callee_of(call: ir.Operation) -> str:
     return str(call.attributes["callee" if call.name == "func.call" else "value"].value)
 
 
-def _choose(functions: dict[str, ir.Operation], name: str | None) -> str:
-    public = [n for n, op in functions.items() if "sym_visibility" not in op.attributes]
+def choose(functions: dict[str, ir.Operation], name: str | None) -> str:
+    public = [n for n, op in functions.items() if _is_public(op)]
     listed = ", ".join(f"@{n}" for n in list(public or functions)[:20])
     if not functions:
         raise SourceError(f"{UNNAMED_SOURCE} defines no function")
@@ -57,6 +57,10 @@ def _choose(functions: dict[str, ir.Operation], name: str | None) -> str:
     if (name := name if name in functions else name.removeprefix("@")) not in functions:
         raise SourceError(f"{UNNAMED_SOURCE} has no function @{name}; it has {listed}")
     return name
+
+
+def _is_public(function: ir.Operation) -> bool:
+    return getattr(marks.get(function, "sym_visibility"), "value", "public") == "public"
 
 
 def _exits(function: ir.Operation) -> list[ir.Operation]:
@@ -127,8 +131,34 @@ def _describe(function: ir.OpView, name: str) -> Signature:
             Slot(slot.type, slot.kind, slot.dtype, slot.shape, strides, number in written, signed)
         )
     results = [slot_of(of, f"result {n} of @{name}") for n, of in enumerate(signature.results)]
+    if any(slot.dtype.kind == "u" for slot in (*parameters, *results)):
+        _drop_boundary_casts(function)
     has_effects = any(map(_is_outside_or_mutable, ops.body_of(function.operation.parent)))
     return Signature(name, tuple(parameters), tuple(results), has_side_effects=has_effects)
+
+
+def _drop_boundary_casts(function: ir.OpView) -> None:
+    """An unsigned tensor that is only cast from or to a signless one is that same memory."""
+    body = ops.body_of(function)
+    end = ops.terminator_of(body)
+    for number, result in enumerate(end.operands):
+        if (cast := ops.producer(result, "tensor.bitcast")) and _changes_only_sign(cast):
+            end.operands[number] = cast.operands[0]
+            ops.erase([] if ops.is_used(result) else [cast])
+    for argument in body.arguments:
+        users = [use.owner.operation for use in argument.uses]
+        if len(users) == 1 and _changes_only_sign(users[0]):
+            argument.set_type(users[0].result.type)
+            ops.replace(users[0], argument)
+    of = ir.FunctionType.get(list(body.arguments.types), list(end.operands.types))
+    function.attributes["function_type"] = ir.TypeAttr.get(of)
+
+
+def _changes_only_sign(op: ir.Operation) -> bool:
+    if op.name != "tensor.bitcast":
+        return False
+    before, after = (str(each.type).replace("ui", "i") for each in (op.operands[0], op.result))
+    return before == after
 
 
 def _is_outside_or_mutable(op: ir.OpView) -> bool:

@@ -9,7 +9,16 @@ from typing import Any
 from mlir import ir
 
 from linfuse._driver.options import Options
-from linfuse._errors import ArgumentError
+from linfuse._driver.source import Content, ForeignSource, bytecode_of, parse
+from linfuse._errors import ArgumentError, SourceError
+from linfuse._ir import ops
+from linfuse._runtime.process import compiling
+from linfuse._stages.prepare.dialects import advice_for
+
+_STABLEHLO = ("stablehlo", "chlo", "vhlo", "sdy")
+_FOREIGN_MODULES = ("torch_mlir.ir", "jaxlib.mlir.ir", "iree.compiler.ir")
+# A source that holds none of these needs no front end.
+_TRACES = (b"hlo.", b"hlo\0", b"tosa", b"tm_tensor")
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ _FRONT_ENDS = {"torch.exported": _is_instance("torch.export", "ExportedProgram")
 
 def to_linalg(source: Any, options: Options) -> tuple[Any, Options]:
     """What to compile in place of these. A source that is no front end's stays as it is."""
+    if any(_is_instance(module, "Module")(source) for module in _FOREIGN_MODULES):
+        return source.operation.get_asm(enable_debug_info=True), options
     name = next((name for name, takes in _FRONT_ENDS.items() if takes(source)), None)
     if name is None:
         return source, options
@@ -47,3 +58,53 @@ def to_linalg(source: Any, options: Options) -> tuple[Any, Options]:
     constants = {**options.constants, **dict(enumerate(made.constants, count))}
     hints = (*example, *[None] * len(made.constants))
     return made.source, replace(options, constants=constants, example=hints)
+
+
+def read(content: Content, options: Options, is_labelled: bool = False) -> ir.Module:
+    """Parse a program, and lower what is in a front end's dialects.
+
+    With `is_labelled`, each op that comes of one of those has that one's name in its location.
+    """
+    return _read(content, options, is_labelled)[0]
+
+
+def in_linalg(content: Content, options: Options) -> bytes | None:
+    """The program as `read` gives it, if that takes a front end."""
+    if not any(trace in content.data for trace in _TRACES):
+        return None
+    with compiling():
+        module, is_translated = _read(content, options, is_labelled=False)
+        return bytecode_of(module) if is_translated else None
+
+
+def _read(content: Content, options: Options, is_labelled: bool) -> tuple[ir.Module, bool]:
+    scripted = options.pipeline is not None
+    try:
+        module = parse(content, scripted)
+        # Only a dialect that the parser has met is loaded, and so most programs need no walk.
+        loaded = map(module.context.is_registered_operation, ("tosa.const", "ml_program.global"))
+        every = ops.nested(module.operation) if any(loaded) else ()
+        dialects = {op.name.partition(".")[0] for op in every}
+    except ForeignSource as error:
+        if error.dialect not in (*_STABLEHLO, "tm_tensor"):
+            raise SourceError(f"{error}\n{_advice_on(error.dialect)}") from None
+        module, dialects = None, {error.dialect}
+    if dialects.isdisjoint((*_STABLEHLO, "tm_tensor", "ml_program", "tosa")):
+        return module, False
+
+    from linfuse._frontends import dialects as front_ends
+
+    if not dialects.isdisjoint(_STABLEHLO):
+        return front_ends.from_stablehlo(content, options.entry, is_labelled), True
+    if "tosa" in dialects:
+        front_ends.from_tosa(module, options.entry, is_labelled, lowers=not scripted)
+        return module, not scripted
+    return front_ends.from_torch_mlir(module or content, options.entry, is_labelled), True
+
+
+def _advice_on(dialect: str) -> str:
+    if dialect == "tosa":
+        return (
+            "linfuse reads TOSA 1.0 as MLIR 22 spells it; use a converter that writes that version"
+        )
+    return f"linfuse does not run the dialect {dialect}; {advice_for(dialect)}"

@@ -16,7 +16,7 @@ from linfuse._driver import respelling
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import ops
 from linfuse._lazy import cached_property
-from linfuse._stages.prepare.dialects import ADVICE, DIALECTS
+from linfuse._stages.prepare.dialects import DIALECTS
 
 Source: TypeAlias = str | bytes | os.PathLike[str] | ir.Module
 
@@ -31,7 +31,13 @@ _DEPTH_CHANGE = bytes(1 if c in b"{([<" else 255 for c in range(256))
 _NO_BRACKET = bytes(c for c in range(256) if c not in b"{([<>])}")
 _LONGEST_EXCERPT = 160
 _MOST_ALIGNMENT = 2 << 20  # A huge page.
-_FOREIGN = re.compile(rf"\b({'|'.join(ADVICE)})\b")
+_FOREIGN = re.compile(r"\b(stablehlo|chlo|vhlo|sdy|tm_tensor|mhlo|torch|tosa)\b(?=[.'`])")
+
+
+class ForeignSource(SourceError):
+    """The parser stopped at a dialect that it lacks."""
+
+    dialect = ""
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Content:
         if isinstance(source, bytes | bytearray | memoryview):
             return cls(bytes(source))
         if isinstance(source, ir.Module):
-            return cls(_bytecode_of(source))
+            return cls(bytecode_of(source))
         if not isinstance(source, os.PathLike):
             raise SourceError(
                 "a source is IR in a str or bytes, a pathlib.Path, or an mlir.ir.Module, "
@@ -76,23 +82,24 @@ class Content:
         return self.data if self.is_bytecode else _text_to_parse(self.data)
 
 
-def parse(content: Content, scripted: bool = False) -> ir.Module:
+def parse(content: Content, scripted: bool = False, is_lenient: bool = False) -> ir.Module:
     """Parse and verify the program, in a context of its own.
 
     For a user's steps, `scripted` admits ops of any dialect. Loading them all takes 20 ms.
+    `is_lenient` admits them in the generic form.
     """
     data = content.cleaned
     context = ir.Context(load_on_create_dialects=None if scripted else sorted(DIALECTS))
-    context.allow_unregistered_dialects = scripted
+    context.allow_unregistered_dialects = scripted or is_lenient
     context.enable_multithreading(False)  # MLIR's threads would not survive a fork.
     try:
         module = ir.Module.parse(data, context)
     except ir.MLIRError as error:
         if not content.is_bytecode:
-            raise SourceError(_explain_text_error(error, data)) from None
+            raise _text_error(error, data) from None
         module = _parse_aligned(data, context) if "align" in str(error) else None
         if module is None:
-            raise SourceError(_explain_bytecode_error(error)) from None
+            raise _bytecode_error(error) from None
     _check_limits(module)
     return module
 
@@ -107,20 +114,29 @@ def _parse_aligned(data: bytes, context: ir.Context) -> ir.Module | None:
         return _native.parse_in_place(aligned, context)
 
 
-def _bytecode_of(module: ir.Module) -> bytes:
+def verify(module: ir.Module) -> None:
     try:
         module.operation.verify()
     except ir.MLIRError as error:
         raise SourceError(_describe(error)) from None
+
+
+def bytecode_of(module: ir.Module) -> bytes:
+    verify(module)
     stream = io.BytesIO()
     module.operation.write_bytecode(stream)
     return stream.getvalue()
 
 
+def split(text: bytes) -> tuple[bytes, memoryview]:
+    """The code, and the weights, which come last and are too large to copy lightly."""
+    has_weights = text[-64:].rstrip().endswith(b"#-}")
+    code = text[: text.rfind(b"\n{-#") + 1 or None] if has_weights else text
+    return code, memoryview(text)[len(code) :]
+
+
 def _text_to_parse(data: bytes) -> bytes:
-    # Weights come last, in a section of hexadecimal strings that is too large to copy lightly.
-    has_weights = data[-64:].rstrip().endswith(b"#-}")
-    original = data[: data.rfind(b"\n{-#") + 1 or None] if has_weights else data
+    original, weights = split(data)
     try:
         code = io.TextIOWrapper(io.BytesIO(original), encoding="utf-8-sig").read().encode()
     except UnicodeDecodeError as error:
@@ -132,7 +148,7 @@ def _text_to_parse(data: bytes) -> bytes:
     if np.frombuffer(brackets, np.int8).cumsum(dtype=np.int32).max(initial=0) > MOST_NESTING:
         raise SourceError(f"{UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
     code = respelling.respell(code)
-    return data if code == original else code + memoryview(data)[len(original) :]
+    return data if code == original else code + weights
 
 
 def _check_limits(module: ir.Module) -> None:
@@ -157,31 +173,43 @@ def _describe(error: ir.MLIRError) -> str:
     return f"{ops.place_of(problem.location)}: {problem.message[:1000]}"
 
 
-def _advise(message: str) -> str:
-    foreign = _FOREIGN.search(message)
-    return f"{message}\nlinfuse runs Linalg: {ADVICE[foreign[1]]}" if foreign else message
+def _error(message: str, evidence: str) -> SourceError:
+    """`evidence` is what the parser says, and where it stopped."""
+    if not (foreign := _FOREIGN.search(evidence)):
+        return SourceError(message)
+    error = ForeignSource(message)
+    error.dialect = foreign[1]
+    return error
 
 
-def _explain_bytecode_error(error: ir.MLIRError) -> str:
-    return (
-        f"{_advise(_describe(error))}\nThe bytecode is damaged, or from a newer MLIR than 22; "
-        "save the program as text instead"
+def _bytecode_error(error: ir.MLIRError) -> SourceError:
+    message = _describe(error)
+    return _error(
+        f"{message}\nThe bytecode is damaged, or from a newer MLIR than 22; "
+        "save the program as text instead",
+        message,
     )
 
 
-def _explain_text_error(error: ir.MLIRError, data: bytes) -> str:
+def _text_error(error: ir.MLIRError, data: bytes) -> SourceError:
     message = _describe(error)
     if re.fullmatch(rb"[^\n{]{1,4096}\.mlir(bc)?", data):
-        return f"{message}\nA str is taken for IR; to read a file, pass pathlib.Path(name)"
+        return SourceError(
+            f"{message}\nA str is taken for IR; to read a file, pass pathlib.Path(name)"
+        )
     if b"\0" in data[:1024]:
-        return f"{message}\nThe text has zero bytes; if it is in UTF-16, save it as UTF-8"
+        return SourceError(
+            f"{message}\nThe text has zero bytes; if it is in UTF-16, save it as UTF-8"
+        )
     name, line, column = ops.position_of(error.error_diagnostics[0].location) or ("", 0, 0)
+    said = error.error_diagnostics[0].message
     if name != UNNAMED_SOURCE or line < 1:
-        return _advise(message)
+        return _error(message, said)
     start = 0
     for _ in range(line - 1):
         start = data.find(b"\n", start) + 1
     first = start + max(0, column - _LONGEST_EXCERPT // 2)
     excerpt = data[first : first + _LONGEST_EXCERPT].partition(b"\n")[0].decode(errors="replace")
     printable = "".join(c if c.isprintable() else " " for c in excerpt).rstrip()
-    return _advise(f"{message}\n  {printable}\n  {' ' * (start + column - 1 - first)}^")
+    message = f"{message}\n  {printable}\n  {' ' * (start + column - 1 - first)}^"
+    return _error(message, f"{said} {printable}")

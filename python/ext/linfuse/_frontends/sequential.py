@@ -5,17 +5,21 @@ any one front end.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from mlir import ir
 from mlir.dialects import arith, tensor
 
-from linfuse._ir import emit, ops
+from linfuse._frontends import sizes
+from linfuse._ir import emit
 
 Combine = Callable[[emit.Values, emit.Values], emit.Values]
 Precedes = Callable[[emit.Values, emit.Values], ir.Value]  # A strict order on tuples of elements.
 _Body = Callable[[emit.Values, emit.Values], emit.Values]
 
 _LESS, _EQUAL = arith.CmpIPredicate.slt, arith.CmpIPredicate.eq
+# Beyond this `k`, the worst case of `top_k` is far slower than a sort.
+_MOST_INSERTED = 64
 
 
 def scan(inputs: emit.Values, dim: int, combine: Combine) -> emit.Values:
@@ -23,17 +27,18 @@ def scan(inputs: emit.Values, dim: int, combine: Combine) -> emit.Values:
 
     The dimensions after `dim` are those of a generic, so that they fill vectors.
     """
-    sizes, one = emit.sizes_of(inputs[0]), emit.index(1)
+    shape, one = emit.sizes_of(inputs[0]), emit.index(1)
 
     def along(outer: emit.Values, state: emit.Values) -> emit.Values:
         def step(n: ir.Value, state: emit.Values) -> emit.Values:
-            before, here = (dict(enumerate([*outer, at])) for at in (arith.subi(n, one), n))
-            totals = [_take(each, before) for each in state]
+            steps = (dict(enumerate([*outer, at])) for at in (arith.subi(n, one), n))
+            before, here = (_at(inputs[0], fixed) for fixed in steps)
+            totals = [before.take(each) for each in state]
             return _update(state, here, totals, lambda old, totals: combine(totals, old))
 
-        return emit.loop(one, emit.index(sizes[dim]), one, state, step)
+        return emit.loop(one, emit.index(shape[dim]), one, state, step)
 
-    return _nest(sizes[:dim], inputs, along)
+    return _nest(shape[:dim], inputs, along)
 
 
 def scatter(
@@ -42,29 +47,55 @@ def scatter(
     loops: Sequence[int],
     place: Callable[[emit.Values], dict[int, ir.Value]],
     combine: Combine | None = None,
+    window: Sequence[int] | None = None,
+    may_miss: bool = False,
 ) -> emit.Values:
     """Go through the dimensions `loops` of `updates` in order, and put each slice in `targets`.
 
-    `place` maps a position to the indices of some dimensions of the targets. Their others are those
-    that remain of the updates. `combine(old, new)` gives what is stored, which is `new` by default.
-    An index out of range faults.
+    `place` maps a position to where the slice starts in some dimensions of the targets. The slice
+    runs along their dimensions `window`, which by default are the others. `combine(old, new)` gives
+    what is stored, which is `new` by default. A slice that does not fit faults, or with `may_miss`
+    is left out.
     """
-    sizes = emit.sizes_of(updates[0])
+    shape, limits = emit.sizes_of(updates[0]), emit.sizes_of(targets[0])
+    lengths = [size for dim, size in enumerate(shape) if dim not in loops]
+    if 0 in updates[0].type.shape:
+        return targets
 
     def step(position: emit.Values, state: emit.Values) -> emit.Values:
-        where = place(position)
-        parts = [_take(each, dict(zip(loops, position, strict=True))) for each in updates]
-        if combine:
-            return _update(state, where, parts, combine)
-        return [_put(part, whole, where) for part, whole in zip(parts, state, strict=True)]
+        starts = place(position)
+        along = [d for d in range(len(limits)) if d not in starts] if window is None else window
+        # A slice of one element needs no buffer.
+        spans = {d: n for d, n in zip(along, lengths, strict=True) if not sizes.equals(n, 1)}
+        where = _Place({d: starts.get(d, 0) for d in range(len(limits))}, spans)
+        source = _at(updates[0], dict(zip(loops, position, strict=True)))
+        source = _Place(
+            source.starts, {d: n for d, n in source.spans.items() if not sizes.equals(n, 1)}
+        )
 
-    return _nest([sizes[dim] for dim in loops], targets, step)
+        def store() -> emit.Values:
+            parts = [source.take(each) for each in updates]
+            if combine:
+                return _update(state, where, parts, combine)
+            return [where.put(part, whole) for part, whole in zip(parts, state, strict=True)]
+
+        if not may_miss:
+            return store()
+        ends = {
+            d: sizes.greatest(sizes.minus(limits[d], sizes.minus(spans.get(d, 1), 1)), 0)
+            for d in starts
+        }
+        indices = [emit.index(start) for start in where.starts.values()]
+        fits = emit.is_within(indices, {dim: emit.index(end) for dim, end in ends.items()})
+        return emit.branch(fits, [each.type for each in state], store, lambda: state)
+
+    return _nest([shape[dim] for dim in loops], targets, step)
 
 
 def sort(inputs: emit.Values, dim: int, precedes: Precedes) -> emit.Values:
     """Reorder all of `inputs` alike along `dim`, by a stable merge sort."""
-    sizes = emit.sizes_of(inputs[0])
-    zero, one, count = emit.index(0), emit.index(1), emit.index(sizes[dim])
+    shape = emit.sizes_of(inputs[0])
+    zero, one, count = emit.index(0), emit.index(1), emit.index(shape[dim])
     last = arith.subi(count, one)
 
     def merge_pass(level: ir.Value, sources: emit.Values) -> emit.Values:
@@ -92,8 +123,8 @@ def sort(inputs: emit.Values, dim: int, precedes: Precedes) -> emit.Values:
             pair = arith.addi(width, width)
             return emit.loop(zero, count, pair, merged, lambda n, state: merge(row, n, state))
 
-        blanks = [emit.blank(each, sizes, each.type.element_type) for each in sources]
-        return _nest(sizes[:dim] + sizes[dim + 1 :], blanks, along)
+        blanks = [emit.blank(each, shape, each.type.element_type) for each in sources]
+        return _nest(shape[:dim] + shape[dim + 1 :], blanks, along)
 
     return emit.loop(zero, bit_length(arith.maxsi(last, zero)), one, inputs, merge_pass)
 
@@ -103,7 +134,7 @@ def top_k(inputs: emit.Values, dim: int, k: int | ir.Value, precedes: Precedes) 
 
     Most elements cost one comparison, but any may cost `k`.
     """
-    sizes = emit.sizes_of(inputs[0])
+    shape = emit.sizes_of(inputs[0])
     zero, one, places = emit.index(0), emit.index(1), emit.index(k)
     last = arith.subi(places, one)
 
@@ -135,11 +166,50 @@ def top_k(inputs: emit.Values, dim: int, k: int | ir.Value, precedes: Precedes) 
             return emit.branch(enters, types, lambda: insert(row, new, last, best), lambda: best)
 
         best = emit.loop(zero, places, one, best, fill)
-        return emit.loop(places, emit.index(sizes[dim]), one, best, offer)
+        return emit.loop(places, emit.index(shape[dim]), one, best, offer)
 
-    shape = [*sizes[:dim], k, *sizes[dim + 1 :]]
-    blanks = [emit.blank(each, shape, each.type.element_type) for each in inputs]
-    return _nest(sizes[:dim] + sizes[dim + 1 :], blanks, along)
+    kept = [*shape[:dim], k, *shape[dim + 1 :]]
+    blanks = [emit.blank(each, kept, each.type.element_type) for each in inputs]
+    return _nest(shape[:dim] + shape[dim + 1 :], blanks, along)
+
+
+def first(inputs: emit.Values, dim: int, k: sizes.Size, precedes: Precedes) -> emit.Values:
+    """Like `top_k`, for any `k` up to the size of `dim`, and by a sort where that is quicker."""
+    if isinstance(k, int) and 0 < k <= _MOST_INSERTED:
+        return top_k(inputs, dim, k, precedes)
+    return [sizes.narrow(each, {dim: (0, k, 1)}) for each in sort(inputs, dim, precedes)]
+
+
+def sort_for(
+    results: emit.Values, inputs: emit.Values, dim: int, precedes: Precedes
+) -> emit.Values:
+    """What can stand for the `results` of a sort. If they are only sliced, that may be a top-k."""
+    k, size = max(_needed(result, dim) for result in results), inputs[0].type.shape[dim]
+    if not 0 < k <= min(size // 2, _MOST_INSERTED):
+        return sort(inputs, dim, precedes)
+    shape = emit.sizes_of(inputs[0])
+    front = [(0, k if n == dim else each, 1) for n, each in enumerate(shape)]
+    firsts = top_k(inputs, dim, k, precedes)
+    return [sizes.put(each, sizes.empty(shape, each.type.element_type), front) for each in firsts]
+
+
+def _needed(result: ir.Value, dim: int) -> int:
+    """How many leading elements along `dim` are read, or more."""
+
+    def end(user: ir.OpView) -> int:
+        if user.operation.name == "tensor.extract_slice":
+            offset, size = user.static_offsets[dim], user.static_sizes[dim]
+            if min(offset, size) >= 0 and user.static_strides[dim] == 1:
+                return int(offset + size)
+        return _MOST_INSERTED + 1
+
+    return max((end(use.owner.opview) for use in result.uses), default=0)
+
+
+def positions(like: ir.Value, dim: int, of: ir.Type) -> ir.Value:
+    """The index of each element along `dim`."""
+    blank = sizes.empty(emit.sizes_of(like), of)
+    return emit.tabulate(blank, lambda at: arith.index_cast(of, at[dim]))
 
 
 def bit_length(index: ir.Value) -> ir.Value:
@@ -148,15 +218,15 @@ def bit_length(index: ir.Value) -> ir.Value:
     return arith.index_cast(emit.index_type(), bits)
 
 
-def _nest(sizes: Sequence[int | ir.Value], state: emit.Values, body: _Body) -> emit.Values:
+def _nest(shape: Sequence[int | ir.Value], state: emit.Values, body: _Body) -> emit.Values:
     """Replace `state` by `body(position, state)` for each position, in row-major order."""
-    if not sizes:
+    if not shape:
         return body([], state)
 
     def step(n: ir.Value, state: emit.Values) -> emit.Values:
-        return _nest(sizes[1:], state, lambda inner, state: body([n, *inner], state))
+        return _nest(shape[1:], state, lambda inner, state: body([n, *inner], state))
 
-    return emit.loop(emit.index(0), emit.index(sizes[0]), emit.index(1), state, step)
+    return emit.loop(emit.index(0), emit.index(shape[0]), emit.index(1), state, step)
 
 
 def _row_at(tensors: emit.Values, row: emit.Values, dim: int, n: ir.Value) -> emit.Values:
@@ -170,35 +240,40 @@ def _set_row(
     return [tensor.insert(*pair, indices) for pair in zip(elements, tensors, strict=True)]
 
 
-def _slice(whole: ir.Value, fixed: dict[int, ir.Value]) -> list[list[ir.Value] | list[int]]:
-    dims = range(whole.type.rank)
-    offsets = [fixed.get(dim, 0) for dim in dims]
-    sizes = [1 if dim in fixed else size for dim, size in enumerate(emit.sizes_of(whole))]
-    dynamic, static = zip(*map(ops.unmixed, (offsets, sizes, [1] * len(dims))), strict=True)
-    return [*dynamic, *static]
+class _Place(NamedTuple):
+    """A slice, or an element if it spans no dimension."""
+
+    starts: dict[int, sizes.Size]  # For every dimension, in order.
+    spans: dict[int, sizes.Size]
+
+    @property
+    def ranges(self) -> list[sizes.Range]:
+        return [(start, self.spans.get(dim, 1), 1) for dim, start in self.starts.items()]
+
+    def take(self, whole: ir.Value) -> ir.Value:
+        if not self.spans:
+            return emit.element(whole, list(map(emit.index, self.starts.values())))
+        return sizes.take(whole, self.ranges, [d for d in self.starts if d not in self.spans])
+
+    def put(self, part: ir.Value, whole: ir.Value) -> ir.Value:
+        if not self.spans:
+            return tensor.insert(part, whole, list(map(emit.index, self.starts.values())))
+        return sizes.put(part, whole, self.ranges)
 
 
-def _take(whole: ir.Value, fixed: dict[int, ir.Value]) -> ir.Value:
-    """The slice at these indices of some dimensions, or the element if that is all of them."""
-    if len(fixed) == whole.type.rank:
-        return emit.element(whole, [fixed[dim] for dim in sorted(fixed)])
-    shape = [size for dim, size in enumerate(whole.type.shape) if dim not in fixed]
-    kind = ir.RankedTensorType.get(shape, whole.type.element_type)
-    return tensor.extract_slice(kind, whole, *_slice(whole, fixed))
-
-
-def _put(part: ir.Value, whole: ir.Value, fixed: dict[int, ir.Value]) -> ir.Value:
-    if len(fixed) == whole.type.rank:
-        return tensor.insert(part, whole, [fixed[dim] for dim in sorted(fixed)])
-    return tensor.insert_slice(part, whole, *_slice(whole, fixed))
+def _at(whole: ir.Value, fixed: dict[int, ir.Value]) -> _Place:
+    """All that has these indices in some dimensions."""
+    shape = dict(enumerate(emit.sizes_of(whole)))
+    spans = {dim: size for dim, size in shape.items() if dim not in fixed}
+    return _Place({dim: fixed.get(dim, 0) for dim in shape}, spans)
 
 
 def _update(
-    wholes: emit.Values, fixed: dict[int, ir.Value], parts: emit.Values, combine: Combine
+    wholes: emit.Values, where: _Place, parts: emit.Values, combine: Combine
 ) -> emit.Values:
     """Replace the elements of a slice of `wholes` by `combine(those, the parts')`."""
-    old = [_take(whole, fixed) for whole in wholes]
-    if loops := range(wholes[0].type.rank - len(fixed)):
+    old = [where.take(whole) for whole in wholes]
+    if loops := range(len(where.spans)):
         op = emit.bare_generic(
             [(p, loops) for p in parts], [(o, loops) for o in old], [False] * len(loops)
         )
@@ -209,4 +284,4 @@ def _update(
         new: emit.Values = list(op.results)
     else:
         new = combine(old, parts)
-    return [_put(part, whole, fixed) for part, whole in zip(new, wholes, strict=True)]
+    return [where.put(part, whole) for part, whole in zip(new, wholes, strict=True)]

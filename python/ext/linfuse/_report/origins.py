@@ -72,7 +72,10 @@ def _is_view(op: ir.Operation) -> bool:
 
 
 def _name(op: ir.Operation) -> str:
-    label = op.location.name_str if op.location.is_a_name() else ""
+    location = op.location
+    while location.is_a_callsite():
+        location = location.callee
+    label = location.name_str if location.is_a_name() else ""
     return label.removeprefix(marks.SOURCE_OP) if label.startswith(marks.SOURCE_OP) else op.name
 
 

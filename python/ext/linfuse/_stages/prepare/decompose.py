@@ -6,7 +6,6 @@ from collections.abc import Callable
 from mlir import ir
 from mlir.dialects import arith, tensor
 
-from linfuse._errors import SourceError
 from linfuse._ir import emit, ops
 from linfuse._ir.emit import Values
 from linfuse._stages.prepare import scalars, vectors
@@ -52,7 +51,8 @@ def _softmax(op: ir.Operation) -> ir.Value:
         inputs = [(values, loops), (row, rows)]
         return emit.generic(inputs, (into, loops), [False] * len(loops), combine)
 
-    peak = fold(source, -math.inf, arith.maximumf)
+    lowest = -448 if isinstance(of, ir.Float8E4M3FNType) else -math.inf  # That has no infinity.
+    peak = fold(source, lowest, arith.maximumf)
     weights = by_row(
         source,
         peak,
@@ -211,13 +211,6 @@ def _bitcast(op: ir.Operation) -> ir.Value:
     return emit.generic([(source, loops)], (blank, loops), parallel, convert)
 
 
-def _winograd(op: ir.Operation) -> None:
-    raise SourceError(
-        f"{ops.place_of(op.location)}: cannot run {op.name}; keep the convolution, or apply "
-        "transform.structured.decompose_winograd_op first"
-    )
-
-
 def _splat(op: ir.Operation) -> ir.Value:
     scalar, *dynamic = op.operands
     return emit.fill(_empty_like(op.result, dynamic), scalar)
@@ -245,7 +238,6 @@ _RULES: dict[str, Callable[[ir.Operation], ir.Value | list[ir.Value] | None]] = 
     "linalg.pack": _pack,
     "linalg.softmax": _softmax,
     "linalg.unpack": _unpack,
-    **{f"linalg.winograd_{part}_transform": _winograd for part in ("filter", "input", "output")},
     "tensor.bitcast": _bitcast,
     "tensor.concat": _concat,
     "tensor.gather": _gather,

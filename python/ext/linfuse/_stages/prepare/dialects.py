@@ -11,13 +11,19 @@ DIALECTS = {
     *("affine", "arith", "bufferization", "builtin", "cf", "complex", "func", "index"),
     *("linalg", "llvm", "math", "memref", "scf", "tensor", "ub", "vector"),
 }
-ADVICE = {
-    "torch": "lower it first, with output_type='linalg-on-tensors' in torch-mlir",
-    "tm_tensor": "torch-mlir has no Linalg form of this op; decompose it in PyTorch first",
-    "stablehlo": "lower it first, with stablehlo-opt --stablehlo-legalize-to-linalg",
-    "mhlo": "lower it first, with mlir-hlo-opt --hlo-legalize-to-linalg",
-    "tosa": "lower it first, with mlir-opt --tosa-to-linalg-pipeline",
+_ADVICE = {
+    "torch": "export it with output_type='linalg-on-tensors' in torch-mlir, or compile the "
+    "torch.export.ExportedProgram itself",
+    "mhlo": "export StableHLO instead, which in JAX is .as_text('stablehlo')",
 }
+
+
+def advice_for(dialect: str) -> str:
+    return _ADVICE.get(
+        dialect,
+        "write it with other ops or in Linalg, or compute its result beforehand and pass that as "
+        "an argument",
+    )
 
 
 def drop_schedules(module: ir.Module) -> None:
@@ -33,7 +39,7 @@ def drop_schedules(module: ir.Module) -> None:
 def refuse_foreign_ops(found: Iterable[ir.Operation]) -> None:
     for op in found:
         if (dialect := op.name.partition(".")[0]) not in DIALECTS:
-            advice = ADVICE.get(dialect, "lower it to Linalg first")
+            advice = advice_for(dialect)
             raise SourceError(f"{ops.place_of(op.location)}: cannot run {op.name}; {advice}")
         if dialect == "vector" and (op.name == "vector.vscale" or _is_scalable(op)):
             raise SourceError(

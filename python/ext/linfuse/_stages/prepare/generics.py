@@ -8,6 +8,7 @@ from mlir import ir
 from linfuse import passes
 from linfuse._ir import marks, ops
 from linfuse._stages import upstream
+from linfuse._stages.prepare import winograd
 from linfuse._stages.prepare.decompose import decompose
 from linfuse._stages.prepare.dialects import drop_schedules, refuse_foreign_ops
 from linfuse._stages.prepare.literals import convert_literals
@@ -31,8 +32,15 @@ def name_entry(module: ir.Module) -> None:
 
 def generalize(module: ir.Module) -> None:
     """One step, since a named op does not verify once its body has been lowered."""
-    found = ops.nested(module.operation)
-    names = {op.name for op in found}
+    found, names = _ops_in(module)
+    if any(name.startswith("tosa.") for name in names):  # A user's steps have seen it as it came.
+        from linfuse._frontends import tosa
+
+        tosa.lower(module)
+        found, names = _ops_in(module)
+    if not names.isdisjoint(winograd.OPS):
+        winograd.decompose(module)
+        found, names = _ops_in(module)
     refuse_foreign_ops(found)
     lowerings = []
     if any(name.startswith("affine.") for name in names - _KEPT_AFFINE_OPS):
@@ -47,6 +55,11 @@ def generalize(module: ir.Module) -> None:
         Pipeline([*lowerings, passes.convert_elementwise_to_linalg()]).run(module, verify=False)
         decompose(module)
         Pipeline([passes.linalg_generalize_named_ops()]).run(module, verify=False)
+
+
+def _ops_in(module: ir.Module) -> tuple[list[ir.Operation], set[str]]:
+    found = ops.nested(module.operation)
+    return found, {op.name for op in found}
 
 
 @contextmanager

@@ -1,0 +1,150 @@
+"""Reads a program with another project's MLIR, and prints it in a form that ours can parse.
+
+    python reader.py stablehlo|tm_tensor LABEL KEPT_OP... < program > text
+
+This runs as a child process, since StableHLO's legalizer ends the process on some programs. It
+imports nothing of linfuse. Ops that our MLIR lacks are printed in the generic form, as `kept.NAME`.
+If LABEL is not empty, the location of each foreign op is named LABEL and the op's name.
+"""
+
+import importlib
+import re
+import sys
+from collections.abc import Collection, Container, Mapping
+from typing import Any
+
+KEPT = "kept."
+_FOREIGN = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "tm_tensor.")
+_CONTRACTIONS = (
+    *("stablehlo.convolution", "stablehlo.dynamic_conv"),
+    *("stablehlo.dot", "stablehlo.dot_general", "stablehlo.einsum"),
+)
+_TO_STABLEHLO = (
+    "func.func(stablehlo-legalize-composite-to-call,stablehlo-legalize-quant-to-math,"
+    "chlo-legalize-to-stablehlo,stablehlo-complex-math-expander)"
+)
+_TO_LINALG = "stablehlo-legalize-to-linalg"
+# What a hidden op poses as. No pass lowers it, and the legalizer crashes in an unregistered op.
+_HIDING = "stablehlo.case"
+
+ir: Any
+
+
+def _ops(module: Any) -> list[Any]:
+    """Each foreign op, after those that it holds."""
+    found = []
+
+    def visit(op: Any) -> Any:
+        if op.name.startswith(_FOREIGN):
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return found
+
+
+def _attributes(holder: Any) -> dict[str, Any]:
+    return {holder[n].name: holder[n].attr for n in range(len(holder))}
+
+
+def _recreate(op: Any, name: str, attributes: Mapping[str, Any], location: Any) -> None:
+    types = [result.type for result in op.results]
+    with ir.InsertionPoint(op), location:
+        new = ir.Operation.create(name, types, list(op.operands), attributes, None, len(op.regions))
+    for old_region, new_region in zip(op.regions, new.regions, strict=True):
+        for block in list(old_region.blocks):
+            block.append_to(new_region)
+    for old_result, new_result in zip(op.results, new.results, strict=True):
+        old_result.replace_all_uses_with(new_result)
+    op.erase()
+
+
+def _label(module: Any, label: str) -> None:
+    for op in _ops(module) if label else ():
+        location = ir.Location.name(label + op.name, op.location)
+        _recreate(op, op.name, _attributes(op.attributes), location)
+
+
+def _hide(module: Any, names: Container[str]) -> None:
+    """Keep every pass from these ops, but not from those in their regions."""
+    for op in _ops(module):
+        name, attributes = op.name, _attributes(op.attributes)
+        if name == "stablehlo.composite" and attributes["name"].value in names:
+            name, own = attributes["name"].value, attributes.get("composite_attributes", ())
+            attributes = _attributes(own)
+        if name in names:
+            _recreate(op, _HIDING, {**attributes, KEPT: ir.StringAttr.get(name)}, op.location)
+
+
+def _keep(module: Any) -> None:
+    for op in _ops(module):
+        attributes = _attributes(op.attributes)
+        name = attributes.pop(KEPT).value if KEPT in attributes else op.name
+        _recreate(op, KEPT + name, attributes, op.location)
+
+
+def _widen_operands(module: Any) -> None:
+    """The legalizer extends every integer operand of a contraction with its sign."""
+    for op in _ops(module):
+        for number in (0, 1) if op.name in _CONTRACTIONS else ():
+            operand, wide = op.operands[number], op.result.type.element_type
+            if operand.type.element_type != wide:
+                with ir.InsertionPoint(op), op.location:
+                    of = ir.RankedTensorType.get(operand.type.shape, wide)
+                    op.operands[number] = ir.Operation.create(
+                        "stablehlo.convert", [of], [operand]
+                    ).result
+
+
+def _read_stablehlo(data: bytes, label: str, kept: Collection[str]) -> Any:
+    from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
+    from jaxlib.mlir.passmanager import PassManager
+
+    context = ir.Context.current
+    stablehlo.register_stablehlo_passes()
+    for dialect in (stablehlo, chlo, sdy):
+        dialect.register_dialect(context)
+    mhlo.register_mhlo_dialect(context)
+
+    def run(passes: str, module: Any) -> None:
+        manager = PassManager.parse(f"builtin.module({passes})")
+        manager.enable_verifier(False)
+        manager.run(module.operation)
+
+    # Passes load the dialects that they build. jaxlib has no public function for upstream's.
+    run(f"vhlo-legalize-to-stablehlo,{_TO_STABLEHLO},{_TO_LINALG}", ir.Module.create())
+    if re.match(rb"ML\xefR.StableHLO_v", data, re.DOTALL):
+        module = stablehlo.deserialize_portable_artifact(context, data)
+    else:
+        module = ir.Module.parse(data)
+    context.allow_unregistered_dialects = True
+    _label(module, label)
+    _hide(module, {name for name in kept if name.startswith("chlo.")})
+    run(_TO_STABLEHLO, module)
+    _widen_operands(module)
+    _hide(module, set(kept) - {_HIDING})
+    run(_TO_LINALG, module)
+    return module
+
+
+def read(dialect: str, data: bytes, label: str, kept: Collection[str]) -> str:
+    global ir
+    ir = importlib.import_module("jaxlib.mlir.ir" if dialect == "stablehlo" else "torch_mlir.ir")
+    with ir.Context() as context, ir.Location.unknown():
+        context.enable_multithreading(False)
+        if dialect == "stablehlo":
+            module = _read_stablehlo(data, label, kept)
+        else:
+            importlib.import_module("torch_mlir.dialects.torch").register_dialect(context)
+            module = ir.Module.parse(data)
+            context.allow_unregistered_dialects = True
+        _keep(module)
+        return str(module.operation.get_asm(enable_debug_info=True))
+
+
+if __name__ == "__main__":
+    dialect, label, *names = sys.argv[1:]
+    try:
+        sys.stdout.buffer.write(read(dialect, sys.stdin.buffer.read(), label, set(names)).encode())
+    except Exception as error:
+        sys.exit(str(error))

@@ -1,0 +1,72 @@
+"""Takes the signs out of a program's integer types, since `arith` knows none.
+
+The entry function keeps its types, so that an unsigned argument or result keeps its dtype.
+"""
+
+import functools
+from collections.abc import Callable
+
+from mlir import ir
+from mlir.dialects import tensor
+
+from linfuse._frontends.child.reader import KEPT
+from linfuse._ir import ops
+
+# On a foreign op: the numbers of the operands that were unsigned.
+_UNSIGNED = "linfuse.unsigned"
+
+
+def retype(module: ir.Module, element_for: Callable[[ir.Type], ir.Type]) -> None:
+    """Change the element type of every ranked tensor."""
+
+    @functools.cache
+    def changed(of: ir.Type) -> ir.Type:
+        if isinstance(of, ir.RankedTensorType):
+            return ir.RankedTensorType.get(of.shape, element_for(of.element_type), of.encoding)
+        return element_for(of)
+
+    for op in ops.nested(module.operation):
+        blocks = (block for region in op.regions for block in region.blocks)
+        for value in (*op.results, *(each for block in blocks for each in block.arguments)):
+            value.set_type(changed(value.type))
+        if op.name == "func.func":
+            of = op.opview.type
+            inputs, results = (list(map(changed, each)) for each in (of.inputs, of.results))
+            op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+
+
+def drop(module: ir.Module, entry: ir.Operation) -> None:
+    declared = entry.opview.type
+    for op in ops.nested(module.operation):
+        if op.name.startswith(KEPT):
+            numbers = [n for n, each in enumerate(op.operands) if "ui" in str(each.type)]
+            op.attributes[_UNSIGNED] = ir.DenseI64ArrayAttr.get(numbers)
+    retype(module, _signless)
+    for cast in ops.find(module.operation, ["builtin.unrealized_conversion_cast"]):
+        if cast.results.types == cast.operands.types:
+            ops.replace(cast, *cast.operands)
+    _restore(entry, declared)
+
+
+def was_unsigned(op: ir.Operation, number: int) -> bool:
+    return _UNSIGNED in op.attributes and number in list(op.attributes[_UNSIGNED])
+
+
+def _signless(of: ir.Type) -> ir.Type:
+    return ir.IntegerType.get_signless(of.width) if isinstance(of, ir.IntegerType) else of
+
+
+def _restore(entry: ir.Operation, declared: ir.FunctionType) -> None:
+    body = ops.body_of(entry)
+    for argument, of in zip(body.arguments, declared.inputs, strict=True):
+        if argument.type != of:
+            with ir.InsertionPoint.at_block_begin(body), argument.location:
+                signless = tensor.BitcastOp(argument.type, argument)
+            argument.replace_all_uses_except(signless.result, signless.operation)
+            argument.set_type(of)
+    end = ops.terminator_of(body)
+    for number, of in enumerate(declared.results):
+        if end.operands[number].type != of:
+            with ir.InsertionPoint(end), end.location:
+                end.operands[number] = tensor.bitcast(of, end.operands[number])
+    entry.attributes["function_type"] = ir.TypeAttr.get(declared)

@@ -1,0 +1,18 @@
+"""StableHLO. Its own legalizer lowers most ops, in `child/reader.py`, and these rules the rest."""
+
+from linfuse._frontends import rules
+from linfuse._frontends.stablehlo import (
+    calls,
+    control,
+    convolution,
+    indexing,
+    ordering,
+    shapes,
+    windows,
+)
+
+RULES: dict[str, rules.Rule] = {
+    name: rule
+    for family in (calls, control, convolution, indexing, ordering, shapes, windows)
+    for name, rule in family.RULES.items()
+}

@@ -1,0 +1,76 @@
+"""Custom calls, and the ops that only speak to XLA, or that are one op of `math`."""
+
+import functools
+
+from mlir import ir
+from mlir.dialects import arith
+
+from linfuse._frontends import rules, scalars, sizes
+from linfuse._frontends.stablehlo import ordering
+from linfuse._ir import emit, marks
+
+
+def _unchanged(op: ir.Operation) -> emit.Values:
+    return list(op.operands)
+
+
+def _math(name: str, op: ir.Operation) -> ir.Value:
+    x = op.operands[0]
+    blank, loops = sizes.empty(emit.sizes_of(x), x.type.element_type), range(x.type.rank)
+    return emit.generic(
+        [(x, loops)], (blank, loops), [False] * len(loops), lambda x, _: emit.apply(name, x)
+    )
+
+
+def _assertion(op: ir.Operation) -> emit.Values:
+    message = getattr(marks.get(op, "error_message"), "value", "a shape assertion fails")
+    emit.check(scalars.element(op.operands[0]), message.partition(" Obtained dimension")[0])
+    return []
+
+
+def _saturate(op: ir.Operation) -> ir.Value:
+    """XLA converts NaN to 0, and what is out of range to the nearest integer. `arith` need not."""
+    x, to, is_signed = op.operands[0], op.result.type, op.name == "arith.fptosi"
+    if x.type.width < 32:
+        x = arith.extf(ir.F32Type.get(), x)
+    end = 2 ** (to.width - is_signed)
+    lowest, zero = emit.constant(x.type, -end * is_signed), emit.constant(x.type, 0)
+    is_over = arith.cmpf(arith.CmpFPredicate.OGE, x, emit.constant(x.type, end))
+    is_outside = arith.cmpf(arith.CmpFPredicate.UGE, x, emit.constant(x.type, end))
+    inside = emit.op(op.name, to, arith.select(is_outside, zero, arith.maxnumf(x, lowest)))
+    return arith.select(is_over, emit.constant(to, end - 1 if is_signed else -1), inside)
+
+
+_TARGETS: dict[str, rules.Rule] = {
+    "LayoutConstraint": _unchanged,
+    "Sharding": _unchanged,
+    "annotate_device_placement": _unchanged,
+    "mhlo.erf": functools.partial(_math, "math.erf"),
+    "mhlo.topk": lambda op: ordering.greatest(op, op.attributes["mhlo.attributes"]["k"].value),
+    "shape_assertion": _assertion,
+    "stablehlo.dynamic_top_k": lambda op: ordering.greatest(op, *scalars.sizes_in(op.operands[1])),
+}
+
+
+def _custom_call(op: ir.Operation) -> ir.Value | emit.Values | None:
+    target = op.attributes["call_target_name"].value
+    if target not in _TARGETS:
+        rules.refuse(
+            op,
+            "its code is not in the program. Leave it out, or compute its result beforehand and "
+            "pass that as an argument",
+            f"the custom call @{target}",
+        )
+    return _TARGETS[target](op)
+
+
+RULES: dict[str, rules.Rule] = {
+    "arith.fptosi": _saturate,
+    "arith.fptoui": _saturate,
+    "chlo.erf": functools.partial(_math, "math.erf"),
+    "chlo.erfc": functools.partial(_math, "math.erfc"),
+    "sdy.mesh": _unchanged,
+    "sdy.sharding_constraint": _unchanged,
+    "stablehlo.custom_call": _custom_call,
+    "stablehlo.optimization_barrier": _unchanged,
+}
