@@ -65,7 +65,11 @@ def test_windows(name):
     arrays = draw(1, 9, 9, 8), draw(5, 5) if is_pool else draw(5, 5, 8, 8), draw(1, 5, 5, 8)
     a, b, c = (f"tensor<{'x'.join(map(str, array.shape))}xbf16>" for array in arrays)
     windows = sliding_window_view(wide(arrays[0]), (5, 5), (1, 2))
-    total = windows.sum((4, 5)) if is_pool else np.tensordot(windows, wide(arrays[1]), ([4, 5, 3], [0, 1, 2]))
+    total = (
+        windows.sum((4, 5))
+        if is_pool
+        else np.tensordot(windows, wide(arrays[1]), ([4, 5, 3], [0, 1, 2]))
+    )
     source = f"""func.func @main(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
       %r = linalg.{name} ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
       return %r : {c}
@@ -172,4 +176,4 @@ def test_the_conversions_join_the_kernel():
       %size = math.absf %product : !t
       return %size : !t
     }"""
-    assert len(linfuse.explain(source).kernels) == 1
+    assert [op.line for op in linfuse.explain(source).kernels[-1].ops] == [4, 5]

@@ -18,7 +18,7 @@ from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.division import divide_by_invariants
 from linfuse._stages.normalize.keep import keep_constant_results
 from linfuse._stages.prepare import dynamic
-from linfuse._stages.prepare.accumulators import widen_accumulators
+from linfuse._stages.prepare.accumulators import convert_accumulators
 from linfuse._stages.prepare.donation import check_donated_shapes
 from linfuse._stages.prepare.generics import to_generics
 from linfuse._stages.prepare.guards import insert_guards
@@ -45,7 +45,7 @@ def default_pipeline() -> Pipeline:
     return stages(
         prepare=[
             *to_generics(),
-            widen_accumulators,
+            convert_accumulators,
             buffers_to_values,
             check_loop_bounds,
             check_donated_shapes,

@@ -1,4 +1,4 @@
-"""Has reductions of narrow floats accumulate in f32, and round once.
+"""Has reductions of narrow floats accumulate in f32, and those of complex numbers in two parts.
 
     generic ins(%a, %b) outs(%c : bf16)         %start = generic ins(%c) { extf }
       { %sum + %a * %b }                  =>    %total = generic ins(%a, %b) outs(%start : f32)
@@ -6,7 +6,10 @@
                                                 generic ins(%total) outs(%c) { truncf }
 
 The inputs stay narrow. This runs before any fusion, so the source alone decides what is rounded.
+The parts of a complex sum are two plain sums, which may then be reordered.
 """
+
+from collections.abc import Callable
 
 from mlir import ir
 from mlir.dialects import arith
@@ -15,7 +18,7 @@ from linfuse import _native
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.types import is_narrow_float
-from linfuse._stages.prepare.rounding import compute_in_f32, widened
+from linfuse._stages.prepare.rounding import compute_in_f32, retype, widened
 
 _VECTOR_REDUCTIONS = ("vector.contract", "vector.multi_reduction", "vector.reduction")
 _EXTREMA = [f"arith.{end}{kind}f" for end in ("min", "max") for kind in ("imum", "num")]
@@ -28,52 +31,83 @@ _STEPS = {
 }
 
 
-def widen_accumulators(module: ir.Module) -> None:
+def convert_accumulators(module: ir.Module) -> None:
     for op in reversed(ops.find(module.operation, ("linalg.generic", *_VECTOR_REDUCTIONS))):
         if op.name in _VECTOR_REDUCTIONS:
             if is_narrow_float(op.results[0].type):
                 with op.location:
                     compute_in_f32(op)
-        elif any(is_narrow_float(v.type) for v in ops.terminator_of(ops.body_of(op)).operands):
+            continue
+        types = (value.type for value in ops.terminator_of(ops.body_of(op)).operands)
+        if any(is_narrow_float(of) or isinstance(of, ir.ComplexType) for of in types):
             with ir.InsertionPoint(op), op.location:
-                _widen(Generic(op))
+                _convert(Generic(op))
 
 
-def _widen(generic: Generic) -> None:
-    op, single = generic.op, ir.F32Type.get()
-    found = {n: _partial_results(generic, n) for n in range(len(generic.inits))}
-    if not (chains := {n: values for n, values in found.items() if values}):
+def _convert(generic: Generic) -> None:
+    op, inits = generic.op, list(generic.inits)
+    if not generic.reductions:
         return
     may_overlap = not op.results and _native.why_not_reorder(op) is not None
-    for number, values in chains.items():
-        init = generic.inits[number]
-        blank = emit.blank(init.value, emit.sizes_of(init.value), single)
-        wide = _converted(init.value, blank, "arith.extf", marks.get(op, marks.GROUP))
-        if may_overlap:
-            _accumulate_beside(generic, number, wide, values)
-        else:
-            _retype(values)
-            generic.inits[number] = Operand(wide, init.indices, init.argument)
-
-    narrow = list(op.operands)[len(generic.inputs) :]
-    results = list(generic.rebuild().results)
+    # For each output that gets others in its place: their numbers, and what makes it of them.
+    replaced: dict[int, tuple[list[int], str]] = {}
+    for number, init in enumerate(inits):
+        if init.is_projection and len(init.loops) == len(generic.loops):
+            continue
+        if isinstance(init.argument.type, ir.ComplexType) and not may_overlap:
+            replaced[number] = [number, _split(generic, number)], "complex.create"
+        elif values := _partial_results(generic, number):
+            wide = _first_values(generic, init, "arith.extf", ir.F32Type.get())
+            if may_overlap:
+                _accumulate_beside(generic, number, wide, values)
+            else:
+                _retype(values)
+                generic.inits[number], replaced[number] = wide, ([number], "arith.truncf")
+    if generic.inits == inits:
+        return
+    totals = list(generic.rebuild().results) or [init.value for init in generic.inits]
     # What follows a group's anchor is no part of the group.
     group = None if marks.TILE_SIZES in op.attributes else marks.get(op, marks.GROUP)
-    for number in () if may_overlap else chains:
-        total = results[number] if results else generic.inits[number].value
-        rounded = _converted(total, narrow[number], "arith.truncf", group)
-        if results:
-            results[number] = rounded
-    ops.replace(op, *results)
+    for number, (parts, name) in replaced.items():
+        totals[number] = _map(name, [totals[n] for n in parts], inits[number].value, group)
+    ops.replace(op, *totals[: len(op.results)])
+
+
+def _first_values(generic: Generic, init: Operand, name: str, of: ir.Type) -> Operand:
+    """What the op called `name` makes of an init, to take its place."""
+    blank = emit.blank(init.value, emit.sizes_of(init.value), of)
+    first = _map(name, [init.value], blank, marks.get(generic.op, marks.GROUP))
+    return Operand(first, init.indices, init.argument)
+
+
+def _add_output(generic: Generic, init: Operand, compute: Callable[[], ir.Value]) -> ir.Value:
+    """Have the body yield one more value, and return the argument that it gets for it."""
+    init.argument = generic.body.add_argument(init.value.type.element_type, generic.op.location)
+    generic.inits.append(init)
+    with ir.InsertionPoint(end := generic.terminator):
+        emit.effect("linalg.yield", *end.operands, compute())
+    end.erase()
+    return init.argument
+
+
+def _split(generic: Generic, number: int) -> int:
+    """Keep the real part of an output in its place. Returns the number of the imaginary one."""
+    init, total = generic.inits[number], generic.terminator.operands[number]
+    part = total.type.element_type
+    real, imaginary = (_first_values(generic, init, f"complex.{n}", part) for n in ("re", "im"))
+    generic.inits[number] = real
+    other = _add_output(generic, imaginary, lambda: emit.op("complex.im", part, total))
+    with ir.InsertionPoint(generic.terminator):
+        generic.terminator.operands[number] = emit.op("complex.re", part, total)
+    with ir.InsertionPoint.at_block_begin(generic.body):
+        retype(init.argument, part, lambda of, own: emit.op("complex.create", of, own, other))
+    return len(generic.inits) - 1
 
 
 def _partial_results(generic: Generic, number: int) -> list[ir.Value] | None:
     """An accumulator and all that the body makes of it, if that is one reduction and no more."""
     init = generic.inits[number]
-    is_written_once = init.is_projection and len(init.loops) == len(generic.loops)
-    of = init.argument.type
-    is_narrow = isinstance(of, ir.FloatType) and is_narrow_float(of)
-    if is_written_once or not generic.reductions or not is_narrow:
+    if not (isinstance(init.argument.type, ir.FloatType) and is_narrow_float(init.argument.type)):
         return None
     values, kinds, choices, pending = {init.argument: None}, set(), [], [init.argument]
     while pending:
@@ -118,36 +152,35 @@ def _retype(values: list[ir.Value]) -> None:
 
 
 def _accumulate_beside(
-    generic: Generic, number: int, wide: ir.Value, values: list[ir.Value]
+    generic: Generic, number: int, wide: Operand, values: list[ir.Value]
 ) -> None:
     """For an output that may overlap another operand, or itself, and so has to stay up to date.
 
     Each step writes both buffers. It goes on from `wide`, unless the output has changed since.
     """
-    init, end = generic.inits[number], generic.terminator
-    of, users = init.argument.type, [(use.owner, use.operand_number) for use in init.argument.uses]
-    kept = generic.body.add_argument(wide.type.element_type, generic.op.location)
-    generic.inits.append(Operand(wide, init.indices, kept))
+    stored, of = values[0], values[0].type
+    kept = _add_output(generic, wide, lambda: generic.terminator.operands[number])
+    users = [(use.owner, use.operand_number) for use in stored.uses]
     with ir.InsertionPoint.at_block_begin(generic.body):
-        both = init.argument, arith.truncf(of, kept)
-        bits = (arith.bitcast(emit.integer_type(of.width), value) for value in both)
-        is_current = arith.cmpi(arith.CmpIPredicate.eq, *bits)
-        start = arith.select(is_current, kept, widened(init.argument))
+        bits = (
+            arith.bitcast(emit.integer_type(of.width), x) for x in (stored, arith.truncf(of, kept))
+        )
+        start = arith.select(arith.cmpi(arith.CmpIPredicate.eq, *bits), kept, widened(stored))
     for user, position in users:
         user.operands[position] = start
     _retype([start, *values[1:]])
-    with ir.InsertionPoint(end):
-        yielded = [*end.operands, end.operands[number]]
-        yielded[number] = arith.truncf(of, yielded[number])
-        emit.effect("linalg.yield", *yielded)
-    end.erase()
+    with ir.InsertionPoint(end := generic.terminator):
+        end.operands[number] = arith.truncf(of, end.operands[number])
 
 
-def _converted(source: ir.Value, into: ir.Value, name: str, group: ir.Attribute | None) -> ir.Value:
-    loops = range(source.type.rank)
-    attributes = {} if group is None else {marks.GROUP: group}
-    built = emit.bare_generic([(source, loops)], [(into, loops)], [False] * len(loops), attributes)
-    body = built.regions[0].blocks.append(source.type.element_type, into.type.element_type)
+def _map(name: str, sources: emit.Values, into: ir.Value, group: ir.Attribute | None) -> ir.Value:
+    loops, of = range(into.type.rank), into.type.element_type
+    inputs, attributes = (
+        [(s, loops) for s in sources],
+        {} if group is None else {marks.GROUP: group},
+    )
+    built = emit.bare_generic(inputs, [(into, loops)], [False] * len(loops), attributes)
+    body = built.regions[0].blocks.append(*(value.type.element_type for value in built.operands))
     with ir.InsertionPoint(body):
-        emit.effect("linalg.yield", emit.op(name, into.type.element_type, body.arguments[0]))
+        emit.effect("linalg.yield", emit.op(name, of, *list(body.arguments)[:-1]))
     return built.result if built.results else into

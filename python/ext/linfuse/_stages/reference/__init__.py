@@ -12,7 +12,7 @@ from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.steps import lowering_steps
 from linfuse._stages.normalize.empties import drop_empty_ops
 from linfuse._stages.pipeline import stages
-from linfuse._stages.prepare.accumulators import widen_accumulators
+from linfuse._stages.prepare.accumulators import convert_accumulators
 from linfuse._stages.prepare.generics import to_generics
 from linfuse._stages.prepare.guards import insert_guards
 from linfuse._stages.prepare.loop_bounds import check_loop_bounds
@@ -23,7 +23,7 @@ from linfuse.passes._pipeline import Pipeline
 def reference_pipeline() -> Pipeline:
     """The same program as scalar loops on one thread, with the C library's math."""
     return stages(
-        prepare=[*to_generics(), widen_accumulators, check_loop_bounds],
+        prepare=[*to_generics(), convert_accumulators, check_loop_bounds],
         guard=[insert_guards],
         normalize=[drop_empty_ops],
         hoist_constants=[hoist.lift_constants],
