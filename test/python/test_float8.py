@@ -5,8 +5,9 @@ import pickle
 import linfuse
 import numpy as np
 import pytest
+from linfuse._cli import main
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
-from support.checks import build, equal, raises
+from support.checks import build, equal, file, raises
 from support.targets import of_width
 
 FLOAT8 = {"f8E4M3FN": float8_e4m3fn, "f8E5M2": float8_e5m2}
@@ -152,9 +153,27 @@ def test_scalars_buffers_and_small_literals(name):
         equal(buffer, [1.5] * 3)
 
 
+@each_float8
+def test_the_command_reads_checks_and_writes(name, capsys):
+    source = f"""!t = tensor<3x{name}>
+    func.func @main(%x: !t, %s: {name}) -> !t {{
+      %factors = tensor.splat %s : !t
+      %y = arith.mulf %x, %factors : !t
+      return %y : !t
+    }}"""
+    np.save("x.npy", np.array([0.5, -1, 3], FLOAT8[name]))
+    np.save("s.npy", np.array(2, FLOAT8[name]))
+    run = ["run", str(file(source.encode())), "--check"]
+    assert main(run) == 0
+    assert main([*run, "x.npy", "s.npy", "-o", "y.npy"]) == 0
+    assert main([*run, "y.npy", "s.npy", "-o", "z.npy"]) == 0
+    assert f"{FLOAT8[name].__name__}[3], min -4, mean 3.33333, max 12" in capsys.readouterr().out
+    equal(np.load("z.npy").view(FLOAT8[name]), [2, -4, 12])
+
+
 def test_one_float8_is_not_taken_for_the_other():
     exe = conversions("arith.extf {}", [("f8E4M3FN", "f32")])
-    for other in (float8_e5m2, np.uint8, "V1"):
+    for other in (float8_e5m2, np.uint8, "V2"):
         with raises("needs float8_e4m3fn"):
             exe(np.zeros(3, other))
 

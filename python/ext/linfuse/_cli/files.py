@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from linfuse._errors import ArgumentError, SourceError
-from linfuse._runtime.signature import dtype_named
+from linfuse._runtime.signature import ML_DTYPES, dtype_named
 
 
 def rereadable(path: Path) -> Path | bytes:
@@ -29,13 +29,20 @@ def read_arrays(paths: Sequence[Path]) -> list[np.ndarray]:
 def _read_array(path: Path) -> np.ndarray:
     try:
         with path.open("rb") as file:
-            array = np.lib.format.read_array(file if file.seekable() else io.BytesIO(file.read()))
+            # ml_dtypes has `numpy.save` give this type a name that `numpy.load` refuses.
+            if b"{'descr': '<f1'" in file.peek()[:32]:
+                renamed = io.BytesIO(file.read().replace(b"<f1", b"|V1", 1))
+                return np.lib.format.read_array(renamed).view(dtype_named("float8_e5m2"))
+            return np.lib.format.read_array(file if file.seekable() else io.BytesIO(file.read()))
     except OSError as error:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
         raise ArgumentError(f"{path} is not an array as numpy.save writes it: {error}") from None
-    # The format has no name for bfloat16, and stores it as two plain bytes.
-    return array.view(dtype_named("bfloat16")) if array.dtype == "V2" else array
+
+
+def savable(array: np.ndarray) -> np.ndarray:
+    """The format has no name for the floats of ml_dtypes, so they go as plain bytes."""
+    return array.view(f"V{array.itemsize}") if array.dtype.name in ML_DTYPES else array
 
 
 @contextmanager

@@ -85,6 +85,7 @@ def execute(options: argparse.Namespace) -> int:
         _check(outputs, plain, arguments, can_repeat)
         print("the results agree with scalar loops")
     if options.output:
+        outputs = {name: files.savable(array) for name, array in outputs.items()}
         with files.replacing(options.output) as file:
             if options.output.suffix == ".npy":
                 np.save(file, next(iter(outputs.values())))
@@ -109,7 +110,7 @@ def _call(executable: Executable, arguments: list[Any]) -> tuple[Outputs, float]
     seconds = time.perf_counter() - start
     results = returned if len(signature.results) > 1 else [returned][: len(signature.results)]
     arrays = [np.asarray(r, slot.dtype) for r, slot in zip(results, signature.results, strict=True)]
-    arrays += [own[n] for n in written]
+    arrays += [convert(own[n], signature.parameters[n], "") for n in written]
     return dict(zip(_output_names(signature), arrays, strict=True)), seconds
 
 

@@ -60,6 +60,8 @@ def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> 
                 f"or pass .view('{slot.dtype}') if that is what you mean"
             )
         array = array.view(slot.dtype.newbyteorder(array.dtype.byteorder))
+    if array.dtype == f"V{slot.dtype.itemsize}" and slot.dtype.name in ML_DTYPES:
+        array = array.view(slot.dtype)  # It is what `numpy.load` gives for these.
     if array.dtype != slot.dtype and array.dtype != slot.dtype.newbyteorder():
         raise ArgumentError(
             f"{label} has dtype {array.dtype}, but {slot.type} needs {slot.dtype}; "
@@ -133,6 +135,8 @@ def _is_torch(value: Any) -> bool:
 def _as_scalar(value: Any, slot: Slot, label: str) -> np.ndarray:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
+    if isinstance(value, np.void):
+        return as_array(value, slot, label)
     if isinstance(value, np.generic) and value.dtype.kind in "biufcV":
         value = value.item()
     kind = slot.dtype.kind
