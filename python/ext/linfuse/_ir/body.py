@@ -125,17 +125,23 @@ class Body:
         return self._with(Region([*inputs, *accumulators], kept[::-1], yielded), len(inputs))
 
     def independent_of(self, inputs: Iterable[ir.Value], loops: Container[int]) -> "Body":
-        """The steps that none of `inputs` reaches, nor the position in any of `loops`."""
-        kept, reached = [], set(inputs)
+        """The steps that none of `inputs` reaches, nor the position in any of `loops`.
+
+        It yields the floats that the other steps take from those.
+        """
+        kept, reached, taken = [], set(inputs), {}
         for step in self.region.instructions:
             moves = step.name == "linalg.index" and step.attributes["dim"].value in loops
             # These may be safe only after an assert.
             may_trap = step.name == "memref.load" or ops.divides_integers(step.name)
             if moves or may_trap or step.regions or step.asserts or reached & {*step.operands}:
                 reached.update(step.results)
+                taken |= dict.fromkeys(v for v in step.operands if v not in reached)
             else:
                 kept.append(step)
-        return self._with(Region(self.region.arguments, kept, []), len(self.inputs))
+        own = {*self.inputs, *self.definitions}
+        yielded = [v for v in taken if v in own and isinstance(v.type, ir.FloatType)]
+        return self._with(Region(self.region.arguments, kept, yielded), len(self.inputs))
 
     @cached_property
     def behind_first_input(self) -> "Body":

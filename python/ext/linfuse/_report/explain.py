@@ -10,9 +10,9 @@ from mlir import ir
 from linfuse import passes
 from linfuse._driver.build import Unit
 from linfuse._driver.entry import select_entry
-from linfuse._driver.front_ends import to_linalg
+from linfuse._driver.front_ends import read, to_linalg
 from linfuse._driver.options import Libraries, Options
-from linfuse._driver.source import Content, Source, parse
+from linfuse._driver.source import Content, Source
 from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._report import origins, page, text
@@ -99,7 +99,7 @@ def explain(
         source, options = to_linalg(source, options)
     content = Content.of(source)
     with naming(content.path), compiling(), passes.remarks() as remarks:
-        module = parse(content, scripted=options.pipeline is not None)
+        module = read(content, options, is_labelled=True)
         signature = select_entry(module, options.entry)
         with module.context, ir.Location.unknown():
             labelled = origins.label(module, content.cleaned)

@@ -118,17 +118,17 @@ class BlockEmitter:
         if not loops:
             return self._step(nest, points, totals)
         loop, *inner = loops
-        if loop == plan.vector_loop:
-            return self._reduce_lanes(nest, points, totals)
         extent = nest.extents[loop]
-        if nest.picks_a_field(loop) or (plan.unrolls and _is_short(nest, loops, len(points))):
-            for start in range(extent.typical):
-                totals = self._reduce(nest.at(b, loop, start), inner, points, totals)
-            return totals
         if nest.decoded and all(isinstance(n := nest.extents[i].value, int) and n for i in loops):
             for point in points:
                 for source in self._at(nest, point).decoded:
                     decoded.read_invariants(b, source, plan.vector_loop, point.lanes, loops)
+        if loop == plan.vector_loop:
+            return self._reduce_lanes(nest, points, totals)
+        if nest.picks_a_field(loop) or (plan.unrolls and _is_short(nest, loops, len(points))):
+            for start in range(extent.typical):
+                totals = self._reduce(nest.at(b, loop, start), inner, points, totals)
+            return totals
         by_lane = [] if inner else inputs_by_lane(nest, plan.vector_loop, loop, b.target)
 
         def run(rest: Nest, count: Index, values: Values) -> Values:
@@ -217,6 +217,7 @@ class BlockEmitter:
         """The body's results for adjacent points, as one wide vector each."""
         b, plan, before = self.b, self.plan, iter(totals)
         here, lanes = self._at(nest, run[0]), replace(run[0].lanes, count=len(run) * plan.lanes)
+        memory.load_neighbours(b, here.inputs, plan.vector_loop, lanes)
         arguments = [
             self._vector(source, lanes)
             if plan.steps.get(value, 0) is None

@@ -7,6 +7,7 @@ from operator import mul
 from linfuse import _tuning as tuning
 from linfuse._codegen.builder import equals
 from linfuse._codegen.decoded import decoding_cycles
+from linfuse._codegen.emit.by_lane import inputs_by_lane
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, dense_loop, distance, loops_of
@@ -20,8 +21,13 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
     vector_loop, lanes = plan.vector_loop, plan.lanes
     reductions = [n for n in nest.loops if nest.reduces[n] and n != vector_loop]
     unblocked = [n for n in nest.loops if not nest.reduces[n] and n not in plan.register_block]
+    by_lane = {n for k in reductions for n in inputs_by_lane(nest, vector_loop, k, target)}
     moved = [
-        (access, 1 if position in plan.packed else access.strides[vector_loop], tuning.LOAD)
+        (
+            access,
+            1 if position in plan.packed else access.strides[vector_loop],
+            tuning.LOAD / (lanes if position in by_lane else 1),
+        )
         for position, access in enumerate(nest.inputs)
         if isinstance(access, Access)
     ]
@@ -57,7 +63,7 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
         ]
         crowding = max((_crowding(a, shape, target) for a, _, _ in moved), default=1)
         # Among equals, the one with the fewest broadcasts, and then with the most slack.
-        broadcasts = (sum(copies) - vectors) * tuning.UNHIDDEN_BROADCAST
+        broadcasts = 0 if by_lane else (sum(copies) - vectors) * tuning.UNHIDDEN_BROADCAST
         return (max(limits) + broadcasts + sum(limits) / 100) * crowding
 
     def parts(loop: int) -> list[tuple[int, int]]:

@@ -87,6 +87,8 @@ def _blocks(
         rows = [loop for loop in rows if not _only_adds_streams(nest, vector_loop, loop)]
     # Each row keeps a register for an input that is read by lane.
     held = max(len(inputs_by_lane(nest, vector_loop, k, target)) for k in nest.loops or [0])
+    # So it does for each scale of its own, where the lanes run along K.
+    held += nest.reduces[vector_loop] * sum(len(source.sides) for source in nest.decoded)
     for vectors in sorted(
         {max(1, min(n, needed, most)) for n in (1, 2, 3, 4, tuning.WIDEST_BLOCK)}
     ):

@@ -10,7 +10,6 @@ from mlir import ir
 from mlir.dialects import arith
 
 from linfuse._ir import emit, ops
-from linfuse._ir.contraction import Multiplicand
 
 # Whether each op takes its operands as signed, or None if their low bits are all that counts.
 _READS: dict[str, bool | None] = {
@@ -21,7 +20,7 @@ _READS: dict[str, bool | None] = {
 _WIDENINGS = {"extsi": True, "sitofp": True, "extui": False, "uitofp": False}
 
 
-def promote_integers(side: Multiplicand) -> None:
+def promote_integers(steps: list[ir.Operation]) -> None:
     promoted: dict[ir.Value, ir.Value] = {}  # The same low bits, with any above them.
     i32 = emit.integer_type(32)
 
@@ -34,7 +33,7 @@ def promote_integers(side: Multiplicand) -> None:
         mask = emit.constant(i32, (1 << value.type.width) - 1)
         return wide if is_signed is None else arith.andi(wide, mask)
 
-    for op in side.decode:
+    for op in steps:
         kind, last = op.name.removeprefix("arith."), op.operands[-1]
         if str(last.type) not in ("i8", "i16"):
             continue
@@ -51,7 +50,7 @@ def promote_integers(side: Multiplicand) -> None:
                     op.result.replace_all_uses_with(wide)
                 else:
                     op.operands[0] = wide
-    for op in reversed(side.decode):
+    for op in reversed(steps):
         if ops.is_pure(op) and not any(map(ops.is_used, op.results)):
             op.erase()
 

@@ -10,6 +10,7 @@ from linfuse._ir import emit, marks, ops
 from linfuse._ir.contraction import Contraction, Multiplicand, contractions
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.types import bytes_of
+from linfuse._stages.layout.checks import drop_settled_checks
 from linfuse._stages.layout.promotion import promote_integers
 
 
@@ -18,7 +19,7 @@ def place_decodes(module: ir.Module) -> None:
         sides = [side for side in (contraction.lhs, contraction.rhs) if side.is_decoded]
         for side in sorted(sides, key=contraction.broadcasts):  # Lifting rebuilds the op.
             if not (contraction.broadcasts(side) and _lift(contraction, side)):
-                promote_integers(side)
+                promote_integers(drop_settled_checks(side.decode))
 
 
 def _lift(contraction: Contraction, side: Multiplicand) -> bool:
