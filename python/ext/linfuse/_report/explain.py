@@ -19,7 +19,7 @@ from linfuse._report import origins, page, text
 from linfuse._report.kernels import Survey, with_versions
 from linfuse._report.profile import Stopwatch, measure_limits
 from linfuse._report.reasons import find_unfused
-from linfuse._report.records import Facts, Kernel, Unfused, Unvectorized
+from linfuse._report.records import Facts, Kernel, Note, Unfused, Unvectorized
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.process import compiling
 from linfuse._runtime.samples import sample_arguments
@@ -50,6 +50,11 @@ class Report:
     def unvectorized(self) -> tuple[Unvectorized, ...]:
         """Each `op` that runs as scalar loops, with the `reason`."""
         return self._facts.unvectorized
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """For each `op` under a `topic` such as attention: whether it was `fused`, and a `text`."""
+        return self._facts.notes
 
     def to_json(self) -> str:
         """Return all that the report holds."""
@@ -109,6 +114,11 @@ def explain(
         steps = options.steps()
         unit.run(_watched(steps, survey, stopwatch if profile else None), pipeline is None)
         apart = decisions.among(remarks)
+        notes = tuple(
+            Note(topic, labelled[number].op, is_fused, words)
+            for topic, place, is_fused, words in decisions.notes_among(remarks)
+            for number in sorted(origins.ids_in(place))[-1:]
+        )
         if profile:
             program, _ = unit.link(options.libraries).initialize(special.bound, machine.threads)
     if not len(cut(steps, ["emit_microkernels"])[1]):
@@ -129,6 +139,7 @@ def explain(
             tuple(survey.unvectorized),
             tuple(survey.precomputed),
             limits,
+            notes,
         )
     )
 

@@ -50,6 +50,9 @@ def as_fragment(facts: Facts) -> str:
     parts = [_tag("h1", facts.signature), _tag("p", f"{phrases.summary(facts)}.")]
     parts += [_tag("p", phrases.machine(facts.limits))] if facts.limits else []
     parts += map(writer.card, cards.values())
+    for topic in dict.fromkeys(note.topic for note in facts.notes):
+        notes = (_tag("li", f"{n.op}: {n.text}") for n in facts.notes if n.topic == topic)
+        parts.append(f"<details>{_tag('summary', topic)}<ul>{''.join(notes)}</ul></details>")
     if facts.precomputed:
         title = f"{phrases.plural(len(facts.precomputed), 'op')} computed once, at compile time"
         parts.append(f"<details>{_tag('summary', title)}{_ops(facts.precomputed)}</details>")

@@ -72,6 +72,16 @@ class Unvectorized:
 
 
 @dataclass(frozen=True)
+class Note:
+    """Whether a fusion of a named kind, such as attention, was made at an op: how, or why not."""
+
+    topic: str
+    op: SourceOp
+    fused: bool
+    text: str
+
+
+@dataclass(frozen=True)
 class Limits:
     """What this machine was measured to do, on the threads of the compile."""
 
@@ -88,3 +98,4 @@ class Facts:
     unvectorized: tuple[Unvectorized, ...]
     precomputed: tuple[SourceOp, ...]  # Ops on constants alone, which ran during the compile.
     limits: Limits | None = None
+    notes: tuple[Note, ...] = ()

@@ -17,6 +17,8 @@ def as_text(facts: Facts) -> str:
         "Scalar loops": [f"{each.op}: {each.reason}" for each in facts.unvectorized],
         "Computed once, at compile time": [f"{op.place}: {op.name}" for op in facts.precomputed],
     }
+    for note in facts.notes:
+        sections.setdefault(note.topic, []).append(f"{note.op}: {note.text}")
     for title, entries in sections.items():
         lines += (
             ["", f"{title}:", *(f"  {entry}" for entry in dict.fromkeys(entries))]
