@@ -141,6 +141,18 @@ LEAST_UNORDERED_SEARCH = 1024  # Steps of a maximum, to pay for a test of its re
 MOST_SPLIT_COLUMNS = 1024
 MOST_SPLIT_ROWS = 4
 
+# --- Attention in one sweep.
+
+MOST_REPEATED_OPS = 24  # A mask or an operand of up to so many is computed block by block.
+KEY_BLOCK = 128  # Its scores for as many queries stay in L2, and rescaling the sums is rare.
+LEAST_QUERY_TILE = 32
+FEW_QUERIES = 8  # Up to so many that share their keys do not fill the vectors.
+LEAST_SWEPT_KEYS = 32
+LEAST_SKIPPING_KEYS = 512  # To pay for a sweep that gains only by the blocks that it skips.
+BLOCKS_PER_MASKED_ROW = 16  # Half of each block on a diagonal is computed in vain.
+TILES_PER_THREAD = 4
+SWEPT_STEP = 0.1  # A multiplication and an addition.
+
 # --- Register blocks.
 
 MOST_UNROLLED_OPS = 160  # A larger block only makes the compile slower.

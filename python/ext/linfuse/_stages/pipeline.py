@@ -1,6 +1,7 @@
 """The stages from a Linalg program to the LLVM dialect, in order."""
 
 from linfuse import passes
+from linfuse._stages.attention.rewrite import sweep_attention
 from linfuse._stages.constants import hoist
 from linfuse._stages.constants.bind import check_bound_sizes
 from linfuse._stages.layout.dot_products import use_dot_products
@@ -78,6 +79,7 @@ def default_pipeline() -> Pipeline:
             *clean,
             operands.simplify_operands,
             divide_by_invariants,
+            sweep_attention,
         ],
         arrange_factors=[use_dot_products, place_decodes, pack_weights, store_by_rows],
         hoist_constants=[hoist.hoist_constants, hoist.lift_constants],

@@ -1,0 +1,1 @@
+"""Finds attention, and runs it in one sweep over blocks of keys."""
