@@ -2,7 +2,7 @@
 
 It needs `onnx` and `onnxruntime` beside linfuse. Activations are unsigned and weights signed, which
 is ONNX Runtime's fastest mix, unless a case says otherwise. Images have their channels last, and
-each layer ends in its rescaling to bytes. Times are medians, from rounds that the two take by turns.
+each layer ends in its rescaling to bytes. Times are medians, of rounds that they take by turns.
 "wrong" is the share of results that differ from exact arithmetic.
 """
 

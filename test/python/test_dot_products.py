@@ -1,30 +1,43 @@
 """Contractions of narrow numbers use the target's dot products, and integers stay exact."""
 
 import re
+from dataclasses import replace
 
 import linfuse
+import numpy as np
 import pytest
 from linfuse._target.target import Target
-from support.checks import build, equal
-from support.quantized import CASES
+from ml_dtypes import bfloat16
+from support.assembly import assembly
+from support.checks import build, data, equal
+from support.quantized import CASES, Case, matmul
+
+DOTS = re.compile(r"\b(v?pmaddwd|vpdp\w+|vdpbf16ps|[usbf]+dot|v?pmaddubsw)\b")
+HALVES = """!half = tensor<24x33xbf16>
+!other = tensor<33x40xbf16>
+!single = tensor<24x40xf32>
+func.func @main(%a: !half, %b: !other, %c: !single) -> !single {
+  %r = linalg.matmul ins(%a, %b : !half, !other) outs(%c : !single) -> !single
+  return %r : !single
+}"""
 
 
-def run_as(cpu, case, is_bound=False):
+def run_as(cpu, case, is_bound=False, **traits):
     """Lay `case` out for `cpu`, and run that here. Returns the instructions that were chosen.
 
     Where the host lacks one, the plain ops that it stands for run in its place.
     """
-    host, chosen = Target.named(None, 2), set()
+    host, other, chosen = Target.named(None, 2), replace(Target.named(cpu, 2), **traits), set()
 
     def note(module):
         chosen.update(re.findall(r'linfuse.dot_product = "(\w+)"', str(module)))
         host.attach(module)
 
-    pipeline = linfuse.default_pipeline()
-    pipeline = pipeline.insert_before("use_dot_products", Target.named(cpu, 2).attach)
-    pipeline = pipeline.insert_after("use_dot_products", note)
-    bound = {case.weights: case.arguments[case.weights]} if is_bound else {}
-    exe = build(case.source, pipeline=pipeline, constants=bound)
+    pipeline = linfuse.default_pipeline().insert_before("use_dot_products", other.attach)
+    bound = {1: case.arguments[1]} if is_bound else {}
+    exe = build(
+        case.source, pipeline=pipeline.insert_after("use_dot_products", note), constants=bound
+    )
     equal(exe(*(a for n, a in enumerate(case.arguments) if n not in bound)), case.expected)
     return chosen
 
@@ -37,3 +50,56 @@ def test_each_form_gets_pmaddwd(name):
 @pytest.mark.parametrize("name", CASES)
 def test_each_form_gets_four_products_a_lane_with_vnni(name):
     assert run_as("cascadelake", CASES[name](), is_bound=name != "dynamic") == {"vpdpbusd"}
+
+
+def test_shorts_get_pmaddwd():
+    assert run_as("cascadelake", matmul(dtype=np.int16)) == {"pmaddwd"}
+    assert run_as("cascadelake", matmul("uu", dtype=np.int16)) == {"pmaddwd"}, "with offsets"
+    assert run_as("neoverse-n1", matmul(dtype=np.int16)) == set()
+
+
+@pytest.mark.parametrize(
+    ("cpu", "is_bound", "chosen"),
+    [("cascadelake", True, {"vpdpbusd"}), ("cascadelake", False, set()), ("znver3", True, set())],
+)
+def test_one_row_has_no_weights_copied_or_widened(cpu, is_bound, chosen):
+    assert run_as(cpu, matmul(m=1), is_bound) == chosen
+
+
+@pytest.mark.parametrize(
+    ("cpu", "signs", "instruction"),
+    [
+        ("x86-64", "ss", "pmaddwd"),
+        ("x86-64-v4", "us", "vpmaddwd"),
+        ("alderlake", "ss", "vpdpbusd"),
+        ("znver4", "uu", "vpdpbusd"),
+        ("znver4", "su", "vpdpbusd"),
+        ("sierraforest", "ss", "vpdpbssd"),
+        ("diamondrapids", "uu", "vpdpbuud"),
+        ("neoverse-n1", "ss", "sdot"),
+        ("neoverse-n1", "uu", "udot"),
+        ("neoverse-v2", "us", "usdot"),
+    ],
+)
+def test_the_assembly_has_the_instruction(cpu, signs, instruction):
+    found = DOTS.findall(assembly(matmul(signs, m=8, n=16, k=32).source, cpu))
+    assert {name.replace("sudot", "usdot") for name in found} == {instruction}
+
+
+def test_vnni_gets_its_unsigned_operand_first():
+    """No machine of the suite's need run it, so see which operand is the broadcast row."""
+    text = assembly(matmul("us", m=8, n=16, k=32).source, "znver4")
+    broadcast = set(re.findall(r"vpbroadcastd\t.*\(.*\), (%zmm\d+)", text))
+    unsigned = re.findall(r"vpdpbusd\t.*, (%zmm\d+), %zmm\d+", text)  # AT&T's order is backwards.
+    assert unsigned and set(unsigned) <= broadcast
+
+
+@pytest.mark.parametrize(
+    ("cpu", "instruction"), [("znver4", "vdpbf16ps"), ("neoverse-v2", "bfdot")]
+)
+def test_bf16_needs_consent(cpu, instruction):
+    assert not DOTS.findall(assembly(HALVES, cpu))
+    assert set(DOTS.findall(assembly(HALVES, cpu, may_flush_subnormals=True))) == {instruction}
+    a, b, c = data(24, 33), data(33, 40), data(24, 40)
+    case = Case(HALVES, [a.astype(bfloat16), b.astype(bfloat16), c], a @ b + c)
+    assert run_as(cpu, case, may_flush_subnormals=True) == {instruction}

@@ -13,7 +13,6 @@ class Case:
     source: str
     arguments: list
     expected: np.ndarray
-    weights: int = 1  # The argument that may be bound.
 
 
 def tensor(shape, element: str, dynamic=()) -> str:
