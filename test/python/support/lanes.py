@@ -3,8 +3,12 @@
 import numpy as np
 
 DTYPES = {
-    **{"i8": np.int8, "i16": np.int16, "i32": np.int32},
-    **{"f16": np.float16, "f32": np.float32, "f64": np.float64},
+    "i8": np.int8,
+    "i16": np.int16,
+    "i32": np.int32,
+    "f16": np.float16,
+    "f32": np.float32,
+    "f64": np.float64,
 }
 ROW_SUMS = """func.func @main(%a: tensor<3x?xf32>, %b: tensor<3xf32>) -> tensor<3xf32> {
   %r = linalg.reduce { arith.addf } ins(%a : tensor<3x?xf32>) outs(%b : tensor<3xf32>)
