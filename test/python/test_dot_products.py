@@ -30,7 +30,7 @@ def run_as(cpu, case, is_bound=False, **traits):
     host, other, chosen = Target.named(None, 2), replace(Target.named(cpu, 2), **traits), set()
 
     def note(module):
-        chosen.update(re.findall(r'linfuse.dot_product = "(\w+)"', str(module)))
+        chosen.update(re.findall(r'linfuse.dot_product = "[^"]*?(\w+)"', str(module)))
         host.attach(module)
 
     pipeline = linfuse.default_pipeline().insert_before("use_dot_products", other.attach)
@@ -60,9 +60,13 @@ def test_shorts_get_pmaddwd():
 
 @pytest.mark.parametrize(
     ("cpu", "is_bound", "chosen"),
-    [("cascadelake", True, {"vpdpbusd"}), ("cascadelake", False, set()), ("znver3", True, set())],
+    [
+        ("cascadelake", True, {"vpdpbusd"}),
+        ("cascadelake", False, set()),
+        ("znver3", True, {"pmaddwd"}),
+    ],
 )
-def test_one_row_has_no_weights_copied_or_widened(cpu, is_bound, chosen):
+def test_one_row_copies_no_weights_in_a_call(cpu, is_bound, chosen):
     assert run_as(cpu, matmul(m=1), is_bound) == chosen
 
 
@@ -82,13 +86,13 @@ def test_one_row_has_no_weights_copied_or_widened(cpu, is_bound, chosen):
     ],
 )
 def test_the_assembly_has_the_instruction(cpu, signs, instruction):
-    found = DOTS.findall(assembly(matmul(signs, m=8, n=16, k=32).source, cpu))
+    found = DOTS.findall(assembly(matmul(signs, m=12, n=16, k=32).source, cpu))
     assert {name.replace("sudot", "usdot") for name in found} == {instruction}
 
 
 def test_vnni_gets_its_unsigned_operand_first():
-    """No machine of the suite's need run it, so see which operand is the broadcast row."""
-    text = assembly(matmul("us", m=8, n=16, k=32).source, "znver4")
+    """The host may lack it, so see that the broadcast row is the operand taken as unsigned."""
+    text = assembly(matmul("us", m=12, n=16, k=32).source, "znver4")
     broadcast = set(re.findall(r"vpbroadcastd\t.*\(.*\), (%zmm\d+)", text))
     unsigned = re.findall(r"vpdpbusd\t.*, (%zmm\d+), %zmm\d+", text)  # AT&T's order is backwards.
     assert unsigned and set(unsigned) <= broadcast

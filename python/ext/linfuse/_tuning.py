@@ -106,7 +106,8 @@ MOST_WIDENED_BYTES = 64 << 10  # A constant that a microkernel cannot decode is 
 
 # --- Layouts. Below each of these, the copy costs more than it saves.
 
-LEAST_DOT_REUSE = 8  # Uses of each element, and steps of K.
+LEAST_DOT_REUSE = 12  # Uses of each element.
+LEAST_DOT_K = 8
 LEAST_TRANSPOSED_REUSE = 96
 LEAST_TRANSPOSED_K = 64
 LEAST_TRANSPOSED_STRIDE_BYTES = 128

@@ -65,7 +65,7 @@ def matmul(signs="ss", m=13, n=21, k=24, dtype=np.int8, dynamic=()) -> Case:
 
 
 def widened_first() -> Case:
-    a, b, c = noise(2, 9, 20), noise(2, 20, 17), noise(2, 9, 17, dtype=np.int32)
+    a, b, c = noise(2, 13, 20), noise(2, 20, 17), noise(2, 13, 17, dtype=np.int32)
     x, y, out = (tensor(each.shape, "i32") for each in (a, b, c))
     ins = {"a": tensor(a.shape, "i8"), "b": tensor(b.shape, "i8")}
     body = f"""%x = arith.extui %a : {ins["a"]} to {x}
@@ -76,7 +76,7 @@ def widened_first() -> Case:
 
 
 def zero_points_as_arguments(dynamic=()) -> Case:
-    a, b, c = noise(9, 19), noise(19, 18), noise(9, 18, dtype=np.int32)
+    a, b, c = noise(13, 19), noise(19, 18), noise(13, 18, dtype=np.int32)
     x, y, out = (tensor(t.shape, f"i{8 * t.itemsize}", dynamic) for t in (a, b, c))
     body = f"""%r = linalg.quantized_matmul ins(%a, %b, %p, %q : {x}, {y}, i32, i32)
       outs(%c : {out}) -> {out}"""
@@ -86,8 +86,8 @@ def zero_points_as_arguments(dynamic=()) -> Case:
 
 
 def zero_points_by_row_and_column() -> Case:
-    a, b, c = noise(10, 16), noise(17, 16), noise(17, 10, dtype=np.int32)
-    p, q, out = noise(10), noise(17), tensor(c.shape, "i32")
+    a, b, c = noise(14, 16), noise(17, 16), noise(17, 14, dtype=np.int32)
+    p, q, out = noise(14), noise(17), tensor(c.shape, "i32")
     ins = {n: tensor(t.shape, "i8") for n, t in zip("abpq", (a, b, p, q), strict=True)}
     body = """%a1 = arith.extui %a0 : i8 to i16
         %p1 = arith.extui %p0 : i8 to i16
@@ -104,7 +104,7 @@ def zero_points_by_row_and_column() -> Case:
 
 def zero_point_that_wraps() -> Case:
     """The subtraction is on bytes, so it is no offset of the sum."""
-    a, b, p, c = noise(9, 16), noise(16, 16), noise(9), noise(9, 16, dtype=np.int32)
+    a, b, p, c = noise(13, 16), noise(16, 16), noise(13), noise(13, 16, dtype=np.int32)
     ins = {n: tensor(t.shape, "i8") for n, t in zip("abp", (a, b, p), strict=True)}
     body = """%d = arith.subi %a0, %p0 : i8
         %x = arith.extsi %d : i8 to i16
@@ -118,7 +118,7 @@ def zero_point_that_wraps() -> Case:
 
 
 def nibbles() -> Case:
-    a, b, c = noise(9, 12, 2), noise(16, 12), noise(9, 16, dtype=np.int32)
+    a, b, c = noise(13, 12, 2), noise(16, 12), noise(13, 16, dtype=np.int32)
     ins, out = {"a": tensor(a.shape, "i8"), "b": tensor(b.shape, "i8")}, tensor(c.shape, "i32")
     body = """%x = arith.extsi %a0 : i8 to i32
         %byte = arith.extui %b0 : i8 to i32

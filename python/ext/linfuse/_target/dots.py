@@ -1,7 +1,7 @@
 """The dot-product instructions of each target.
 
-Each takes two vectors of 32-bit words. A word holds a few narrow fields, which are neighbours along
-K. A lane of the result is the sum of the products of their fields, and none of these saturates.
+Each takes two vectors of words. A word holds a few narrow fields, which are neighbours along K.
+A lane of the result is the sum of the products of their fields, and none of these saturates.
 """
 
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ class Field:
 
     def of(self, word: ir.Value, number: int) -> ir.Value:
         """One field of a word, as an `i32` or an `f32`."""
+        wide = emit.with_element(word.type, emit.integer_type(32))
+        word = word if word.type == wide else arith.extui(wide, word)
         rest, start = emit.constant(word.type, 32 - self.bits), number * self.bits
         if self.least is None:
             high = arith.shli(arith.shrui(word, emit.constant(word.type, start)), rest)
@@ -39,7 +41,7 @@ U8, S8, S16, BF16 = Field(8, 0), Field(8, -128), Field(16, -32768), Field(16, No
 @dataclass(frozen=True)
 class DotProduct:
     name: str
-    fields: tuple[Field, Field]
+    fields: tuple[Field, Field]  # If the second is narrower, it is widened in registers.
     forms: dict[int, tuple[str, str]]  # By the bytes of a vector: its feature, and its intrinsic.
     accumulates: bool = True  # Whether it takes a total to add to, as its first operand.
 
@@ -71,6 +73,11 @@ class DotProduct:
         return result
 
 
+_PMADDWD = {
+    16: ("sse2", "llvm.x86.sse2.pmadd.wd"),
+    32: ("avx2", "llvm.x86.avx2.pmadd.wd"),
+    64: ("avx512bw", "llvm.x86.avx512.pmaddw.d.512"),
+}
 # `vpmaddubsw` is not here, since it saturates.
 _TABLE = [
     DotProduct(
@@ -97,17 +104,10 @@ _TABLE = [
             64: ("avx10.2", "llvm.x86.avx10.vpdpbuud.512"),
         },
     ),
-    # With VNNI, LLVM merges this and the addition after it into `vpdpwssd`.
-    DotProduct(
-        "pmaddwd",
-        (S16, S16),
-        {
-            16: ("sse2", "llvm.x86.sse2.pmadd.wd"),
-            32: ("avx2", "llvm.x86.avx2.pmadd.wd"),
-            64: ("avx512bw", "llvm.x86.avx512.pmaddw.d.512"),
-        },
-        accumulates=False,
-    ),
+    # With VNNI, LLVM merges these and the addition after them into `vpdpwssd`.
+    DotProduct("pmaddwd", (S16, S16), _PMADDWD, accumulates=False),
+    DotProduct("pmovsxbw, pmaddwd", (S16, S8), _PMADDWD, accumulates=False),
+    DotProduct("pmovzxbw, pmaddwd", (S16, U8), _PMADDWD, accumulates=False),
     DotProduct("vdpbf16ps", (BF16, BF16), {64: ("avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512")}),
     DotProduct("sdot", (S8, S8), {16: ("dotprod", "llvm.aarch64.neon.sdot")}),
     DotProduct("udot", (U8, U8), {16: ("dotprod", "llvm.aarch64.neon.udot")}),

@@ -4,8 +4,8 @@
 !byte = tensor<16x16xi8>
 module attributes {linfuse.target = {cpu = "x86-64-v3", features = "+avx2,+fma", threads = 2}} {
 // CHECK-LABEL: @bytes
-// CHECK: ins(%{{.+}}, %{{.+}} : tensor<16x8xi32>, tensor<8x16xi32>)
-// CHECK: linfuse.dot_product = "pmaddwd"
+// CHECK: ins(%{{.+}}, %{{.+}} : tensor<16x8xi32>, tensor<8x16xi16>)
+// CHECK: linfuse.dot_product = "pmovsxbw, pmaddwd"
 func.func @bytes(%a: !byte, %y: !y) -> !y {
   %r = linalg.matmul ins(%a, %a : !byte, !byte) outs(%y : !y) -> !y
   return %r : !y

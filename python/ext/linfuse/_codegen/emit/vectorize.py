@@ -126,8 +126,14 @@ class _Evaluation:
         if dot.fields[0] == dot.fields[1] and self.is_uniform(instruction.operands[-2]):
             first, second = second, first  # LLVM takes only the last operand by lane.
         if name := dot.intrinsic(b.target):
-            of = ir.VectorType.get([dot.steps * self.width], dot.fields[0].type)
-            fields = (b.op("vector.bitcast", of, words) for words in (first, second))
+            types = [ir.VectorType.get([dot.steps * self.width], f.type) for f in dot.fields]
+            fields = [
+                b.op("vector.bitcast", types[0], first),
+                b.op("vector.bitcast", types[1], second),
+            ]
+            if types[0] != types[1]:
+                extension = "arith.extsi" if dot.fields[1].least else "arith.extui"
+                fields[1] = b.op(extension, types[0], fields[1])
             result = b.intrinsic(name, (total or [first])[0].type, *total, *fields)
         else:  # The IR was laid out for another target.
             result = dot.spell(*total, first, second)

@@ -39,6 +39,13 @@ class _Side:
     def has_offset(self) -> bool:
         return bool(self.words.bias or self.terms)
 
+    @property
+    def pays(self) -> bool:
+        """Whether the words are used often enough, or else cost neither time nor memory."""
+        generic = self.words.expression.generic
+        reuse = generic.points(set(generic.loops) - self.words.expression.loops)
+        return reuse >= tuning.LEAST_DOT_REUSE or (self.is_constant and self.words.is_narrow)
+
 
 def use_dot_products(module: ir.Module) -> None:
     target = Target.of(module)
@@ -79,6 +86,8 @@ def _multiplied(generic: Generic) -> list[ir.Value] | None:
     if wider and multiplication and Ranges().may_wrap(multiplication.result):
         return None
     is_pure = all(ops.is_pure(op.operation) for op in list(generic.body.operations)[:-1])
+    if generic.points(generic.reductions) < tuning.LEAST_DOT_K:
+        return None
     is_plain = init.loops == set(generic.loops) - set(generic.reductions)
     return list(multiplication.operands) if multiplication and is_pure and is_plain else None
 
@@ -90,36 +99,41 @@ def _choose(
     constants: Constants,
     ranges: Ranges,
 ) -> tuple[DotProduct, list[_Side]] | None:
-    """The instruction that takes the fewest steps, and then needs the fewest sums in each call."""
+    """The best instruction that pays, and its operands in its order."""
+    splits = [list(_splits(Expression(generic, value), ranges)) for value in multiplied]
 
-    def side(value: ir.Value, field: Field, loop: int) -> _Side | None:
-        for core, terms in _splits(Expression(generic, value), ranges):
+    def side(number: int, field: Field, steps: int, loop: int) -> _Side | None:
+        for core, terms in splits[number]:
             if (bias := _bias(core.value, field, ranges)) is not None:
-                words = Words(core, field, bias, loop)
                 is_constant = all(constants.has(operand.value) for operand in core.operands)
-                reuse = generic.points(set(generic.loops) - core.loops)
-                pays = reuse >= tuning.LEAST_DOT_REUSE or (is_constant and words.is_narrow)
-                if pays and words.is_possible:
-                    return _Side(words, terms, is_constant)
+                found = _Side(Words(core, field, steps, bias, loop), terms, is_constant)
+                if found.words.is_possible and found.pays:
+                    return found
         return None
 
-    def sizes_k(*sides: _Side) -> bool:
-        """Whether the words give each loop of K its size, as a window does not."""
-        return all(any(n in side.words.dims for side in sides) for n in generic.reductions)
+    options = []
+    loops = [loop for loop in generic.reductions if generic.points([loop]) > 1]
+    for dot, order, loop in product(dots, ((0, 1), (1, 0)), loops):
+        first, second = (
+            side(*each, dot.steps, loop) for each in zip(order, dot.fields, strict=True)
+        )
+        # A window does not give its loops their sizes.
+        if first and second and {*first.words.dims, *second.words.dims} >= {*generic.reductions}:
+            options.append((dot, [first, second]))
+    return min(options, key=lambda option: _rank(option[1]), default=None)
 
-    priced = []
-    for dot, values, loop in product(dots, (multiplied, multiplied[::-1]), generic.reductions):
-        length = generic.points([loop])
-        if dot.is_float != isinstance(values[0].type, ir.FloatType) or length < 2:
-            continue
-        first, second = (side(*each, loop) for each in zip(values, dot.fields, strict=True))
-        if first and second and sizes_k(first, second):
-            summed = [one for one, other in ((first, second), (second, first)) if other.has_offset]
-            share, late = -(-length // dot.steps) / length, sum(not s.is_constant for s in summed)
-            priced.append(((share, late, len(summed), -length), (dot, [first, second])))
-    if not priced or generic.points(generic.reductions) < tuning.LEAST_DOT_REUSE:
-        return None
-    return min(priced, key=lambda pair: pair[0])[1]
+
+def _rank(sides: list[_Side]) -> tuple[float, ...]:
+    """Fewest instructions first, then the narrowest weights, then the fewest sums in each call."""
+    first, second = (side.words for side in sides)
+    generic = first.expression.generic
+    length = generic.points([first.loop])
+    # All rows of a register block share the widening of a vector, but not that of a broadcast.
+    fills_lanes = not second.expression.loops.isdisjoint(generic.inits[0].dim_loops[-1:])
+    widening = 0 if first.field.bits == second.field.bits else -1 if fills_lanes else 1
+    summed = [one for one, other in (sides, sides[::-1]) if other.has_offset]
+    late = sum(not side.is_constant for side in summed)
+    return -(-length // first.steps) / length, widening, late, len(summed), -length
 
 
 def _splits(whole: Expression, ranges: Ranges) -> Iterator[tuple[Expression, _Terms]]:
@@ -144,7 +158,7 @@ def _splits(whole: Expression, ranges: Ranges) -> Iterator[tuple[Expression, _Te
 
 def _bias(value: ir.Value, field: Field, ranges: Ranges) -> int | None:
     """What to take from `value` so that it fits `field`, if anything does."""
-    if field.least is None:
+    if field.least is None or isinstance(value.type, ir.FloatType):
         return 0 if value.type == field.type else None
     low, high = ranges.of(value)
     if field.least <= low and high < field.least + 2**field.bits:
@@ -216,7 +230,7 @@ def _sum_of_fields(
         inputs.append((window, [loops[n] for n in unsized]))
 
     def body(word: ir.Value, *rest: ir.Value) -> ir.Value:
-        fields = (side.field.of(word, n) for n in range(32 // side.field.bits))
+        fields = (side.field.of(word, n) for n in range(side.steps))
         return arith.addi(rest[-1], reduce(arith.addi, fields))
 
     blank = emit.blank(tensor, [extent(generic, loop) for loop in along], i32)

@@ -1,4 +1,4 @@
-"""An operand of a contraction as 32-bit words, each of which holds a few steps of K."""
+"""An operand of a contraction as words, each of which holds a few steps of K."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,6 +64,7 @@ class Words:
 
     expression: Expression
     field: Field
+    steps: int  # The fields of a word.
     bias: int
     loop: int  # The loop of K whose steps share a word.
 
@@ -101,7 +102,7 @@ class Words:
 
     def build(self) -> emit.Indexed:
         """The tensor, and its subscripts in a generic in which `loop` counts words."""
-        generic, steps, rank = self.expression.generic, 32 // self.field.bits, len(self.dims)
+        generic, steps, rank = self.expression.generic, self.steps, len(self.dims)
         sizes = [
             extent(generic, d) if isinstance(d, int) else emit.sizes_of(d[0].value)[d[1]]
             for d in self.dims
@@ -109,8 +110,9 @@ class Words:
         dim = self.dims.index(self.loop)
         length, sizes[dim] = sizes[dim], _ceil_divided(sizes[dim], steps)
         is_ragged = not isinstance(length, int) or length % steps != 0
+        of = emit.integer_type(steps * self.field.bits)
         asks_position = is_ragged or self.expression.indexed_loops
-        places = [self._loops(steps, step) for step in range(steps)]
+        places = [self._loops(step) for step in range(steps)]
         reads = [[self._read(o, loops) for o in self.expression.operands] for loops in places]
 
         def field(step: int, at: emit.Values, elements: emit.Values) -> ir.Value:
@@ -132,17 +134,18 @@ class Words:
                 field_or_zero(n, at) if is_ragged else field(n, at, [next(given) for _ in reads[n]])
                 for n in range(steps)
             )
-            return reduce(arith.ori, fields)
+            whole = reduce(arith.ori, fields)
+            return whole if whole.type == of else arith.trunci(of, whole)
 
-        blank = emit.blank(generic.inits[0].value, sizes, emit.integer_type(32))
+        blank = emit.blank(generic.inits[0].value, sizes, of)
         inputs = [] if is_ragged else [read for each in reads for read in each]
         words = emit.generic(inputs, (blank, range(rank)), [False] * rank, word)
         return words, [d if isinstance(d, int) else d[0].indices[d[1]] for d in self.dims]
 
-    def _loops(self, steps: int, step: int) -> list[ir.AffineExpr]:
+    def _loops(self, step: int) -> list[ir.AffineExpr]:
         """Where each loop of the contraction stands, for one field of a word."""
         loops = renumbered(self.expression.generic, self.dims)
-        loops[self.loop] = loops[self.loop] * steps + step
+        loops[self.loop] = loops[self.loop] * self.steps + step
         return loops
 
     def _read(self, operand: Operand, loops: list[ir.AffineExpr]) -> emit.Indexed:
