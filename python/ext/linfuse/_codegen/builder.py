@@ -106,6 +106,27 @@ class Builder:
     def every_lane(self, mask: ir.Value) -> ir.Value:
         return self.negate(self.any_lane(self.negate(mask)))
 
+    def pair(self, real: ir.Value, imaginary: ir.Value) -> ir.Value:
+        """The complex number, or the vector of them, that has these parts."""
+        of = real.type
+        if isinstance(of, ir.VectorType):
+            (count,) = of.shape
+            parts = self.shuffle(
+                real, imaginary, [n // 2 + n % 2 * count for n in range(2 * count)]
+            )
+        else:
+            parts = self.op("vector.from_elements", ir.VectorType.get([2], of), real, imaginary)
+        bits = emit.integer_type(2 * emit.element_type(of).width)
+        return self.op("llvm.bitcast", emit.with_element(of, bits), parts)
+
+    def half(self, pairs: ir.Value, number: int, of: ir.Type) -> ir.Value:
+        """One of the two values, of type `of`, that `pair` took."""
+        count = 2 * of.shape[0] if isinstance(of, ir.VectorType) else 2
+        parts = self.op("llvm.bitcast", ir.VectorType.get([count], emit.element_type(of)), pairs)
+        if isinstance(of, ir.VectorType):
+            return self.shuffle(parts, parts, list(range(number, count, 2)))
+        return self.lane(parts, number)
+
     def any_lane(self, mask: ir.Value) -> ir.Value:
         bits = self.op("llvm.bitcast", emit.integer_type(mask.type.shape[0]), mask)
         return self.compare("ne", bits, self.constant(bits.type, 0))
@@ -118,7 +139,18 @@ class Builder:
     def value(self, index: Index) -> ir.Value:
         return self.constant(self.i64, index) if isinstance(index, int) else index
 
+    def lane_type(self, of: ir.Type) -> ir.Type:
+        """No vector holds indices or complex numbers, so integers of their size stand for them."""
+        if isinstance(of, ir.ComplexType):
+            return emit.integer_type(2 * of.element_type.width)
+        return self.i64 if isinstance(of, ir.IndexType) else of
+
     def from_index_type(self, value: ir.Value) -> ir.Value:
+        """A scalar as a value of its `lane_type`."""
+        if isinstance(of := value.type, ir.ComplexType):
+            return self.pair(
+                *(self.op(f"complex.{n}", of.element_type, value) for n in ("re", "im"))
+            )
         is_index = isinstance(value.type, ir.IndexType)
         return self.op("arith.index_cast", self.i64, value) if is_index else value
 

@@ -83,7 +83,7 @@ def describe(b: Builder, memref: ir.Value) -> tuple[Access, list[ir.Value]]:
             )
         )
         start = b.from_index_type(b.op("memref.extract_aligned_pointer_as_index", index, memref))
-        element = b.i64 if isinstance(of.element_type, ir.IndexType) else of.element_type
+        element = b.lane_type(of.element_type)
         first = Access(b.op("llvm.inttoptr", b.pointer, start), 0, tuple(strides), element)
         return first.moved(b, offset), fields[1 : 1 + len(shape_of(of))]
 

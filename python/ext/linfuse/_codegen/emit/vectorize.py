@@ -69,7 +69,7 @@ class _Evaluation:
         return self.steps.get(value, 0) == 0
 
     def type_of(self, value: ir.Value) -> ir.Type:
-        of = self.b.i64 if isinstance(value.type, ir.IndexType) else value.type
+        of = self.b.lane_type(value.type)
         return ir.VectorType.get([self.width], of) if self.steps[value] is None else of
 
     def run(self, instruction: Instruction, lanes: Lanes) -> Values:
@@ -79,7 +79,7 @@ class _Evaluation:
                 return [self.dot_product(instruction)]
             case "linalg.index":
                 return [b.value(self.positions[instruction.attributes["dim"].value])]
-            case "arith.constant" | "memref.dim":
+            case "arith.constant" | "complex.constant" | "memref.dim":
                 return [b.from_index_type(b.once(instruction, lambda: self.clone(instruction)))]
             case "cf.assert":
                 self.check(instruction, lanes)
@@ -109,6 +109,10 @@ class _Evaluation:
         if name == "affine.apply":
             of = instruction.attributes["map"].value
             return [_affine(b, of.results[0], operands, of.n_dims, types[0])]
+        if name == "complex.create":
+            return [b.pair(*operands)]
+        if name in ("complex.re", "complex.im"):
+            return [b.half(operands[0], int(name == "complex.im"), types[0])]
         if name in _INDEX_CASTS:
             source, target = (emit.element_type(t).width for t in (operands[0].type, types[0]))
             if source == target:
