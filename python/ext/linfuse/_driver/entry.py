@@ -150,7 +150,7 @@ def _drop_boundary_casts(function: ir.OpView) -> None:
         if len(users) == 1 and _changes_only_sign(users[0]):
             argument.set_type(users[0].result.type)
             ops.replace(users[0], argument)
-    of = ir.FunctionType.get(list(body.arguments.types), list(end.operands.types))
+    of = ir.FunctionType.get(body.arguments.types, [each.type for each in end.operands])
     function.attributes["function_type"] = ir.TypeAttr.get(of)
 
 

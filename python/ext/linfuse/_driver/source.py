@@ -95,6 +95,8 @@ def parse(content: Content, scripted: bool = False, is_lenient: bool = False) ->
     try:
         module = ir.Module.parse(data, context)
     except ir.MLIRError as error:
+        if is_lenient and not content.is_bytecode:  # The lines may be those of another text.
+            raise _error(_describe(error), error.error_diagnostics[0].message) from None
         if not content.is_bytecode:
             raise _text_error(error, data) from None
         module = _parse_aligned(data, context) if "align" in str(error) else None

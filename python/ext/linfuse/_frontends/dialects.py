@@ -8,7 +8,7 @@ from linfuse._driver import source
 from linfuse._driver.entry import callee_of, choose
 from linfuse._frontends import foreign, rules, scalars, signs, stablehlo, tm_tensor, tosa, variables
 from linfuse._frontends.child.reader import KEPT
-from linfuse._frontends.stablehlo.control import inline_calls
+from linfuse._frontends.stablehlo.control import embed_computations, inline_calls
 from linfuse._ir import marks, ops
 from linfuse._stages.prepare.dialects import advice_for
 
@@ -32,6 +32,7 @@ def from_stablehlo(content: source.Content, entry: str | None, is_labelled: bool
     )
     module = source.parse(source.Content(text), is_lenient=True)
     with module.context, ir.Location.unknown():
+        embed_computations(module)
         function = _isolate(module, entry)
         inline_calls(module, function, source.MOST_OPS)
         signs.drop(module, function)

@@ -33,9 +33,12 @@ def apply(module: ir.Module, rules: Mapping[str, Rule]) -> None:
         with ir.InsertionPoint(op), op.location:
             if (new := rule(op)) is None:
                 continue
-            pairs = zip([new] if isinstance(new, ir.Value) else new, op.results, strict=True)
-            values = [cast(value, result.type) for value, result in pairs]
+            values = cast_like([new] if isinstance(new, ir.Value) else new, op.results)
         ops.replace(op, *values)
+
+
+def cast_like(values: emit.Values, models: emit.Values) -> list[ir.Value]:
+    return [cast(value, model.type) for value, model in zip(values, models, strict=True)]
 
 
 def refuse(op: ir.Operation, advice: str, what: str | None = None) -> NoReturn:

@@ -43,9 +43,9 @@ def drop(module: ir.Module, entry: ir.Operation) -> None:
             op.attributes[_UNSIGNED] = ir.DenseI64ArrayAttr.get(numbers)
     retype(module, _signless)
     for cast in ops.find(module.operation, ["builtin.unrealized_conversion_cast"]):
-        if cast.results.types == cast.operands.types:
+        if cast.results.types == [each.type for each in cast.operands]:
             ops.replace(cast, *cast.operands)
-    _restore(entry, declared)
+    restore(entry, declared)
 
 
 def was_unsigned(op: ir.Operation, number: int) -> bool:
@@ -56,7 +56,8 @@ def _signless(of: ir.Type) -> ir.Type:
     return ir.IntegerType.get_signless(of.width) if isinstance(of, ir.IntegerType) else of
 
 
-def _restore(entry: ir.Operation, declared: ir.FunctionType) -> None:
+def restore(entry: ir.Operation, declared: ir.FunctionType) -> None:
+    """Give a function on signless integers this type, by casts that `select_entry` removes."""
     body = ops.body_of(entry)
     for argument, of in zip(body.arguments, declared.inputs, strict=True):
         if argument.type != of:

@@ -31,11 +31,12 @@ ir: Any
 
 
 def _ops(module: Any) -> list[Any]:
-    """Each foreign op, after those that it holds."""
+    """Each foreign op but the constants, after those that it holds."""
     found = []
 
     def visit(op: Any) -> Any:
-        if op.name.startswith(_FOREIGN):
+        # The bindings abort on the value of a complex constant, and constants need nothing here.
+        if op.name.startswith(_FOREIGN) and not op.name.endswith(".constant"):
             found.append(op)
         return ir.WalkResult.ADVANCE
 

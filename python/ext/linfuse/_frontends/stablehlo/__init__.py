@@ -5,6 +5,7 @@ from linfuse._frontends.stablehlo import (
     calls,
     control,
     convolution,
+    fourier,
     indexing,
     ordering,
     shapes,
@@ -13,6 +14,6 @@ from linfuse._frontends.stablehlo import (
 
 RULES: dict[str, rules.Rule] = {
     name: rule
-    for family in (calls, control, convolution, indexing, ordering, shapes, windows)
+    for family in (calls, control, convolution, fourier, indexing, ordering, shapes, windows)
     for name, rule in family.RULES.items()
 }

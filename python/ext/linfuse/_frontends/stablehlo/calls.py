@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from linfuse._frontends import rules, scalars, sizes
-from linfuse._frontends.stablehlo import ordering
+from linfuse._frontends.stablehlo import ordering, windows
 from linfuse._ir import emit, marks
 
 
@@ -19,6 +19,29 @@ def _math(name: str, op: ir.Operation) -> ir.Value:
     blank, loops = sizes.empty(emit.sizes_of(x), x.type.element_type), range(x.type.rank)
     return emit.generic(
         [(x, loops)], (blank, loops), [False] * len(loops), lambda x, _: emit.apply(name, x)
+    )
+
+
+def _batch_norm(op: ir.Operation) -> ir.Value:
+    x, *statistics = op.operands
+    of, loops = x.type.element_type, range(x.type.rank)
+
+    def normalize(
+        x: ir.Value,
+        scale: ir.Value,
+        offset: ir.Value,
+        mean: ir.Value,
+        variance: ir.Value,
+        _: ir.Value,
+    ) -> ir.Value:
+        spread = emit.apply(
+            "math.sqrt", arith.addf(variance, emit.constant(of, op.attributes["epsilon"].value))
+        )
+        return arith.addf(arith.mulf(scale, arith.divf(arith.subf(x, mean), spread)), offset)
+
+    inputs = [(x, loops), *((each, [op.attributes["feature_index"].value]) for each in statistics)]
+    return emit.generic(
+        inputs, (sizes.empty(emit.sizes_of(x), of), loops), [False] * len(loops), normalize
     )
 
 
@@ -42,12 +65,15 @@ def _saturate(op: ir.Operation) -> ir.Value:
 
 
 _TARGETS: dict[str, rules.Rule] = {
+    "ApproxTopK": ordering.approximate,
     "LayoutConstraint": _unchanged,
     "Sharding": _unchanged,
     "annotate_device_placement": _unchanged,
     "mhlo.erf": functools.partial(_math, "math.erf"),
     "mhlo.topk": lambda op: ordering.greatest(op, op.attributes["mhlo.attributes"]["k"].value),
     "shape_assertion": _assertion,
+    "stablehlo.dynamic_approx_top_k": ordering.approximate,
+    "stablehlo.dynamic_reduce_window": windows.reduce_dynamic,
     "stablehlo.dynamic_top_k": lambda op: ordering.greatest(op, *scalars.sizes_in(op.operands[1])),
 }
 
@@ -71,6 +97,7 @@ RULES: dict[str, rules.Rule] = {
     "chlo.erfc": functools.partial(_math, "math.erfc"),
     "sdy.mesh": _unchanged,
     "sdy.sharding_constraint": _unchanged,
+    "stablehlo.batch_norm_inference": _batch_norm,
     "stablehlo.custom_call": _custom_call,
     "stablehlo.optimization_barrier": _unchanged,
 }

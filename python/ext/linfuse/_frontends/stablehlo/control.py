@@ -1,12 +1,31 @@
 """StableHLO's loops, branches and calls."""
 
 from mlir import ir
-from mlir.dialects import arith
+from mlir.dialects import arith, func
 
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._frontends import loops, rules, scalars
-from linfuse._ir import emit, ops
-from linfuse._stages.prepare.decompose import cast
+from linfuse._ir import emit, marks, ops
+
+
+def embed_computations(module: ir.Module) -> None:
+    """Give a custom call a region that calls the function that it names, as other ops have."""
+    symbols = ir.SymbolTable(module.operation)
+    for op in ops.find(module.operation, [rules.KEPT + "stablehlo.custom_call"]):
+        names = marks.get(op, "called_computations", [])
+        if len(names) != 1 or names[0].value not in symbols:
+            continue
+        of, own = (
+            symbols[names[0].value].type,
+            {name: op.attributes[name] for name in op.attributes},
+        )
+        with ir.InsertionPoint(op), op.location:
+            new = ir.Operation.create(op.name, op.results.types, list(op.operands), own, regions=1)
+            block = new.regions[0].blocks.append(*of.inputs)
+            with ir.InsertionPoint(block):
+                call = func.CallOp(of.results, names[0], list(block.arguments))
+                emit.effect(rules.KEPT + "stablehlo.return", *call.results)
+        ops.replace(op, *new.results)
 
 
 def inline_calls(module: ir.Module, entry: ir.Operation, most_ops: int) -> None:
@@ -32,23 +51,21 @@ def inline_calls(module: ir.Module, entry: ir.Operation, most_ops: int) -> None:
     ops.erase(op for op in functions.values() if op != entry)
 
 
-def _like(values: emit.Values, models: emit.Values) -> list[ir.Value]:
-    return [cast(value, model.type) for value, model in zip(values, models, strict=True)]
-
-
 def _while(op: ir.Operation) -> emit.Values:
     types = list(op.results.types)
-    loop = ir.Operation.create("scf.while", types, _like(op.operands, op.results), regions=2)
+    loop = ir.Operation.create(
+        "scf.while", types, rules.cast_like(op.operands, op.results), regions=2
+    )
     test, body = (region.blocks.append(*types) for region in loop.regions)
 
     def splice(region: int, block: ir.Block) -> list[ir.Value]:
         own = op.regions[region].blocks[0]
-        return rules.splice(own, _like(block.arguments, own.arguments))
+        return rules.splice(own, rules.cast_like(block.arguments, own.arguments))
 
     with ir.InsertionPoint(test):
         emit.effect("scf.condition", scalars.element(splice(0, test)[0]), *test.arguments)
     with ir.InsertionPoint(body):
-        emit.effect("scf.yield", *_like(splice(1, body), op.results))
+        emit.effect("scf.yield", *rules.cast_like(splice(1, body), op.results))
     results = loops.simplify(loop)
     loop.erase()
     assert results is not None
@@ -56,7 +73,7 @@ def _while(op: ir.Operation) -> emit.Values:
 
 
 def _branch(op: ir.Operation, number: int) -> emit.Values:
-    return _like(rules.splice(op.regions[number].blocks[0], []), op.results)
+    return rules.cast_like(rules.splice(op.regions[number].blocks[0], []), op.results)
 
 
 def _if(op: ir.Operation) -> emit.Values:

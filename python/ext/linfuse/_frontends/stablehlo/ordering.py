@@ -3,17 +3,18 @@
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._frontends import rules, sequential, signs, sizes
+from linfuse._frontends import rules, scalars, sequential, signs, sizes
 from linfuse._frontends.stablehlo import reading
 from linfuse._ir import emit, marks
 
 
-def _sort(op: ir.Operation) -> emit.Values:
-    def precedes(a: emit.Values, b: emit.Values) -> ir.Value:
-        return reading.call(op, [x for pair in zip(a, b, strict=True) for x in pair])[0]
+def _order_of(op: ir.Operation) -> sequential.Precedes:
+    return lambda a, b: reading.call(op, [x for pair in zip(a, b, strict=True) for x in pair])[0]
 
+
+def _sort(op: ir.Operation) -> emit.Values:
     dim = getattr(marks.get(op, "dimension"), "value", -1) % op.operands[0].type.rank
-    return sequential.sort_for(op.results, list(op.operands), dim, precedes)
+    return sequential.sort_for(op.results, list(op.operands), dim, _order_of(op))
 
 
 def _ordinal(x: ir.Value) -> ir.Value:
@@ -34,6 +35,14 @@ def greatest(op: ir.Operation, k: sizes.Size) -> emit.Values:
     return sequential.first(
         inputs, dim, k, lambda a, b: arith.cmpi(predicate, _ordinal(a[0]), _ordinal(b[0]))
     )
+
+
+def approximate(op: ir.Operation) -> emit.Values:
+    """The exact answer, as XLA gives on a CPU."""
+    dim = op.attributes["mhlo.backend_config"]["reduction_dim"].value
+    k, inputs = op.results[0].type.shape[dim], list(op.operands)[: len(op.results)]
+    size = scalars.sizes_in(op.operands[-1])[0] if k < 0 else k
+    return sequential.first(inputs, dim, size, _order_of(op))
 
 
 RULES: dict[str, rules.Rule] = {

@@ -1,5 +1,7 @@
 """StableHLO's ops that move elements, where their sizes may be dynamic."""
 
+from collections.abc import Sequence
+
 from mlir import ir
 from mlir.dialects import arith, tensor
 
@@ -52,15 +54,24 @@ def _iota(op: ir.Operation) -> ir.Value:
     return emit.tabulate(sizes.empty(_result_sizes(op, op.operands[0]), of), element_at)
 
 
+def _lists(op: ir.Operation, *names: str) -> list[Sequence[sizes.Size]]:
+    """These attributes, which the dynamic form of the op has as its last operands."""
+    if names[0] in op.attributes:
+        return [numbers(op, name) for name in names]
+    return list(map(scalars.sizes_in, list(op.operands)[-len(names) :]))
+
+
 def _pad(op: ir.Operation) -> ir.Value:
     x, filler = op.operands[0], scalars.element(op.operands[1])
-    lows, highs, gaps = map(scalars.sizes_in, list(op.operands)[2:])
+    lows, highs, gaps = _lists(op, "edge_padding_low", "edge_padding_high", "interior_padding")
     x = sizes.spread(x, [sizes.plus(gap, 1) for gap in gaps], filler)
     return sizes.pad(x, dict(enumerate(zip(lows, highs, strict=True))), filler)
 
 
 def _slice(op: ir.Operation) -> ir.Value:
-    bounds = zip(*map(scalars.sizes_in, list(op.operands)[1:]), op.result.type.shape, strict=True)
+    """The legalizer's is invalid if it is empty."""
+    lists = _lists(op, "start_indices", "limit_indices", "strides")
+    bounds = zip(*lists, op.result.type.shape, strict=True)
     ranges = [
         (start, sizes.ceiling(sizes.minus(limit, start), step) if known < 0 else known, step)
         for start, limit, step, known in bounds
@@ -80,6 +91,8 @@ RULES: dict[str, rules.Rule] = {
         op.operands[0], _result_sizes(op, op.operands[1])
     ),
     "stablehlo.get_dimension_size": _dimension_size,
+    "stablehlo.pad": _pad,
+    "stablehlo.slice": _slice,
     "stablehlo.real_dynamic_slice": _slice,
     "stablehlo.reverse": lambda op: sizes.reverse(op.operands[0], numbers(op, "dimensions")),
 }

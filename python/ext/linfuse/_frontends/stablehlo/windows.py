@@ -98,36 +98,52 @@ def _read(x: ir.Value, windows: Sequence[Window], filler: ir.Value) -> emit.Inde
     return padded(x, dict(enumerate(windows)), filler), subscripts
 
 
-def _cumulative(windows: Sequence[Window]) -> int | None:
-    """The dimension along which each window reaches to one end, if that is all that they do."""
-    moving = [n for n, w in enumerate(windows) if (w.taps, w.low, w.high) != (1, 0, 0)]
-    if len(moving) != 1 or any((w.stride, w.dilation, w.spread) != (1, 1, 1) for w in windows):
-        return None
-    w = windows[moving[0]]
-    is_whole = isinstance(w.size, int) and w.taps == w.size and {w.low, w.high} == {0, w.size - 1}
-    return moving[0] if is_whole else None
-
-
-def _reduce_window(op: ir.Operation) -> emit.Values:
-    count, windows = len(op.results), _windows_of(op)
-    inputs, starts = (
-        list(op.operands)[:count],
-        list(map(scalars.element, list(op.operands)[count:])),
-    )
+def _reduce(op: ir.Operation, windows: Sequence[Window]) -> emit.Values:
+    """JAX spells a running sum as windows that each reach to one end."""
+    count = len(op.results)
+    inputs = list(op.operands)[:count]
+    starts = list(map(scalars.element, list(op.operands)[count : 2 * count]))
     reading.require_same_types(op, inputs)
 
     def combine(totals: emit.Values, elements: emit.Values) -> emit.Values:
         return reading.call(op, [*totals, *elements])
 
-    if (dim := _cumulative(windows)) is not None:
-        backward = [dim] * (windows[dim].low == 0)
+    def by_windows() -> emit.Values:
+        inits = [sizes.full([window.outputs for window in windows], start) for start in starts]
+        if 0 in inits[0].type.shape:
+            return inits
+        reads = [_read(x, windows, start) for x, start in zip(inputs, starts, strict=True)]
+        return _fold(reads, inits, [window.taps for window in windows], combine)
+
+    def by_scan() -> emit.Values:
+        backward = [dim] * sizes.equals(w.low, 0)
         totals = sequential.scan([sizes.reverse(x, backward) for x in inputs], dim, combine)
         return [sizes.reverse(each, backward) for each in totals]
-    inits = [sizes.full([window.outputs for window in windows], start) for start in starts]
-    if 0 in inits[0].type.shape:
-        return inits
-    reads = [_read(x, windows, start) for x, start in zip(inputs, starts, strict=True)]
-    return _fold(reads, inits, [window.taps for window in windows], combine)
+
+    moving = [(n, w) for n, w in enumerate(windows) if (w.taps, w.low, w.high) != (1, 0, 0)]
+    if len(moving) != 1 or any((w.stride, w.dilation, w.spread) != (1, 1, 1) for w in windows):
+        return by_windows()
+    ((dim, w),) = moving
+    if not any(sizes.equals(end, 0) for end in (w.low, w.high)):
+        return by_windows()
+    excess = [sizes.minus(n, w.size) for n in (w.taps, sizes.plus(w.low, w.high, 1))]
+    if isinstance(w.taps, int):
+        return by_scan() if excess == [0, 0] else by_windows()
+    is_whole = arith.cmpi(
+        arith.CmpIPredicate.eq, arith.ori(*map(emit.index, excess)), emit.index(0)
+    )
+    ways = [lambda way=way: rules.cast_like(way(), op.results) for way in (by_scan, by_windows)]
+    return emit.branch(is_whole, op.results.types, *ways)
+
+
+def reduce_dynamic(op: ir.Operation) -> emit.Values:
+    taps, strides, spreads, dilations, amounts = map(scalars.sizes_in, list(op.operands)[-5:])
+    if not all(isinstance(n, int) for n in (*strides, *spreads, *dilations)):
+        rules.refuse(op, "make its strides and dilations static", "a reduction over windows")
+    shape = emit.sizes_of(op.operands[0])
+    return _reduce(
+        op, list(map(Window, shape, taps, strides, dilations, *paddings(amounts), spreads))
+    )  # type: ignore[arg-type]
 
 
 def _tap_number(windows: Sequence[Window], taps: Sequence[Size]) -> ir.Value:
@@ -214,6 +230,6 @@ def _select_and_scatter(op: ir.Operation) -> ir.Value:
 
 
 RULES: dict[str, rules.Rule] = {
-    "stablehlo.reduce_window": _reduce_window,
+    "stablehlo.reduce_window": lambda op: _reduce(op, _windows_of(op)),
     "stablehlo.select_and_scatter": _select_and_scatter,
 }

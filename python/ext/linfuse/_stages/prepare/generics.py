@@ -9,6 +9,7 @@ from linfuse import passes
 from linfuse._ir import marks, ops
 from linfuse._stages import upstream
 from linfuse._stages.prepare import winograd
+from linfuse._stages.prepare.complexes import expand_complex_functions
 from linfuse._stages.prepare.decompose import decompose
 from linfuse._stages.prepare.dialects import drop_schedules, refuse_foreign_ops
 from linfuse._stages.prepare.literals import convert_literals
@@ -42,11 +43,11 @@ def generalize(module: ir.Module) -> None:
         winograd.decompose(module)
         found, names = _ops_in(module)
     refuse_foreign_ops(found)
-    lowerings = []
+    lowerings: list[Step] = []
     if any(name.startswith("affine.") for name in names - _KEPT_AFFINE_OPS):
         lowerings.append(passes.lower_affine())
     if any(name.startswith("complex.") for name in names):
-        lowerings.append(passes.convert_complex_to_standard())
+        lowerings += [expand_complex_functions, passes.convert_complex_to_standard()]
     if "vector.mask" in names:  # Patterns would put other ops beside the one that it may hold.
         lowerings.append(passes.lower_vector_mask())
     with _carrying_attributes(module, found):

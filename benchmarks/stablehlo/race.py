@@ -1,0 +1,73 @@
+"""Race linfuse against XLA on JAX programs and their gradients.
+
+Both take the weights as arguments, and they take turns, round by round. A ratio is linfuse's time
+over XLA's.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+
+import jax
+import linfuse
+import numpy as np
+import programs
+
+# Of the largest value. A ReLU whose input rounds to the other side of 0 moves a gradient this much.
+TOLERANCE = 2e-3
+ROUND_SECONDS = 0.1
+# Long enough for the threads that one engine left spinning to fall asleep.
+PAUSE_SECONDS = 0.02
+
+
+def time_round(call: Callable[[], object]) -> float:
+    time.sleep(PAUSE_SECONDS)
+    call()
+    times, end = [], time.perf_counter() + ROUND_SECONDS
+    while (start := time.perf_counter()) < end:
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def race(name: str, rounds: int) -> float:
+    function, *arguments = (programs.MAIN | programs.OTHERS)[name]()
+    lowered = jax.jit(function).lower(*arguments)
+    start = time.perf_counter()
+    ours = linfuse.compile(lowered.as_text(), cache=False)
+    middle = time.perf_counter()
+    theirs = lowered.compile()
+    compiles = f"{middle - start:9.1f} {time.perf_counter() - middle:9.1f}"
+
+    flat, placed = jax.tree.leaves(arguments), jax.device_put(arguments)
+    pairs = zip(*map(jax.tree.leaves, (ours(*flat), theirs(*placed))), strict=True)
+    error = np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs])
+    if not error <= TOLERANCE:
+        raise SystemExit(f"{name}: linfuse is wrong by {error:.1e}")
+    calls = lambda: ours(*flat), lambda: jax.block_until_ready(theirs(*placed))
+    times = np.array([list(map(time_round, calls)) for _ in range(rounds)])
+    ratio, milliseconds = np.median(times[:, 0] / times[:, 1]), 1e3 * np.median(times, 0)
+    figures = f"{milliseconds[0]:9.2f} {milliseconds[1]:9.2f} {ratio:6.2f}"
+    print(f"{name:24} {figures} {compiles} {error:8.1e}", flush=True)
+    return float(ratio)
+
+
+def main() -> None:
+    names = [*programs.MAIN, *programs.OTHERS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(names)}; by default the first six")
+    parser.add_argument("--rounds", type=int, default=7)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(names):
+        parser.error(f"there is no program {unknown.pop()}")
+    print(f"{'':24} {'a call, ms':>19} {'':6} {'compiling, s':>19}")
+    print(
+        f"{'program':24} {'linfuse':>9} {'XLA':>9} {'ratio':>6} {'linfuse':>9} {'XLA':>9} {'error':>8}"
+    )
+    ratios = [race(name, arguments.rounds) for name in arguments.names or programs.MAIN]
+    print(f"linfuse's geometric mean: {statistics.geometric_mean(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    main()
