@@ -62,9 +62,8 @@ def main() -> None:
     if unknown := set(arguments.names) - set(names):
         parser.error(f"there is no program {unknown.pop()}")
     print(f"{'':24} {'a call, ms':>19} {'':6} {'compiling, s':>19}")
-    print(
-        f"{'program':24} {'linfuse':>9} {'XLA':>9} {'ratio':>6} {'linfuse':>9} {'XLA':>9} {'error':>8}"
-    )
+    engines = f"{'linfuse':>9} {'XLA':>9}"
+    print(f"{'program':24} {engines} {'ratio':>6} {engines} {'error':>8}")
     ratios = [race(name, arguments.rounds) for name in arguments.names or programs.MAIN]
     print(f"linfuse's geometric mean: {statistics.geometric_mean(ratios):.2f}")
 

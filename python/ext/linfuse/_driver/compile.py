@@ -10,10 +10,10 @@ from mlir import ir
 
 from linfuse._driver.build import Code, Unit, build
 from linfuse._driver.entry import select_entry
-from linfuse._driver.front_ends import to_linalg
+from linfuse._driver.front_ends import read, to_linalg
 from linfuse._driver.options import Libraries, Options
 from linfuse._driver.recipe import Recipe, SourceHandle
-from linfuse._driver.source import Source, parse
+from linfuse._driver.source import Source
 from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._runtime import cache as disk
@@ -38,11 +38,12 @@ def compile(
     cache: bool = True,
     dump_dir: str | os.PathLike[str] | None = None,
 ) -> Executable:
-    """Compile a Linalg program to run on this machine.
+    """Compile a program in Linalg, TOSA or StableHLO to run on this machine.
 
     Args:
         source: IR text in a `str`, text or bytecode in `bytes`, the `Path` of a file of either,
-            an `mlir.ir.Module`, which is left as it is, or a `torch.export.ExportedProgram`.
+            a `Module` of MLIR's, torch-mlir's or JAX's, which is left as it is, or a
+            `torch.export.ExportedProgram`.
         entry: The function to call. By default the only public one, or else `main`.
         threads: The most threads that a call uses. By default, one for each usable core.
         constants: Values for arguments, by their numbers from 0. The executable takes the other
@@ -100,22 +101,22 @@ def code_of(
     dump_dir: str | os.PathLike[str] | None = None,
 ) -> tuple[Code, Specialization]:
     @functools.cache
-    def read() -> tuple[ir.Module, Signature]:
-        module = parse(source.read(), scripted=options.pipeline is not None)
+    def entry() -> tuple[ir.Module, Signature]:
+        module = read(source.read(), options)
         return module, select_entry(module, options.entry)
 
     if not is_cached:
-        special = Specialization.of(read()[1], options)
-        return build(Unit.of(*read(), special, target), options, dump_dir), special
+        special = Specialization.of(entry()[1], options)
+        return build(Unit.of(*entry(), special, target), options, dump_dir), special
 
     special = Specialization({}, {}, {})
     if options.specializes:  # The key then depends on the signature, which has an entry of its own.
         key = disk.key_of(source.digest, options.entry)
         if (signature := disk.load(key)) is None:
-            disk.store(key, signature := read()[1])
+            disk.store(key, signature := entry()[1])
         special = Specialization.of(signature, options)
     key = disk.key_of(source.digest, options.entry, target, special.key)
     if stored := disk.load(key):
         return replace(stored, libraries=options.libraries), special
-    disk.store(key, code := build(Unit.of(*read(), special, target), options))
+    disk.store(key, code := build(Unit.of(*entry(), special, target), options))
     return code, special

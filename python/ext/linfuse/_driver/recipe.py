@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from linfuse._driver.front_ends import in_linalg
 from linfuse._driver.options import Options
 from linfuse._driver.source import MOST_BYTES, Content, Source
 from linfuse._driver.specialization import Specialization
@@ -75,10 +76,14 @@ class Recipe:
             array.flags.writeable = False  # A pickle may hand out the memory itself.
         example = options.example and tuple(map(special.hints.get, range(len(options.example))))
         self._source = source
+        self._translated: bytes | None = None
         self._options = replace(options, constants=constants, example=example)
 
     def ingredients(self) -> tuple[bytes, Options]:
-        return self._source.read().data, self._options
+        """The program needs no front end, which the other machine may lack."""
+        content = self._source.read()
+        self._translated = self._translated or in_linalg(content, self._options)
+        return self._translated or content.data, self._options
 
 
 def _set_aside(bound: Mapping[int, Bound]) -> dict[int, np.ndarray]:
