@@ -11,6 +11,7 @@
 
 #include "mlir-c/RegisterEverything.h"
 #include "mlir-c/Target/LLVMIR.h"
+#include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/DiagnosticInfo.h"
@@ -55,6 +56,11 @@ std::vector<std::string> linfuse::python::splitToBitcode(MlirOperation source) {
       unwrap(mlirTranslateModuleToLLVMIR(source, wrap(&context))));
   if (!module)
     throw std::runtime_error("it cannot be translated to LLVM's IR");
+  // This inlines the math functions, which ask for it.
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  cantFail(unwrap(
+      LLVMRunPasses(wrap(module.get()), "default<O0>", nullptr, options)));
+  LLVMDisposePassBuilderOptions(options);
 
   std::vector<GlobalObject *> defined; // The variables, and then the functions.
   uint64_t codeWeight = 0;
@@ -91,14 +97,14 @@ std::vector<std::string> linfuse::python::splitToBitcode(MlirOperation source) {
   return parts;
 }
 
+void linfuse::python::registerBackEnds() {
+  InitializeAllTargets();
+  InitializeAllTargetMCs();
+  InitializeAllAsmPrinters();
+  InitializeAllAsmParsers();
+}
+
 static std::unique_ptr<TargetMachine> createMachine(const Triple &triple) {
-  [[maybe_unused]] static bool isInitialized = [] {
-    InitializeAllTargets();
-    InitializeAllTargetMCs();
-    InitializeAllAsmPrinters();
-    InitializeAllAsmParsers();
-    return true;
-  }();
   std::string error;
   const Target *target = TargetRegistry::lookupTarget(triple, error);
   if (!target)

@@ -10,6 +10,9 @@
 
 namespace linfuse::python {
 
+/// LLVM does not lock its list of them, so this comes before any other use.
+void registerBackEnds();
+
 /// Translates `module` to LLVM's IR, and cuts that into parts that compile on
 /// their own. Returns the bitcode of each. The cuts depend on the module alone.
 std::vector<std::string> splitToBitcode(MlirOperation module);

@@ -7,7 +7,6 @@
 #include "mlir/Bindings/Python/NanobindAdaptors.h"
 #include "llvm-c/Core.h"
 #include "llvm-c/LLJIT.h"
-#include "llvm-c/Target.h"
 #include "llvm/ADT/ScopeExit.h"
 
 #include <nanobind/stl/string.h>
@@ -59,7 +58,6 @@ namespace {
 class LoadedObjects {
 public:
   LoadedObjects(const nb::iterable &files, const nb::dict &symbols) {
-    LLVMInitializeNativeTarget();
     LLVMOrcLLJITRef created = nullptr;
     check(LLVMOrcCreateLLJIT(&created, nullptr));
     jit.reset(created);
@@ -98,6 +96,7 @@ private:
 } // namespace
 
 void linfuse::python::bindObjects(nb::module_ &module) {
+  registerBackEnds();
   pthread_atfork(waitForEmitters, nullptr, nullptr);
   Py_AtExit(waitForEmitters);
   module.def("emit_objects", emit,

@@ -86,7 +86,7 @@ class Unit:
             initializer = initializer_of(self.module, self.resources)
             _logger.debug("generating machine code")
             try:
-                objects = ObjectCode.of(self.module, f"{os.uname().machine}-unknown-linux-gnu")
+                objects = ObjectCode.of(self.module, Target.of(self.module).triple)
             except RuntimeError as error:
                 raise PipelineError(f"LLVM does not take what the pipeline left: {error}") from None
         return Code(self.signature, objects, initializer, libraries)
