@@ -12,6 +12,7 @@ void bindFunction(nanobind::module_ &module);
 void bindHost(nanobind::module_ &module);
 void bindObjects(nanobind::module_ &module);
 void bindQueries(nanobind::module_ &module);
+void bindSections(nanobind::module_ &module);
 
 } // namespace linfuse::python
 

@@ -9,6 +9,7 @@ nanobind_add_module(_native NB_DOMAIN linfuse NB_SUPPRESS_WARNINGS
   Module.cpp
   Objects.cpp
   Queries.cpp
+  Sections.cpp
 )
 if(NOT LLVM_ENABLE_RTTI)
   set_source_files_properties(Emitter.cpp PROPERTIES COMPILE_OPTIONS -fno-rtti)

@@ -15,6 +15,7 @@
 #include "Pool.h"
 #include "Runtime.h"
 #include "Timer.h"
+#include "library/Client.h"
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLExtras.h"
@@ -28,6 +29,7 @@
 namespace nb = nanobind;
 using namespace linfuse;
 using namespace linfuse::python;
+using overlaps::Span;
 
 /// The thread on which Python runs signal handlers.
 static pthread_t mainThread;
@@ -120,6 +122,18 @@ bool appendArgument(Frame &frame, const Slot &slot, nb::handle argument,
                         : PyArray_MultiplyList(PyArray_DIMS(array) + dim + 1,
                                                rank - dim - 1));
   return true;
+}
+
+Span getSpan(PyArrayObject *array, int use) {
+  auto first = reinterpret_cast<uintptr_t>(PyArray_DATA(array));
+  Span span = {first, first + PyArray_ITEMSIZE(array), use};
+  for (int dim = 0; dim < PyArray_NDIM(array); ++dim) {
+    if (PyArray_DIM(array, dim) == 0)
+      return {first, first, use};
+    npy_intp reach = (PyArray_DIM(array, dim) - 1) * PyArray_STRIDE(array, dim);
+    (reach < 0 ? span.begin : span.end) += reach;
+  }
+  return span;
 }
 
 [[noreturn]] void raise(const char *error, const std::string &message) {
@@ -219,8 +233,7 @@ class Function {
 public:
   Function(uintptr_t address, const nb::iterable &parameterSlots,
            const nb::iterable &resultSlots, nb::tuple constants, int threads)
-      : entry(reinterpret_cast<runtime::Entry>(address)),
-        constants(std::move(constants)), threads(threads) {
+      : address(address), constants(std::move(constants)), threads(threads) {
     for (nb::handle slot : parameterSlots)
       parameters.emplace_back(slot);
     for (nb::handle slot : resultSlots)
@@ -258,16 +271,19 @@ public:
     call.usesOpenMP = usesOpenMP;
     call.isWatched = pthread_equal(pthread_self(), mainThread);
     call.released = PyEval_SaveThread();
-    auto fault = runtime::run(entry, frame.data(), call);
+    auto fault = run(frame, firstResult, call);
     takeGil(call.released);
     if (call.isStopping)
       throw nb::python_error();
     if (!fault)
       return call.finish(frame.data() + firstResult);
-    raise("ExecutionError", fault->getMessage());
+    raise("ExecutionError", *fault);
   }
 
   bool usesOpenMP = false;
+  /// If it is set, the code is an exported library's, with a runtime of its
+  /// own.
+  uintptr_t model = 0;
 
 private:
   bool accept(const nb::tuple &arguments, bool isPrepared, Frame &frame) const {
@@ -300,27 +316,46 @@ private:
     return true;
   }
 
-  /// Returns false if an array that is written may overlap another. A result
-  /// may go where an argument is read.
   bool areApart(const nb::tuple &arguments, Destinations &destinations) const {
-    Overlaps overlaps;
+    llvm::SmallVector<Span, 16> spans;
     for (auto [i, slot] : llvm::enumerate(parameters))
       if (!slot.isScalar)
-        overlaps.add(asArray(arguments[i]),
-                     slot.isWritten ? Overlaps::kWritten : Overlaps::kRead);
+        spans.push_back(getSpan(asArray(arguments[i]),
+                                slot.isWritten ? Span::kWritten : Span::kRead));
     for (auto [number, destination] : llvm::enumerate(destinations))
       if (destination.array)
-        overlaps.add(asArray(destination.array), number);
-    bool areApart = true;
-    overlaps.find([&](int first, int second) {
-      if (second >= 0)
-        destinations[second].isArgument = true;
-      areApart &= first == Overlaps::kRead && second != Overlaps::kWritten;
-    });
-    return areApart;
+        spans.push_back(getSpan(asArray(destination.array), number));
+    return overlaps::areApart(
+        spans, [&](int number) { destinations[number].isArgument = true; });
   }
 
-  runtime::Entry entry;
+  /// Returns the message of a fault, if there is one.
+  std::optional<std::string> run(Frame &frame, size_t firstResult,
+                                 Results &call) const {
+    if (!model) {
+      auto fault = runtime::run(reinterpret_cast<runtime::Entry>(address),
+                                frame.data(), call);
+      return fault ? std::optional(fault->getMessage()) : std::nullopt;
+    }
+    auto provide = [](void *context, int64_t number, const int64_t *sizes) {
+      return static_cast<Results *>(context)->provideResult(number, sizes);
+    };
+    auto shouldStop = [](void *context) {
+      Results &own = *static_cast<Results *>(context);
+      return own.isStopping = own.shouldStop();
+    };
+    library::Client client = {frame.data(),
+                              int64_t(firstResult),
+                              frame.data() + firstResult,
+                              &call,
+                              provide,
+                              call.isWatched ? +shouldStop : nullptr};
+    const char *fault = reinterpret_cast<library::ClientEntry>(address)(
+        reinterpret_cast<void *>(model), &client);
+    return fault ? std::optional<std::string>(fault) : std::nullopt;
+  }
+
+  uintptr_t address;
   std::vector<Slot> parameters, results;
   nb::tuple constants;
   Frame addresses;
@@ -338,6 +373,7 @@ void linfuse::python::bindFunction(nb::module_ &module) {
       .def(nb::init<uintptr_t, const nb::iterable &, const nb::iterable &,
                     nb::tuple, int>())
       .def_rw("uses_openmp", &Function::usesOpenMP)
+      .def_rw("model", &Function::model)
       .def("call", &Function::call, nb::arg(), nb::arg().none(), nb::arg(),
            "Run it, or return NotImplemented if the arguments need preparing.");
 

@@ -2,9 +2,9 @@
 
 #include "Bindings.h"
 #include "Pages.h"
+#include "Quotas.h"
 #include "Threads.h"
 
-#include "llvm-c/Target.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -25,8 +25,6 @@ static nb::tuple describeHost() {
 
 static nb::object getCpuFeatures(const std::string &tripleName,
                                  const std::string &name) {
-  LLVMInitializeAllTargetInfos();
-  LLVMInitializeAllTargetMCs();
   llvm::Triple triple(tripleName);
   std::string error;
   const llvm::Target *target =
@@ -60,6 +58,9 @@ void linfuse::python::bindHost(nb::module_ &module) {
              "unknown.");
   module.def("allowed_cores", countAllowedCores,
              "How many cores the workers of this thread may run on.");
+  module.def("cpu_quota", runtime::getCpuQuota);
+  module.def("memory_quota", runtime::getMemoryQuota);
+  module.def("usable_bytes", runtime::getUsableBytes);
   module.def("set_memory_limit", runtime::setMemoryLimit,
              "Have calls refuse to allocate more than this many bytes.");
 }

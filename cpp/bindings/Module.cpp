@@ -13,4 +13,5 @@ NB_MODULE(_native, module) {
   linfuse::python::bindHost(module);
   linfuse::python::bindObjects(module);
   linfuse::python::bindQueries(module);
+  linfuse::python::bindSections(module);
 }

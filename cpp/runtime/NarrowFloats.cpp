@@ -80,24 +80,33 @@ static Wide fromHalf(float carrier) {
   return Wide(bitCast<float>(bits | (half & kHalfSign) << 16));
 }
 
+// Its name, its function, its result and its argument.
+#define CONVERSIONS(X)                                                         \
+  X(__extendhfsf2, fromHalf<float>, float, float)                              \
+  X(__extendhfdf2, fromHalf<double>, double, float)                            \
+  X(__extendhfxf2, fromHalf<long double>, long double, float)                  \
+  X(__extendhftf2, fromHalf<Quad>, Quad, float)                                \
+  X(__fixhfti, fromHalf<__int128_t>, __int128_t, float)                        \
+  X(__fixunshfti, fromHalf<__uint128_t>, __uint128_t, float)                   \
+  X(__floattihf, toHalf, float, __int128_t)                                    \
+  X(__floatuntihf, toHalf, float, __uint128_t)                                 \
+  X(__truncsfhf2, toHalf, float, float)                                        \
+  X(__truncdfhf2, toHalf, float, double)                                       \
+  X(__truncxfhf2, toHalf, float, long double)                                  \
+  X(__trunctfhf2, toHalf, float, Quad)                                         \
+  X(__truncsfbf2, toBFloat16, float, float)                                    \
+  X(__truncdfbf2, toBFloat16, float, double)                                   \
+  X(__truncxfbf2, toBFloat16, float, long double)                              \
+  X(__trunctfbf2, toBFloat16, float, Quad)
+
+// An exported library links them by name.
+#define DEFINE(name, function, To, From)                                       \
+  To convert##name(From value) asm(#name);                                     \
+  To convert##name(From value) { return function(value); }
+CONVERSIONS(DEFINE)
+
 std::vector<std::pair<const char *, uintptr_t>>
 linfuse::runtime::getNarrowFloatSymbols() {
-  return {
-      {"__extendhfsf2", uintptr_t(&fromHalf<float>)},
-      {"__extendhfdf2", uintptr_t(&fromHalf<double>)},
-      {"__extendhfxf2", uintptr_t(&fromHalf<long double>)},
-      {"__extendhftf2", uintptr_t(&fromHalf<Quad>)},
-      {"__fixhfti", uintptr_t(&fromHalf<__int128_t>)},
-      {"__fixunshfti", uintptr_t(&fromHalf<__uint128_t>)},
-      {"__floattihf", uintptr_t(&toHalf<__int128_t>)},
-      {"__floatuntihf", uintptr_t(&toHalf<__uint128_t>)},
-      {"__truncsfhf2", uintptr_t(&toHalf<float>)},
-      {"__truncdfhf2", uintptr_t(&toHalf<double>)},
-      {"__truncxfhf2", uintptr_t(&toHalf<long double>)},
-      {"__trunctfhf2", uintptr_t(&toHalf<Quad>)},
-      {"__truncsfbf2", uintptr_t(&toBFloat16<float>)},
-      {"__truncdfbf2", uintptr_t(&toBFloat16<double>)},
-      {"__truncxfbf2", uintptr_t(&toBFloat16<long double>)},
-      {"__trunctfbf2", uintptr_t(&toBFloat16<Quad>)},
-  };
+#define LIST(name, ...) {#name, uintptr_t(&convert##name)},
+  return {CONVERSIONS(LIST)};
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 import linfuse
 import numpy as np
 import pytest
+from linfuse import _native
 from linfuse._runtime import limits
 from support.checks import in_child, raises
 from support.programs import FULL, add
@@ -25,7 +26,7 @@ def container(cgroups, mounts, files):
     for name, content in contents.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(f"{content}\n")
-    return here / "self"
+    return str(here / "self")
 
 
 def unified(files, path="/pod/job", root="/"):
@@ -43,9 +44,9 @@ def test_version_2_takes_the_least_on_the_way_up():
             "c groups/pod/memory.swap.max": GIB,
         }
     )
-    assert limits.cpu_quota(process) == 2.5
-    assert limits.memory_quota(process, 64 * GIB, 8 * GIB) == 3 * GIB
-    assert limits.memory_quota(process, GIB, 0) == GIB
+    assert _native.cpu_quota(process) == 2.5
+    assert _native.memory_quota(process, 64 * GIB, 8 * GIB) == 3 * GIB
+    assert _native.memory_quota(process, GIB, 0) == GIB
 
 
 def test_version_1_with_only_its_own_part_mounted():
@@ -64,14 +65,14 @@ def test_version_1_with_only_its_own_part_mounted():
     }
     cgroups = "5:cpuset:/\n4:cpu,cpuacct:/docker/a/inner\n3:memory:/docker/a\n0::/"
     process = container(cgroups, mounts, files)
-    assert limits.cpu_quota(process) == 3
-    assert limits.memory_quota(process, 64 * GIB, 8 * GIB) == 3 * GIB
-    assert limits.memory_quota(process, 64 * GIB, 0) == 2 * GIB
+    assert _native.cpu_quota(process) == 3
+    assert _native.memory_quota(process, 64 * GIB, 8 * GIB) == 3 * GIB
+    assert _native.memory_quota(process, 64 * GIB, 0) == 2 * GIB
 
 
 def test_no_cgroups_is_no_limit():
-    assert limits.cpu_quota(Path("absent")) == math.inf
-    assert limits.memory_quota(Path("absent"), 4 * GIB, GIB) == 5 * GIB
+    assert _native.cpu_quota("absent") == math.inf
+    assert _native.memory_quota("absent", 4 * GIB, GIB) == 5 * GIB
 
 
 # Two temporaries of %n floats that are live together.
@@ -109,7 +110,7 @@ def test_compile_and_calls_respect_the_quota():
 def test_the_default_follows_the_affinity(count):
     def check():
         os.sched_setaffinity(0, cores := sorted(os.sched_getaffinity(0))[:count])
-        limits._PROCESS = Path("absent")
+        limits._PROCESS = "absent"
         limits._quotas.cache_clear()
         assert linfuse.compile(add()).threads == len(cores)
 

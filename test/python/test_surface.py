@@ -21,7 +21,8 @@ STORED = Path(__file__).parents[1] / "stored"
 PACKAGE = Path(linfuse.__file__).parent
 # A part of the package may import those after it.
 LAYERS = [
-    *("_cli", "_frontends", "_pickling", "_report", "_driver", "_stages", "_codegen", "_target"),
+    *("_cli", "_frontends", "_pickling", "_export", "_report", "_driver", "_stages"),
+    *("_codegen", "_target"),
     *(
         "transform",
         "rewrite",

@@ -3,6 +3,8 @@
 from linfuse import _pickling, match, passes, rewrite, transform
 from linfuse._driver.compile import compile
 from linfuse._errors import ArgumentError, Error, ExecutionError, PipelineError, SourceError
+from linfuse._export.export import export
+from linfuse._export.load import load
 from linfuse._plugin import cmake_dir, plugin_path
 from linfuse._report.explain import Report, explain
 from linfuse._runtime.executable import Executable
@@ -22,6 +24,8 @@ __all__ = [
     "compile",
     "default_pipeline",
     "explain",
+    "export",
+    "load",
     "match",
     "passes",
     "plugin_path",

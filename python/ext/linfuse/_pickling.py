@@ -14,6 +14,9 @@ A pickle is `restore(format, state)`, and the state is a dict:
 | donate    | 2     | The number of a result for each donated argument, by its number.             |
 | target    | 2     | LLVM's name of a CPU, or None.                                               |
 | pipeline  | 2     | None, or a list of steps: textual pipelines, and functions that have no text.|
+
+Format 3 adds `flush_subnormals`, a bool. An executable from `linfuse.load` has no program, so from
+format 3 on its state is `library`, an absolute path as str, with that one's `digest`, and `threads`.
 """
 
 import copyreg
@@ -21,7 +24,7 @@ import os
 import pickle
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -34,11 +37,13 @@ from linfuse._driver.compile import compile_for
 from linfuse._driver.options import Options
 from linfuse._driver.recipe import SourceHandle
 from linfuse._errors import ArgumentError, Error, SourceError
+from linfuse._export.load import Library, load
+from linfuse._export.manifest import Manifest
 from linfuse._runtime.executable import Executable
 from linfuse._target.target import Target
 from linfuse.passes._pipeline import Pipeline, Step
 
-_FORMAT = 2
+_FORMAT = 3
 _MOST_REMEMBERED = 16
 
 _restored: OrderedDict[object, Executable] = OrderedDict()
@@ -57,6 +62,9 @@ def _unlock() -> None:
 
 
 def _reduce(executable: Executable) -> tuple[Any, ...]:
+    if isinstance(library := executable._program.image, Library):
+        known = {"library": str(library.path), "digest": library.manifest.digest}
+        return restore, (_FORMAT, known | {"threads": library.asked_threads})
     assert executable._recipe, "only explain makes an executable without one, and keeps it"
     source, options = executable._recipe()
     state = {
@@ -69,6 +77,7 @@ def _reduce(executable: Executable) -> tuple[Any, ...]:
         "donate": dict(options.donate),
         "target": options.target.cpu if isinstance(options.target, Target) else options.target,
         "pipeline": None if options.pipeline is None else list(_portable(options.pipeline)),
+        "flush_subnormals": options.flush_subnormals,
     }
     return restore, (_FORMAT, state)
 
@@ -95,6 +104,8 @@ def restore(version: int, state: dict[str, Any]) -> Executable:
     """Compile a pickled executable, once for a process however often it arrives."""
     if version > _FORMAT:
         raise SourceError(f"the pickle has format {version}, from a newer linfuse; upgrade it")
+    if "library" in state:
+        return _remembered(tuple(state.items()), lambda: _load_again(**state))
     arguments = dict(state)
     source = SourceHandle(arguments.pop("source"))
     if (steps := arguments.get("pipeline")) is not None:
@@ -108,9 +119,19 @@ def restore(version: int, state: dict[str, Any]) -> Executable:
         *map(_version_of, options.libraries),
         *((n, array.shape, _digest_of(array)) for n, array in options.constants.items()),
     )
+    return _remembered(key, lambda: compile_for(target, source, options))
+
+
+def _load_again(library: str, digest: str, threads: int | None) -> Executable:
+    if Manifest.of_library(Path(library)).digest != digest:
+        raise SourceError(f"{library} has changed since its executable was pickled")
+    return load(library, threads)
+
+
+def _remembered(key: object, make: Callable[[], Executable]) -> Executable:
     with _restoring:
         if key not in _restored:
-            _restored[key] = compile_for(target, source, options)
+            _restored[key] = make()
         _restored.move_to_end(key)
         if len(_restored) > _MOST_REMEMBERED:
             _restored.popitem(last=False)

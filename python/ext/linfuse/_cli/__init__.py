@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from linfuse._cli import explain, opt, run
+from linfuse._cli import explain, export, opt, run
 from linfuse._errors import Error
 
 _INTERRUPTED = 130
@@ -46,12 +46,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     parser.add_argument("--version", action="version", version=f"linfuse {version('linfuse')}")
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     commands = {}
-    for name, module in (("run", run), ("explain", explain)):
+    for name, module in (("run", run), ("explain", explain), ("export", export)):
         # A prefix of today's flag may be that of a later one.
         command = choices.add_parser(
             name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
         )
-        _add_program_arguments(command)
+        _add_program_arguments(command, takes_inputs=module is not export)
         module.add_arguments(command)
         command.set_defaults(action=module.execute)
         commands[name] = command
@@ -59,22 +59,28 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     return parser, commands
 
 
-def _add_program_arguments(parser: argparse.ArgumentParser) -> None:
+def _add_program_arguments(parser: argparse.ArgumentParser, takes_inputs: bool) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="MLIR text or bytecode")
-    parser.add_argument(
-        "inputs",
-        type=Path,
-        nargs="*",
-        default=[],
-        metavar="X.npy",
-        help="a file for each argument; by default they are seeded random values",
-    )
+    if takes_inputs:
+        parser.add_argument(
+            "inputs",
+            type=Path,
+            nargs="*",
+            default=[],
+            metavar="X.npy",
+            help="a file for each argument; by default they are seeded random values",
+        )
     parser.add_argument("--entry", metavar="NAME", help="the function to call")
     parser.add_argument("--threads", type=int, metavar="N", help="by default, one for each core")
     parser.add_argument(
         "--target",
         metavar="CPU",
         help="LLVM's name of a CPU, such as x86-64-v3; by default this one",
+    )
+    parser.add_argument(
+        "--flush-subnormals",
+        action="store_true",
+        help="allow bf16 dot products, which take subnormal numbers for zero",
     )
     parser.add_argument(
         "--library",

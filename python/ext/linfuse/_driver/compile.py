@@ -33,6 +33,7 @@ def compile(
     example: Sequence[Any] | None = None,
     donate: Mapping[int, int] | None = None,
     target: str | None = None,
+    flush_subnormals: bool = False,
     pipeline: Pipeline | None = None,
     libraries: Libraries = (),
     cache: bool = True,
@@ -53,6 +54,8 @@ def compile(
         donate: For an argument, the result that is written into its memory, both by their numbers
             in the source. A call returns that same array.
         target: LLVM's name of the CPU to compile for, such as "x86-64-v3". By default, the host.
+        flush_subnormals: Whether to allow instructions that take subnormal numbers for zero: the
+            `bf16` dot products of AVX-512 and Arm.
         pipeline: What to run in place of `default_pipeline()`. Its result is never cached.
         libraries: Shared libraries that define the program's external functions.
         cache: Whether to look for the result on disk, and to keep it there.
@@ -65,7 +68,7 @@ def compile(
         ExecutionError: The program's work on its constants faulted.
     """
     options = Options.checked(
-        entry, threads, constants, example, donate, target, pipeline, libraries
+        entry, threads, constants, example, donate, target, pipeline, libraries, flush_subnormals
     )
     if not isinstance(dump_dir, str | os.PathLike | None):
         raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")

@@ -29,6 +29,7 @@ class Options:
     target: str | Target | None
     pipeline: Pipeline | None
     libraries: tuple[Path, ...]
+    flush_subnormals: bool
 
     @classmethod
     def checked(
@@ -41,6 +42,7 @@ class Options:
         target: str | Target | None = None,
         pipeline: Pipeline | None = None,
         libraries: Libraries = (),
+        flush_subnormals: bool = False,
     ) -> "Options":
         """Refuse what is wrong with any program."""
         if not isinstance(entry, str | None):
@@ -58,6 +60,8 @@ class Options:
                 "example has to be a list with an entry for each argument, "
                 f"not a {type(example).__name__}"
             )
+        if not isinstance(flush_subnormals, bool):
+            raise ArgumentError(f"flush_subnormals has to be a bool, not {flush_subnormals!r}")
         constants = _by_number("constants", constants, "{1: weights}")
         return cls(
             entry,
@@ -68,6 +72,7 @@ class Options:
             target,
             pipeline,
             _paths(libraries),
+            flush_subnormals,
         )
 
     @property
@@ -81,8 +86,11 @@ class Options:
     def machine(self) -> Target:
         """What to compile for, with the host's choices filled in."""
         if isinstance(self.target, Target):
-            return replace(self.target, threads=self.threads or self.target.threads)
-        return Target.named(self.target, self.threads or min(usable_cores(), _native.MAX_THREADS))
+            target = replace(self.target, threads=self.threads or self.target.threads)
+        else:
+            threads = self.threads or min(usable_cores(), _native.MAX_THREADS)
+            target = Target.named(self.target, threads)
+        return replace(target, may_flush_subnormals=True) if self.flush_subnormals else target
 
     def runnable_machine(self) -> Target:
         machine = self.machine()

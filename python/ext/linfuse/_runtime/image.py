@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from mlir import ir
@@ -37,6 +38,14 @@ class ObjectCode:
         return cls(tuple(files), tuple(imports))
 
 
+class Linked(Protocol):
+    """An `Image`, or an exported library."""
+
+    def bind(
+        self, name: str, signature: Signature, constants: Sequence[np.ndarray], threads: int
+    ) -> _native.Function: ...
+
+
 class Image:
     """Code that is linked into this process. Its memory goes when this does."""
 
@@ -65,7 +74,7 @@ class Program:
     """Linked code, and the hidden arguments that it takes."""
 
     signature: Signature
-    image: Image
+    image: Linked
     constants: tuple[np.ndarray, ...]
 
 
@@ -81,7 +90,7 @@ def _system_libraries() -> list[ctypes.CDLL]:
     return [ctypes.CDLL(name, ctypes.RTLD_GLOBAL) for name in ("libm.so.6", "libgcc_s.so.1")]
 
 
-def _load(path: Path) -> ctypes.CDLL:
+def open_library(path: Path) -> ctypes.CDLL:
     """The library that is at `path` now, also if another was loaded from there before."""
     status, name = path.stat(), os.path.abspath(path)
     files = _loaded.setdefault(name, {})
@@ -90,9 +99,16 @@ def _load(path: Path) -> ctypes.CDLL:
     return ctypes.CDLL("/." * spelling + name)
 
 
+def undefined(name: str) -> SourceError:
+    return SourceError(
+        f"the program uses @{name}, which it does not define; pass a shared library that does, "
+        "with libraries=[...] or --library"
+    )
+
+
 def _resolve(names: Iterable[str], paths: Sequence[Path]) -> dict[str, int]:
     try:
-        libraries = [_load(path) for path in paths]
+        libraries = [open_library(path) for path in paths]
     except OSError as error:
         raise ArgumentError(f"cannot load a library: {error}") from None
     libraries += _system_libraries()
@@ -103,10 +119,7 @@ def _resolve(names: Iterable[str], paths: Sequence[Path]) -> dict[str, int]:
                 return ctypes.cast(library[name], ctypes.c_void_p).value or 0
             except AttributeError:
                 continue
-        raise SourceError(
-            f"the program uses @{name}, which it does not define; pass a shared library that "
-            "does, with libraries=[...] or --library"
-        )
+        raise undefined(name)
 
     own = _native.RUNTIME_SYMBOLS
     return {name: find(name) for name in names if name not in own} | own
