@@ -24,6 +24,7 @@ def execute(options: argparse.Namespace) -> int:
             options.entry,
             options.threads,
             target=options.target,
+            flush_subnormals=options.flush_subnormals,
             libraries=options.library,
             profile=options.profile,
             inputs=inputs,

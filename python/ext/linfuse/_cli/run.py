@@ -50,6 +50,7 @@ def execute(options: argparse.Namespace) -> int:
         options.entry,
         options.threads,
         target=options.target,
+        flush_subnormals=options.flush_subnormals,
         libraries=options.library,
     )
     with showing_progress():

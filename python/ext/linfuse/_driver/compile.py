@@ -70,8 +70,6 @@ def compile(
     options = Options.checked(
         entry, threads, constants, example, donate, target, pipeline, libraries, flush_subnormals
     )
-    if not isinstance(dump_dir, str | os.PathLike | None):
-        raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")
     machine = options.runnable_machine()
     source, options = to_linalg(source, options)
     with compiling():
@@ -86,8 +84,7 @@ def compile_for(
     dump_dir: str | os.PathLike[str] | None = None,
 ) -> Executable:
     with naming(source.path), compiling():
-        is_cached = cache and options.pipeline is None and dump_dir is None and disk.is_enabled()
-        code, special = code_of(source, options, target, is_cached, dump_dir)
+        code, special = code_of(source, options, target, cache, dump_dir)
         try:
             program, copies = code.initialize(special.bound, target.threads)
             recipe = Recipe(source, options, special, copies)
@@ -100,7 +97,7 @@ def code_of(
     source: SourceHandle,
     options: Options,
     target: Target,
-    is_cached: bool,
+    cache: bool,
     dump_dir: str | os.PathLike[str] | None = None,
 ) -> tuple[Code, Specialization]:
     @functools.cache
@@ -108,7 +105,9 @@ def code_of(
         module = read(source.read(), options)
         return module, select_entry(module, options.entry)
 
-    if not is_cached:
+    if not isinstance(dump_dir, str | os.PathLike | None):
+        raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")
+    if not (cache and options.pipeline is None and dump_dir is None and disk.is_enabled()):
         special = Specialization.of(entry()[1], options)
         return build(Unit.of(*entry(), special, target), options, dump_dir), special
 

@@ -42,6 +42,7 @@ def export(
     pipeline: Pipeline | None = None,
     libraries: Libraries = (),
     cache: bool = True,
+    dump_dir: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Write a program as a shared library with a C header, and return the header's path.
 
@@ -65,12 +66,11 @@ def export(
     )
     machine, destination = options.machine(), Destination.of(path)
     toolchain = Toolchain.find(cxx, machine.architecture)
-    uses_disk = cache and disk.is_enabled()
     with compiling():
         source, options = to_linalg(source, options)
         handle = SourceHandle(source)
         with naming(handle.path):
-            code, special = code_of(handle, options, machine, uses_disk and pipeline is None)
+            code, special = code_of(handle, options, machine, cache, dump_dir)
 
     source_name = handle.path.name if handle.path else UNNAMED_SOURCE
     with destination.staging() as folder:
@@ -98,7 +98,7 @@ def export(
             code.objects,
             options.libraries,
             destination,
-            uses_disk,
+            cache and disk.is_enabled(),
         )
         destination.replace(library, folder / "header.h")
     return destination.header

@@ -1,5 +1,6 @@
 """The system's C++ compiler, which builds the runtime for a target and links a library."""
 
+import hashlib
 import logging
 import os
 import platform
@@ -18,7 +19,8 @@ from linfuse._runtime import cache as disk
 from linfuse._runtime.image import ObjectCode, undefined
 
 _RUNTIME = Path(__file__).with_name("runtime")
-_FLAGS = ("-std=c++17", "-fPIC", "-pipe", "-pthread", "-Wa,--noexecstack", f"-I{_RUNTIME}")
+_FLAGS = ("-std=c++17", "-fPIC", "-pipe", "-pthread", "-Wa,--noexecstack")
+_RUNTIME_FLAGS = (*_FLAGS, "-O2", "-fvisibility=hidden")
 # The threads of the runtime never end, so it must not be unloaded.
 _LINKER_FLAGS = ("-z", "nodelete", "-z", "defs", "-z", "now", "-z", "noexecstack", "--as-needed")
 # Code reaches only 2 GiB, so the weights must not come between it and its data.
@@ -91,7 +93,7 @@ class Toolchain:
         _logger.debug("linking")
         try:
             self._run(
-                *(*_FLAGS, "-O1", "-shared", "-o", "library"),
+                *(*_FLAGS, f"-I{_RUNTIME}", "-O1", "-shared", "-o", "library"),
                 *(word for flag in flags for word in ("-Xlinker", flag)),
                 *(*sources, *objects, *needed, "-ldl", "-lm"),
                 folder=folder,
@@ -104,16 +106,20 @@ class Toolchain:
         return folder / "library"
 
     def _runtime(self, folder: Path, uses_disk: bool) -> bytes:
-        """Its object file. As one translation unit it takes a third of the time."""
+        """Its object file, which depends on nothing in Python, so builds of linfuse share it.
+
+        As one translation unit it takes a third of the time.
+        """
         files = sorted(path for path in _RUNTIME.rglob("*") if path.suffix in (".cpp", ".h"))
-        key = disk.key_of(self.command, self._run("--version"), *map(Path.read_bytes, files))
+        inputs = self.command, self._run("--version"), _RUNTIME_FLAGS, *map(Path.read_bytes, files)
+        key = hashlib.sha256(repr(inputs).encode()).hexdigest()
         if key not in _runtimes and uses_disk and (stored := disk.load(key)):
             _runtimes[key] = stored
         if key not in _runtimes:
             _logger.debug("compiling the runtime")
             names = (path.relative_to(_RUNTIME) for path in files if path.suffix == ".cpp")
             (folder / "runtime.cpp").write_text("".join(f"#include <{name}>\n" for name in names))
-            self._run(*_FLAGS, "-O2", "-fvisibility=hidden", "-c", "runtime.cpp", folder=folder)
+            self._run(*_RUNTIME_FLAGS, f"-I{_RUNTIME}", "-c", "runtime.cpp", folder=folder)
             _runtimes[key] = (folder / "runtime.o").read_bytes()
             if uses_disk:
                 disk.store(key, _runtimes[key])

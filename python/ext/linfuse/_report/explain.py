@@ -80,6 +80,7 @@ def explain(
     example: Sequence[Any] | None = None,
     donate: Mapping[int, int] | None = None,
     target: str | None = None,
+    flush_subnormals: bool = False,
     pipeline: Pipeline | None = None,
     libraries: Libraries = (),
     profile: bool = False,
@@ -88,14 +89,15 @@ def explain(
     """Say what `compile` fuses, what it does not, and why.
 
     Args:
-        source, entry, threads, constants, example, donate, target, pipeline, libraries: As for
-            `compile`. Without `profile`, the target may be one that this machine cannot run.
+        source, entry, threads, constants, example, donate, target, flush_subnormals, pipeline,
+            libraries: As for `compile`. Without `profile`, the target may be one that this
+            machine cannot run.
         profile: Whether to run the program, to time each kernel beside this machine's limits.
         inputs: The arguments to profile it on, without the bound ones. By default, seeded random
             ones of the sizes of `example`.
     """
     options = Options.checked(
-        entry, threads, constants, example, donate, target, pipeline, libraries
+        entry, threads, constants, example, donate, target, pipeline, libraries, flush_subnormals
     )
     if inputs is not None and not profile:
         raise ArgumentError("explain takes inputs only with profile=True, or --profile")
