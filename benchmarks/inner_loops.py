@@ -32,7 +32,7 @@ def gemm(element: str, size: int) -> str:
 
 def disassemble(source: str, target: Target) -> Iterator[str]:
     """The listing of each object file."""
-    code, _ = code_of(SourceHandle(source), Options.checked(), target, is_cached=False)
+    code, _ = code_of(SourceHandle(source), Options.checked(), target, cache=False)
     for content in code.objects.files:
         with NamedTemporaryFile() as file:
             file.write(content)

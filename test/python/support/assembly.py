@@ -13,7 +13,7 @@ from linfuse._target.target import Target
 
 def assembly(source: str, cpu: str | None = None, constants=None, **traits) -> str:
     target, options = replace(Target.named(cpu, 2), **traits), Options.checked(constants=constants)
-    code, _ = code_of(SourceHandle(source), options, target, is_cached=False)
+    code, _ = code_of(SourceHandle(source), options, target, cache=False)
     paths = [Path(f"part{number}.o") for number in range(len(code.objects.files))]
     for path, content in zip(paths, code.objects.files, strict=True):
         path.write_bytes(content)

@@ -11,6 +11,7 @@ from linfuse._codegen.emit.by_lane import inputs_by_lane
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, dense_loop, distance, loops_of
+from linfuse._ir import marks
 from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 from linfuse._target.target import Target
@@ -36,6 +37,9 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
         for position, access in enumerate(nest.inputs)
         if isinstance(access, Access)
     ]
+    if any(step.name == marks.DOT_PRODUCT for step in nest.body.instructions):
+        widened = (element_bytes(a.element) < nest.body.lane_bytes for a, _, _ in moved)
+        decoding = [tuning.VECTOR_OP * is_widened for is_widened in widened]
     at_end = 0.0
     for position, output in enumerate(nest.outputs):
         if position not in nest.combiners:
