@@ -6,6 +6,7 @@ import linfuse
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from support.assembly import assembly
 from support.targets import of_width
 from support.ulp import FUNCTIONS, samples, worst_error
 
@@ -133,3 +134,13 @@ def test_a_power_of_integers_wraps(dtype):
     expected = [pow(x, abs(n), 2**limits.bits) * (n >= 0 or abs(x) == 1) for x, n in pairs]
     found = applied("math.ipowi", *np.array(pairs, dtype).T)
     assert [int(power) % 2**limits.bits for power in found] == expected
+
+
+def test_a_routine_is_inlined():
+    source = """!t = tensor<256xf32>
+    func.func @main(%x: !t) -> !t {
+      %y = linalg.exp ins(%x : !t) outs(%x : !t) -> !t
+      return %y : !t
+    }"""
+    listing = assembly(source, "x86-64-v3")
+    assert "vfmadd" in listing and "linfuse.math.exp" not in listing
