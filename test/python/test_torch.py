@@ -118,6 +118,17 @@ def test_frozen_weights_are_those_of_each_module_at_its_first_call(programs):
     assert weight() is None
 
 
+@torch.no_grad()
+@pytest.mark.parametrize("freeze", [False, True])
+def test_inductors_freezing_changes_nothing(monkeypatch, freeze):
+    monkeypatch.setattr(torch._inductor.config, "freezing", True)
+    model, x = dense(), torch.randn(4, 20)
+    fast, first = compiled(model, freeze=freeze), model(x)
+    assert_close(fast(x), first)
+    model[0].weight.data.mul_(1.5)
+    assert_close(fast(x), first if freeze else model(x))
+
+
 def test_freezing_spares_training_and_buffers():
     model, x = nn.BatchNorm1d(3), torch.randn(4, 3)
     fast = compiled(model, freeze=True)

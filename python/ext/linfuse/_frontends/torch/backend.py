@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import ParamAOTInput, PlainAOTInput
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
@@ -66,10 +66,8 @@ class _Compiler:
 
     def __init__(self, options: Options, examples: Sequence[Any]) -> None:
         self._options, self._saved = options, Saved()
-        freezes = options.freeze and not torch.is_grad_enabled()
-        self._weights = {
-            n for n, each in enumerate(examples) if freezes and type(each) is torch.nn.Parameter
-        }
+        self._freezes = options.freeze and not torch.is_grad_enabled()
+        self._weights = {n for n, each in enumerate(examples) if type(each) is torch.nn.Parameter}
 
     def split(self, joint: GraphModule, inputs: Any, num_fwd_outputs: int, **options: Any) -> Any:
         forward, backward = min_cut_rematerialization_partition(
@@ -88,11 +86,17 @@ class _Compiler:
         frozen = {
             node
             for node in module.graph.find_nodes(op="placeholder")
-            if type(origin := node.meta.get("desc")) is PlainAOTInput
-            and origin.idx in self._weights
+            if self._freezes
+            and self._is_weight(node.meta.get("desc"))
             and not any(is_update(user) and user.args[0] is node for user in node.users)
         }
         return self._compile(module, frozen)
+
+    def _is_weight(self, origin: object) -> bool:
+        """While Inductor's freezing is on, Dynamo keeps the weights out of the examples."""
+        if type(origin) is PlainAOTInput:
+            return origin.idx in self._weights
+        return type(origin) is ParamAOTInput
 
     def _compile(self, module: GraphModule, frozen: Collection[Node]) -> Callable[..., Any]:
         partitioner = Partitioner(module, self._options, frozen, self._saved)

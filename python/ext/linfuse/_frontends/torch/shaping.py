@@ -191,10 +191,10 @@ def overwrite(whole: Tensor, part: Tensor, dim: int, start: Size, step: Size = 1
     return replace(whole, value=tensor.insert_slice(source, whole.value, *operands))
 
 
-def concatenate(parts: Sequence[Tensor], dim: int) -> Tensor:
+def concatenate(parts: Sequence[Tensor], dim: int, order: Order | None = None) -> Tensor:
     shape = list(parts[0].shape)
     shape[dim] = plain(sum(part.shape[dim] for part in parts))
-    whole, start = empty(shape, parts[0].dtype, common_order(parts, tuple(shape))), 0
+    whole, start = empty(shape, parts[0].dtype, order or common_order(parts, tuple(shape))), 0
     for part in parts:
         whole, start = overwrite(whole, part, dim, start), start + part.shape[dim]
     return whole

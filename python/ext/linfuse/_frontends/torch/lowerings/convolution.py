@@ -65,7 +65,7 @@ def _weight_gradient(x: Tensor, grad: Tensor, windows: Sequence[Window]) -> Tens
 def _input_gradient(grad: Tensor, weights: Tensor, windows: Sequence[Window]) -> Tensor:
     transposed, count = Transposed(windows), len(windows)
     (batch, groups, channels), depth = grad.shape[:3], weights.shape[2]
-    source = transposed.padded(grad)
+    source, order = transposed.padded(grad), _channels_last(3 + 2 * count)
 
     def part(phases: list[Phases]) -> Tensor:
         positions, taps = transposed.sizes(phases), [len(p.taps) for p in phases]
@@ -82,10 +82,9 @@ def _input_gradient(grad: Tensor, weights: Tensor, windows: Sequence[Window]) ->
             ),
             (_taps_of(weights, phases), [*places[1::2], *ts, g, m, c]),
         ]
-        init = init.stored(_channels_last(len(shape)))
-        return nest.run(reads, [init], [n, g, c, *places], multiply_add)[0]
+        return nest.run(reads, [init.stored(order)], [n, g, c, *places], multiply_add)[0]
 
-    return transposed.assemble(part)
+    return transposed.assemble(part, order)
 
 
 def _taps_of(weights: Tensor, phases: list[Phases]) -> Tensor:

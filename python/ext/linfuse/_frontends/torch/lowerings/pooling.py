@@ -83,7 +83,7 @@ def _spread(
 
         def positions() -> list[Scalar]:
             return [
-                nest.index(n) * w.stride + nest.index(n + 1) + (p.first - w.padding % w.stride)
+                nest.index(n) * w.stride + nest.index(n + 1) + p.first
                 for n, w, p in zip(range(first, rank, 2), windows, phases, strict=True)
             ]
 
@@ -97,7 +97,7 @@ def _spread(
             add,
         )[0]
 
-    return transposed.assemble(part)
+    return transposed.assemble(part, order)
 
 
 def _max_pool(count: int, outs: list[Spec], x: Tensor, *options: Any) -> list[Tensor]:

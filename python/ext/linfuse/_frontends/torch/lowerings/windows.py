@@ -8,8 +8,8 @@ from typing import Any
 from mlir import ir
 
 from linfuse._frontends.torch import shaping
-from linfuse._frontends.torch.sizes import Size, floor_div, plain, static
-from linfuse._frontends.torch.tensors import Tensor
+from linfuse._frontends.torch.sizes import Size, ceil_div, plain, static
+from linfuse._frontends.torch.tensors import Order, Tensor
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def padded(
 
 @dataclass(frozen=True)
 class Phases:
-    """Neighbouring remainders of an input's padded position by the stride, which work alike.
+    """Neighbouring remainders of an input's position by the stride, which work alike.
 
     Input `q * stride + first + r`, for `r < count`, was read by tap `taps[t] + r` of output
     `q - lags[t]`.
@@ -74,19 +74,21 @@ class Phases:
 
 
 def _phases(window: Window) -> list[Phases]:
-    def of(first: int, count: int = 1) -> Phases:
-        taps = [
-            k for k in reversed(range(window.taps)) if k * window.dilation % window.stride == first
-        ]
-        return Phases(
-            first, count, tuple(taps), tuple(k * window.dilation // window.stride for k in taps)
-        )
+    """The remainders start at the first input, or in the padding if that makes fewer runs."""
 
-    singles = list(map(of, range(window.stride)))
-    if window.dilation != 1:
-        return singles
-    runs = (list(run) for _, run in groupby(singles, lambda phases: phases.lags))
-    return [of(run[0].first, len(run)) for run in runs]
+    def of(first: int, count: int = 1) -> Phases:
+        reach = {k: k * window.dilation - window.padding - first for k in range(window.taps)}
+        taps = [k for k in reversed(reach) if reach[k] % window.stride == 0]
+        return Phases(first, count, tuple(taps), tuple(reach[k] // window.stride for k in taps))
+
+    def starting_at(origin: int) -> list[Phases]:
+        singles = [of(origin + remainder) for remainder in range(window.stride)]
+        if window.dilation != 1:
+            return singles
+        runs = (list(run) for _, run in groupby(singles, lambda phases: phases.lags))
+        return [of(run[0].first, len(run)) for run in runs]
+
+    return min(map(starting_at, (0, -(window.padding % window.stride))), key=len)
 
 
 class Transposed:
@@ -97,47 +99,50 @@ class Transposed:
     """
 
     def __init__(self, windows: Sequence[Window]) -> None:
-        self.windows = windows
-        self.firsts = [w.padding // w.stride for w in windows]  # The least `q` that is needed.
-        self.counts = [
-            floor_div(w.padding + w.inputs - 1, w.stride) - first + 1
-            for w, first in zip(windows, self.firsts, strict=True)
+        self.windows, self._phases = windows, list(map(_phases, windows))
+        self._counts = [
+            ceil_div(w.inputs - own[0].first, w.stride)
+            for w, own in zip(windows, self._phases, strict=True)
         ]
-        self._leads = [(w.taps - 1) * w.dilation // w.stride for w in windows]
+        self._lags = [sorted(lag for p in own for lag in p.lags) for own in self._phases]
 
     def padded(self, x: Tensor, number: Any = 0) -> Tensor:
         """Outputs, with room around them for every lag."""
         amounts = {}
-        columns = zip(self.windows, self.firsts, self.counts, self._leads, strict=True)
-        for dim, (window, first, count, lead) in enumerate(columns, x.rank - len(self.windows)):
-            amounts[dim] = lead - first, first + count - window.outputs
+        columns = zip(self.windows, self._counts, self._lags, strict=True)
+        for dim, (window, count, lags) in enumerate(columns, x.rank - len(self.windows)):
+            amounts[dim] = lags[-1], count - lags[0] - window.outputs
         return shaping.pad(x, amounts, number)
 
     def subscripts(
         self, phases: Sequence[Phases], qs: Sequence[Any], ts: Sequence[Any]
     ) -> list[Any]:
-        """Into what `padded` gives, where `qs` count from the least that is needed."""
-        columns = zip(phases, qs, ts, self._leads, strict=True)
-        return [q + t * p.step + (lead - p.lags[0]) for p, q, t, lead in columns]
+        """Into what `padded` gives."""
+        columns = zip(phases, qs, ts, self._lags, strict=True)
+        return [q + t * p.step + (lags[-1] - p.lags[0]) for p, q, t, lags in columns]
 
-    def assemble(self, part: Callable[[list[Phases]], Tensor]) -> Tensor:
-        """The inputs. Each `part` ends in a dimension for `q` and one for `r`, for each window."""
+    def assemble(self, part: Callable[[list[Phases]], Tensor], order: Order) -> Tensor:
+        """The inputs. Each `part` ends in a dimension for `q` and one for `r`, for each window.
+
+        `order` is that of those dimensions in memory, with each `r` just after its `q`.
+        """
         count = len(self.windows)
 
         def joined(chosen: list[Phases]) -> Tensor:
             if len(chosen) == count:
                 return part(chosen)
-            parts = [joined([*chosen, phases]) for phases in _phases(self.windows[len(chosen)])]
+            parts = [joined([*chosen, phases]) for phases in self._phases[len(chosen)]]
             dim = parts[0].rank - 2 * (count - len(chosen)) + 1
-            return shaping.concatenate(parts, dim) if len(parts) > 1 else parts[0]
+            return shaping.concatenate(parts, dim, order) if len(parts) > 1 else parts[0]
 
         whole = joined([])
-        sizes = [n * window.stride for n, window in zip(self.counts, self.windows, strict=True)]
+        sizes = [n * window.stride for n, window in zip(self._counts, self.windows, strict=True)]
         whole = shaping.reshape(whole, [*whole.shape[: -2 * count], *sizes])
-        for dim, window in enumerate(self.windows, whole.rank - count):
-            whole = shaping.narrow(whole, dim, window.padding % window.stride, window.inputs)
+        columns = zip(self.windows, self._phases, strict=True)
+        for dim, (window, own) in enumerate(columns, whole.rank - count):
+            whole = shaping.narrow(whole, dim, -own[0].first, window.inputs)
         return whole
 
     def sizes(self, phases: Sequence[Phases]) -> list[Size]:
         """The last dimensions of a part."""
-        return [n for q, p in zip(self.counts, phases, strict=True) for n in (q, p.count)]
+        return [n for q, p in zip(self._counts, phases, strict=True) for n in (q, p.count)]
