@@ -119,9 +119,9 @@ def test_frozen_weights_are_those_of_each_module_at_its_first_call(programs):
 
 
 @torch.no_grad()
+@torch._inductor.config.patch(freezing=True)
 @pytest.mark.parametrize("freeze", [False, True])
-def test_inductors_freezing_changes_nothing(monkeypatch, freeze):
-    monkeypatch.setattr(torch._inductor.config, "freezing", True)
+def test_inductors_freezing_changes_nothing(freeze):
     model, x = dense(), torch.randn(4, 20)
     fast, first = compiled(model, freeze=freeze), model(x)
     assert_close(fast(x), first)
