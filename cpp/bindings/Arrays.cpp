@@ -14,7 +14,6 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
-#include <sys/mman.h>
 #include <vector>
 
 namespace nb = nanobind;
@@ -61,9 +60,7 @@ public:
     std::unique_lock<std::mutex> lock(mutex, std::try_to_lock);
     while (lock && !kept.empty() && kept.front().freedAt < tick) {
       void *data = remove(kept.begin());
-      // `std::free` alone may keep the pages.
-      size_t whole = sizeOf(data) / runtime::kPage * runtime::kPage;
-      madvise(pagesOf(data), whole, MADV_DONTNEED);
+      runtime::discardPages(data, sizeOf(data)); // `std::free` may keep them.
       std::free(pagesOf(data));
     }
     return !lock || !kept.empty();

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <utility>
 
 namespace linfuse::runtime {
@@ -29,6 +30,13 @@ void *allocatePages(size_t bytes) {
   if (pages && unit == kHugePage)
     madvise(pages, roundUp(bytes, unit), MADV_HUGEPAGE);
   return pages;
+}
+
+void discardPages(const void *start, size_t bytes) {
+  size_t page = sysconf(_SC_PAGESIZE), address = uintptr_t(start);
+  size_t begin = roundUp(address, page), end = (address + bytes) / page * page;
+  if (begin < end)
+    madvise(reinterpret_cast<void *>(begin), end - begin, MADV_DONTNEED);
 }
 
 Mapping::Mapping(size_t wanted) {

@@ -7,6 +7,7 @@
 
 namespace linfuse::runtime {
 
+/// The least that a page has. On Arm it may have up to 64 KiB.
 constexpr size_t kPage = 4 << 10;
 
 constexpr size_t roundUp(size_t bytes, size_t unit) {
@@ -21,6 +22,10 @@ void setMemoryLimit(size_t bytes);
 /// Returns page-aligned memory for `std::free`, on huge pages if it is large.
 /// Returns null if there is not that much.
 void *allocatePages(size_t bytes);
+
+/// Gives the system the whole pages within these bytes. They then read as
+/// zeros, or as the file that they map.
+void discardPages(const void *start, size_t bytes);
 
 /// Like `allocatePages`, but it goes back to the system at once. `std::free`
 /// would keep up to 64 MiB for each thread.

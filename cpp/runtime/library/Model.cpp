@@ -8,15 +8,27 @@
 #include "../Timer.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cfenv>
 #include <cmath>
 #include <mutex>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <pthread.h>
 
 namespace linfuse::library {
 
 static constexpr const char *kThisProcess = "/proc/self";
+
+/// The second is held by a call of a program with side effects, within which an
+/// external function or a signal handler may make another.
+static std::mutex creating;
+static std::recursive_mutex calling;
+
+/// The threads that held them do not exist in the child of a fork.
+[[maybe_unused]] static const int kUnlockInChild =
+    pthread_atfork(nullptr, nullptr, [] {
+      new (&creating) std::mutex;
+      new (&calling) std::recursive_mutex;
+    });
 
 static int chooseThreads(int asked) {
   if (asked < 0 || asked > runtime::kMaxThreads)
@@ -81,22 +93,18 @@ static runtime::Mapping initialize(int threads) {
   raiseIf(fault);
 
   // The weights that only this has read stay in the file.
-  size_t page = sysconf(_SC_PAGESIZE), start = size_t(kProgram.weights);
-  size_t begin = runtime::roundUp(start + kProgram.keptBytes, page);
-  size_t end = (start + kProgram.weightBytes) / page * page;
-  if (begin < end)
-    madvise(reinterpret_cast<void *>(begin), end - begin, MADV_DONTNEED);
+  runtime::discardPages(kProgram.weights + kProgram.keptBytes,
+                        kProgram.weightBytes - kProgram.keptBytes);
   return computed;
 }
 
 Model::Model(int asked) : threads(chooseThreads(asked)) {
-  static std::mutex mutex;
   static std::weak_ptr<runtime::Mapping> shared;
   checkProcessor();
   runtime::setMemoryLimit(runtime::getUsableBytes(kThisProcess));
   runtime::wakeTimer(); // So that no call waits for it to start.
   if (kProgram.initialize) {
-    std::lock_guard<std::mutex> lock(mutex);
+    std::lock_guard<std::mutex> lock(creating);
     if (!(computed = shared.lock()))
       shared = computed =
           std::make_shared<runtime::Mapping>(initialize(threads));
@@ -111,7 +119,13 @@ const int64_t *Model::run(Frame &frame, runtime::Call &call) const {
   frame.insert(frame.end(), constants.begin(), constants.end());
   frame.resize(firstResult + 2 * kProgram.results.size());
   call.threads = threads;
+  std::unique_lock<std::recursive_mutex> turn(calling, std::defer_lock);
+  if (kProgram.hasSideEffects)
+    turn.lock();
   raiseIf(runtime::run(kProgram.main, frame.data(), call));
+  // The caller may publish the results with a mere release store, which does
+  // not wait for non-temporal ones.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   return frame.data() + firstResult;
 }
 

@@ -72,6 +72,8 @@ struct Program {
   /// Those that `main` reads come first, and end at `keptBytes`.
   const char *weights;
   uint64_t keptBytes, weightBytes;
+
+  bool hasSideEffects; // On mutable globals, or through external functions.
 };
 
 extern const Program kProgram;

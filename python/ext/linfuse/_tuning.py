@@ -76,6 +76,8 @@ STRAGGLER = 0.5  # The part of a tile for which the other threads wait at the en
 MICROKERNEL = 40.0  # Starting one op on one tile.
 KERNEL = 1000.0  # Starting a kernel, on data that another core may hold.
 FORK = 4000.0  # Handing tiles to other threads, and waiting for them.
+# What an export for a named CPU is tuned for. The exporting machine's cores say nothing of it.
+EXPORT_THREADS = 8
 
 # --- Elementwise fusion. Beyond these, a body spills its registers and takes long to compile.
 

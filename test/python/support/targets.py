@@ -1,11 +1,13 @@
 """Machines to compile for."""
 
+import platform
 from dataclasses import replace
 
 import pytest
 from linfuse._target.target import Target
 
-CPU_OF_WIDTH = {128: "x86-64-v2", 256: "x86-64-v3", 512: "x86-64-v4"}
+_NARROWEST = "armv8-a" if platform.machine() == "aarch64" else "x86-64-v2"
+CPU_OF_WIDTH = {128: _NARROWEST, 256: "x86-64-v3", 512: "x86-64-v4"}
 
 
 def of_width(vector_bits: int, threads: int = 2, **traits) -> Target:

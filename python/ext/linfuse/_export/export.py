@@ -3,11 +3,13 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
+from linfuse import _tuning as tuning
 from linfuse._driver.compile import code_of
 from linfuse._driver.front_ends import to_linalg
 from linfuse._driver.options import Libraries, Options
@@ -22,6 +24,7 @@ from linfuse._export.weights import write_weights
 from linfuse._export.wrapper import data_assembly, wrapper_source
 from linfuse._runtime import cache as disk
 from linfuse._runtime.process import compiling
+from linfuse._target.target import Target
 from linfuse.passes._pipeline import Pipeline
 
 _logger = logging.getLogger("linfuse")
@@ -51,7 +54,8 @@ def export(
     Args:
         path: The library. For "out/libmodel.so" the header is "out/model.h", and its names start
             with `model_`.
-        threads: What 0 means to `model_create`. By default, one for each usable core where it runs.
+        threads: What 0 means to `model_create`, and what the kernels are tuned for. By default,
+            0 means one for each usable core where the library runs.
         target: LLVM's name of the CPU to compile for, which the host need not be able to run.
         cxx: The C++ compiler that links for that CPU. By default `$CXX` or `c++`, and for another
             architecture one such as `aarch64-linux-gnu-g++`.
@@ -64,7 +68,7 @@ def export(
     options = Options.checked(
         entry, threads, constants, example, donate, target, pipeline, libraries, flush_subnormals
     )
-    machine, destination = options.machine(), Destination.of(path)
+    machine, destination = _machine(options), Destination.of(path)
     toolchain = Toolchain.find(cxx, machine.architecture)
     with compiling():
         source, options = to_linalg(source, options)
@@ -102,3 +106,12 @@ def export(
         )
         destination.replace(library, folder / "header.h")
     return destination.header
+
+
+def _machine(options: Options) -> Target:
+    """`create` may ask for any number of threads, and the tiles for one may leave none to share."""
+    machine = options.machine()
+    is_unknown = options.threads is None and options.target not in (None, "native")
+    return replace(
+        machine, threads=tuning.EXPORT_THREADS if is_unknown else max(machine.threads, 2)
+    )

@@ -78,8 +78,8 @@ _ABOUT_CAPACITY = (
     "call updates what is marked as in/out, like any other."
 )
 _ABOUT_EFFECTS = (
-    "The program has mutable globals or external functions. All instances share them, and calls "
-    "that run at once reach them without a lock."
+    "The program has mutable globals or external functions. All instances share them, so calls "
+    "take turns."
 )
 
 

@@ -74,6 +74,7 @@ def wrapper_source(
         _list(weights.offsets[Origin("computed", n)] for n in range(len(initializer.computed))),
         weights.computed_bytes,
         *("linfuse_weights", weights.kept_bytes, weights.file_bytes),
+        int(signature.has_side_effects),
     ]
     parameters = run_parameters(signature)
     return _WRAPPER.format(
