@@ -8,7 +8,7 @@ from linfuse._ir.types import element_bytes
 from linfuse._stages.attention.masks import Masks
 from linfuse._stages.attention.matching import Attention
 from linfuse._stages.attention.shares import Factored
-from linfuse._stages.attention.terms import Refusal
+from linfuse._stages.attention.terms import Refusal, is_dense
 from linfuse._target import cost
 from linfuse._target.target import Target
 
@@ -59,6 +59,11 @@ def _for_many(attention: Attention, may_skip: bool, target: Target) -> Blocking:
     row_bytes = each * (columns + sum(_points(attention, dot.depth) for dot in attention.dots))
     panel = cost.panel_vectors(target) * target.vector_bytes // each
     least = max(tuning.LEAST_QUERY_TILE, panel)
+    # Keys and values that stay in L2, and need no copy, cost each further tile nothing.
+    sides = [(attention.value, attention.columns), *((d.key, d.depth) for d in attention.dots)]
+    are_at_hand = not cost.is_large(length * row_bytes, target) and all(
+        is_dense(term, attention.keys + others) for term, others in sides
+    )
 
     def is_too_large(tile: int) -> bool:
         tiles = others * ceil((count or tuning.TYPICAL_SIZE) / tile)
@@ -69,7 +74,7 @@ def _for_many(attention: Attention, may_skip: bool, target: Target) -> Blocking:
             or (may_skip and tile * tuning.BLOCKS_PER_MASKED_ROW > length)
         )
 
-    tile = max(tuning.KEY_BLOCK, least)
+    tile = least if are_at_hand else max(tuning.KEY_BLOCK, least)
     while tile > least and is_too_large(tile):
         tile //= 2
     is_square = may_skip and count is not None  # Then a diagonal crosses few blocks.

@@ -23,6 +23,7 @@ from linfuse._stages.attention.terms import Accumulator, Element, Indices, Reade
 
 _NEEDED_WHOLE = "another op needs the scores or the probabilities"
 _MAXIMA = ("arith.maximumf", "arith.maxnumf")
+_LEAST_MOVED_SCALE = 1 / 64  # Far less might make a query underflow.
 
 
 @dataclass(frozen=True, eq=False)
@@ -287,7 +288,8 @@ class _Matcher:
         query, key = sorted(addend.operands, key=lambda side: len(side.loops & {*self.keys}))
         if not query.loops.isdisjoint(self.keys):
             raise Refusal("its queries differ from key to key")
-        return Dot(op, element, depth, self.reader.element(init.value, element.indices), query, key)
+        first = self.reader.element(init.value, element.indices)
+        return Dot(op, element, depth, first, *_with_bare_keys(query, key))
 
     def _check_inputs(self, parts: list[Term], own: set[Term]) -> None:
         for term in (term for part in parts for term in part.walk() if term not in own):
@@ -341,6 +343,16 @@ def _fold(yielded: Term) -> tuple[str, Term]:
             operands, name = operands[1:], "arith.maxnumf"
     others = [term for term in operands if not isinstance(term, Accumulator)]
     return (name, others[0]) if len(operands) == 2 and len(others) == 1 else ("", yielded)
+
+
+def _with_bare_keys(query: Term, key: Term) -> tuple[Term, Term]:
+    """Move a scale from the keys, which each tile reads, to the queries, if it cannot overflow."""
+    if key.name == "arith.mulf" and str(key.type) in ("f32", "f64"):
+        bare, scale = sorted(key.operands, key=lambda side: not side.loops)
+        literal = scale.operands[0] if scale.name == "arith.truncf" else scale
+        if _LEAST_MOVED_SCALE <= (literal.number or 0) <= 1:
+            return key.where({bare: query}), bare
+    return query, key
 
 
 def _peak_in(shift: Term, maxima: list[Statistic]) -> Statistic | None:

@@ -10,6 +10,7 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import arith
 
+from linfuse import _tuning as tuning
 from linfuse._ir import emit
 from linfuse._stages.attention.matching import Attention, Statistic
 from linfuse._stages.attention.terms import Scalar, Term, apply, constant
@@ -23,7 +24,7 @@ class Rows(NamedTuple):
     """What a tile knows of each of its rows."""
 
     peak: Array  # The greatest score.
-    # The same, but finite. Once the sweep has ended, the weight that the program gives to that.
+    # A finite number near that. After the sweep, the weight that the program gives to that number.
     shift: Array
     total: Array  # The sum of exp(score - shift). It is NaN just if a score is.
 
@@ -52,32 +53,46 @@ class Softmax:
             return apply("arith.maxnumf", peak, score)
         return _at_least(peak, score)
 
-    def weigh(
-        self, block: Window, rows: Rows, scores: Array, own: Term
-    ) -> tuple[Rows, Array, Array]:
-        """Raise the shifts to the peaks, and turn the scores into `own` of their weights.
+    def catch_up(self, block: Window, rows: Rows, sums: list[Array]) -> tuple[Rows, list[Array]]:
+        """Raise the shifts to the peaks if one lags far behind, and shrink all that was summed."""
 
-        Returns also the factor by which each row's earlier weights have shrunk.
-        """
-        lowest, highest = (constant(self._of, n) for n in (self.lowest, -self.lowest))
-        raised = apply("arith.minnumf", _at_least(lowest, rows.peak), highest)
-        decay = _weight(rows.shift, raised)
-        shift, total, decays = block.update(
-            {
-                rows.shift: raised,
-                rows.total: apply("arith.mulf", rows.total, decay),
-                block.blank(rows.peak.order, self._of): decay,
-            }
-        )
-        weight = _weight(scores, shift)
+        def lags(peak: ir.Value, shift: ir.Value) -> ir.Value:
+            limit = arith.addf(shift, emit.constant(self._of, tuning.SHIFT_SLACK))
+            return arith.cmpf(_Float.OGT, peak, limit)
+
+        def rise() -> emit.Values:
+            lowest, highest = (constant(self._of, n) for n in (self.lowest, -self.lowest))
+            raised = apply("arith.minnumf", _at_least(lowest, rows.peak), highest)
+            decay = _weight(rows.shift, raised)
+            shift, total, decays = block.update(
+                {
+                    rows.shift: raised,
+                    rows.total: apply("arith.mulf", rows.total, decay),
+                    block.blank(rows.peak.order, self._of): decay,
+                }
+            )
+            shrunk = (block.update({each: apply("arith.mulf", each, decays)})[0] for each in sums)
+            return [array.value for array in (shift, total, *shrunk)]
+
+        before = [rows.shift, rows.total, *sums]
+        kept = [array.value for array in before]
+        test = Term(lags, rows.peak, rows.shift, of=emit.integer_type(1))
+        is_due = block.total("arith.ori", test, 0)
+        after = emit.branch(is_due, [value.type for value in kept], rise, lambda: kept)
+        shift, total, *sums = (Array(v, old.order) for v, old in zip(after, before, strict=True))
+        return Rows(rows.peak, shift, total), sums
+
+    def weigh(self, block: Window, rows: Rows, scores: Array, own: Term) -> tuple[Rows, Array]:
+        """Turn the scores into `own` of their weights, and add those weights to the totals."""
+        weight = _weight(scores, rows.shift)
         weights, total = block.update(
             {
                 scores: own.where({self._attention.weight: weight}),
-                total: apply("arith.addf", total, weight),
+                rows.total: apply("arith.addf", rows.total, weight),
             },
             vector_loop=self._lanes,
         )
-        return Rows(rows.peak, shift, total), weights, decays
+        return rows._replace(total=total), weights
 
     def unit(self, rows: Rows) -> Term:
         """The weight that the program gives to a score that equals the shift of the sweep."""

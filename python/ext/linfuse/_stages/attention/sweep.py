@@ -4,7 +4,7 @@
       scf.for (blocks of keys) {
         scf.if (the masks leave any of the block) {
           scores  = queries @ keys, and the elementwise work on that
-          shift'  = max(shift, scores)
+          shift'  = max(shift, scores), or still `shift` if that is near enough
           weights = exp(scores - shift')
           total   = total * exp(shift - shift') + sum(weights)
           mixed   = mixed * exp(shift - shift') + weights @ values
@@ -31,7 +31,7 @@ from linfuse._stages.attention.matching import Attention, Dot
 from linfuse._stages.attention.ranges import Range
 from linfuse._stages.attention.shares import Factored
 from linfuse._stages.attention.softmax import Rows, Softmax
-from linfuse._stages.attention.terms import Element, Scalar, Term, apply, constant
+from linfuse._stages.attention.terms import Element, Scalar, Term, apply, constant, is_dense
 from linfuse._stages.attention.windows import Array, Window
 
 
@@ -180,11 +180,10 @@ class _Tile:
 
         def online() -> emit.Values:
             own = self.factored.own if is_sunk else attention.weight
-            after, weights, decays = self.softmax.weigh(block, rows, scores, own)
-            sums = Array(mixed, self.sums)
-            if is_sunk:
-                (sums,) = block.update({sums: apply("arith.mulf", sums, decays)})
-            return [*after.values, sums.value, (weights if place is scores else place).value]
+            after, shrunk = self.softmax.catch_up(block, rows, [Array(mixed, self.sums)] * is_sunk)
+            after, weights = self.softmax.weigh(block, after, scores, own)
+            sums = shrunk[0].value if is_sunk else mixed
+            return [*after.values, sums, (weights if place is scores else place).value]
 
         def as_written() -> emit.Values:
             (shares,) = block.update({place: share}, vector_loop=self.lanes)
@@ -236,9 +235,10 @@ class _Tile:
 
     def _operand(self, block: Window, term: Term, others: list[int]) -> Term:
         """A block of keys or values. For many queries it is decoded and packed, if need be."""
-        order = [loop for loop in self.attention.keys + others if loop in term.loops]
-        is_dense = isinstance(term, Element) and term.dim_loops[-len(order) :] == order
-        return term if is_dense or self.lanes is None else block.store(term, order)
+        loops = self.attention.keys + others
+        if self.lanes is None or is_dense(term, loops):
+            return term
+        return block.store(term, [loop for loop in loops if loop in term.loops])
 
     def _contract(self, block: Window, sums: Array, left: Term, right: Term) -> Array:
         total = apply(_of_kind("add", sums), sums, apply(_of_kind("mul", sums), left, right))

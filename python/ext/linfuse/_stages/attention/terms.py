@@ -152,6 +152,12 @@ def compose(indices: Sequence[ir.AffineExpr], loops: Sequence[ir.AffineExpr]) ->
     return tuple(index.compose(replacing).maybe_downcast() for index in indices)
 
 
+def is_dense(term: Term, loops: Sequence[int]) -> bool:
+    """Whether it is read as it is stored, and those of `loops` that it has are innermost."""
+    order = [loop for loop in loops if loop in term.loops]
+    return isinstance(term, Element) and term.dim_loops[-len(order) :] == order
+
+
 def is_elementwise(generic: Generic, number: int) -> bool:
     """Whether each iteration writes its own element of a result."""
     init = generic.inits[number]
