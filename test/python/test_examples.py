@@ -1,5 +1,6 @@
 """The examples, and the code in the manual, run."""
 
+import json
 import os
 import re
 import runpy
@@ -10,7 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from distributed import Client, as_completed
+from safetensors.torch import save_file
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -48,6 +52,33 @@ def test_transform_schedule():
     assert re.search(
         r"scf.forall .* step \(32, 64\).*linalg.matmul.*mulf.*math.tanh", output, re.DOTALL
     )
+
+
+def test_generate(tmp_path, monkeypatch, capsys):
+    """On a small model of random weights, it says what the same model says in PyTorch."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
+    rest = {"num_hidden_layers": 1, "rope_theta": 1e4, "rms_norm_eps": 1e-5, "eos_token_id": -1}
+    (tmp_path / "config.json").write_text(json.dumps(sizes | rest))
+    shapes = {f"self_attn.{n}_proj": (32 if n in "kv" else 64, 64) for n in "qkvo"}
+    shapes |= {f"mlp.{name}_proj": (64, 64) for name in ("gate", "up", "down")}
+    shapes |= {f"{name}_layernorm": (64,) for name in ("input", "post_attention")}
+    shapes = {f"layers.0.{key}": shape for key, shape in shapes.items()}
+    shapes |= {"embed_tokens": (50, 64), "norm": (64,)}
+    weights = {f"model.{key}.weight": torch.randn(shape) for key, shape in shapes.items()}
+    save_file(weights, tmp_path / "model.safetensors")
+    tokenizer = Tokenizer(models.WordLevel({str(n): n for n in range(50)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+
+    monkeypatch.setattr(sys, "argv", ["", "7 8", "--tokens=6", f"--model={tmp_path}"])
+    model = runpy.run_path(EXAMPLES / "generate.py", run_name="__main__")["Llama"](tmp_path)
+    tokens = [7, 8]
+    for _ in range(6):
+        logits, *_ = model(torch.tensor(tokens), torch.arange(len(tokens)), *model.caches(8))
+        tokens.append(int(logits.argmax()))
+    expected = rf"{' '.join(map(str, tokens))}\n\d+ tokens a second\n"
+    assert re.fullmatch(expected, capsys.readouterr().out)
 
 
 def test_dask_survives_the_loss_of_a_worker():

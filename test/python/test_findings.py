@@ -5,7 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from linfuse._stages.reference import reference_pipeline
-from support.checks import data, equal
+from support.checks import build, data, equal
 
 
 @pytest.fixture(params=["default", "reference"])
@@ -325,3 +325,24 @@ def test_a_loop_may_concatenate_tensors_without_elements(run):
     }"""
     found = run("%step: index, %width: index, %n: index", "tensor<?x?x?xf32>", body, 1, 5, 2)
     assert found.shape == (0, 15, 0)
+
+
+def test_a_sum_of_everything_beside_a_whole_result_is_vector_code():
+    source = """!t = tensor<37x21xf32>
+    #each = affine_map<(i, j) -> (i, j)>
+    func.func @main(%x: !t, %start: tensor<f32>) -> (!t, tensor<f32>) {
+      %r:2 = linalg.generic {indexing_maps = [#each, #each, affine_map<(i, j) -> ()>],
+          iterator_types = ["reduction", "reduction"]}
+          ins(%x : !t) outs(%x, %start : !t, tensor<f32>) {
+      ^bb0(%in: f32, %out: f32, %total: f32):
+        %square = arith.mulf %in, %in : f32
+        %sum = arith.addf %total, %square : f32
+        linalg.yield %square, %sum : f32, f32
+      } -> (!t, tensor<f32>)
+      return %r#0, %r#1 : !t, tensor<f32>
+    }"""
+    x = data(37, 21)
+    y, total = build(source)(x, np.ones((), np.float32))
+    equal(y, x * x)
+    equal(total, 1 + (x * x).sum())
+    assert not linfuse.explain(source).unvectorized

@@ -106,7 +106,8 @@ def why_scalar_loops(generic: Generic, body: Body) -> str | None:
         if isinstance(operand.value.type, ir.MemRefType) and not is_strided(operand.value.type):
             return "a buffer's layout has no strides"
     has_one_result = generic.reductions and all(generic.reduces)
-    if has_one_result and not all(map(body.combiner, range(len(generic.inits)))):
+    totals = (n for n, init in enumerate(generic.inits) if init.loops != set(generic.loops))
+    if has_one_result and not all(map(body.combiner, totals)):
         return "it is one reduction whose steps have to be taken in order"
     return generic.why_sequential() or body.why_scalar()
 

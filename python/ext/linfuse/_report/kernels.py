@@ -5,7 +5,7 @@ from itertools import chain, repeat
 
 from mlir import ir
 
-from linfuse._codegen.microkernel import why_scalar_loops
+from linfuse._codegen.microkernel import decoded_sides, why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import Body, Instruction
 from linfuse._ir.generic import Generic
@@ -178,8 +178,14 @@ def kernels_of(module: ir.Module) -> list[ir.OpView]:
 
 
 def _flops(generic: Generic) -> int | None:
-    each = sum(map(_operations, Body(generic).instructions))
-    return None if None in generic.extents else each * generic.points(list(generic.loops))
+    """A decode counts once for each element that it gives."""
+    if None in generic.extents:
+        return None
+    loops = {op: side.loops for side in decoded_sides(generic) for op in side.decode}
+    return sum(
+        _operations(each) * generic.points(loops.get(each.op.operation, generic.loops))
+        for each in Body(generic).instructions
+    )
 
 
 def _operations(instruction: Instruction) -> int:
