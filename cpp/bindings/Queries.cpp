@@ -41,8 +41,27 @@ parseInPlace(const nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig> &code,
   return mlirModuleIsNull(parsed) ? std::nullopt : std::optional(parsed);
 }
 
+static std::vector<MlirOperation> find(MlirOperation root,
+                                       const nb::object &names) {
+  return findOps(root, [&](std::string_view name) {
+    return names.is_none() || nb::cast<bool>(names.attr("__contains__")(
+                                  nb::str(name.data(), name.size())));
+  });
+}
+
+static nb::bytes fingerprint(MlirOperation root, const std::string &ignored) {
+  std::vector<uintptr_t> words = getFingerprint(root, ignored);
+  return nb::bytes(words.data(), words.size() * sizeof(uintptr_t));
+}
+
 void linfuse::python::bindQueries(nb::module_ &module) {
   module.def("register_extensions", registerExtensions);
+  module.def("op_names", getOpNames);
+  module.def("find", find, nb::arg(), nb::arg().none());
+  module.def("find_on_sizes", findOpsOnSizes);
+  module.def("outside_values", getOutsideValues);
+  module.def("fingerprint", fingerprint);
+  module.def("reduction_flags", getReductionFlags);
   module.def("structure", getStructure);
   module.def("why_not_iterator", whyNotIterator);
   module.def("why_not_permutation", whyNotPermutation);

@@ -13,6 +13,7 @@ add_library(LinfusePasses STATIC
   Match/Match.cpp
   Queries.cpp
   Registration.cpp
+  Traversal.cpp
   WrapFlags.cpp
   Transforms/Bufferize.cpp
   Transforms/CategoryOps.cpp

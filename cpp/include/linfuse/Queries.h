@@ -12,6 +12,7 @@
 #include "mlir-c/AffineMap.h"
 #include "mlir-c/IR.h"
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,6 +26,26 @@ namespace mlir::linfuse::queries {
 using Reason = std::optional<std::string>;
 
 void registerExtensions(MlirDialectRegistry registry);
+
+// Traversal. Each covers `root` and the ops in it, in the order of the text.
+
+std::vector<std::string> getOpNames(MlirOperation root);
+/// `isWanted` is asked once for each name.
+std::vector<MlirOperation>
+findOps(MlirOperation root,
+        const std::function<bool(std::string_view)> &isWanted);
+/// The assertions, and the ops that give an integer or a tensor that is dynamic
+/// or empty. Each follows the ops that it holds. Generics are not entered.
+std::vector<MlirOperation> findOpsOnSizes(MlirOperation root);
+/// The values that the ops take from outside `root`.
+std::vector<MlirValue> getOutsideValues(MlirOperation root);
+/// Two ops of a context have equal fingerprints if they differ only in their
+/// locations, their outside values that are no constants, and the attribute
+/// `ignored`.
+std::vector<uintptr_t> getFingerprint(MlirOperation root,
+                                      const std::string &ignored);
+/// Whether each loop of a `linalg.generic` is a reduction.
+std::vector<bool> getReductionFlags(MlirOperation generic);
 
 // Matching. See Match.h.
 

@@ -96,7 +96,7 @@ def _move_before_readers(op: ir.Operation) -> None:
     users = (use.owner.operation for result in op.results for use in result.uses)
     for peer in [within(op.block.region, user) for user in users]:
         is_early = peer is not None and peer.block == op.block and peer.is_before_in_block(op)
-        if is_early and all(dominates(value, peer) for value in ops.outside_uses(op)):
+        if is_early and all(dominates(value, peer) for value in ops.outside_values(op)):
             op.move_before(peer)
 
 
@@ -126,7 +126,7 @@ def _sources(values: list[ir.Value], op: ir.Operation) -> set[ir.Operation]:
         owner = (value := pending.pop()).owner
         if not (isinstance(owner, ir.Block) or owner.operation in found or dominates(value, op)):
             found.update(ops.nested(owner))
-            pending += ops.outside_uses(owner)
+            pending += ops.outside_values(owner)
     return found
 
 

@@ -11,10 +11,6 @@ from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._ir import emit
 from linfuse._ir.types import element_bytes, shape_of
 
-# How llvm.getelementptr says that its index is an operand, and the most that it holds itself.
-_OPERAND_INDEX = -(2**31)
-_LARGEST_INLINE_INDEX = 2**27
-
 
 @dataclass(frozen=True)
 class Access:
@@ -293,14 +289,14 @@ def _advance(b: Builder, pointer: ir.Value, by: Index, element: ir.Type) -> ir.V
         return pointer
 
     def build() -> ir.Value:
-        inline = isinstance(by, int) and abs(by) < _LARGEST_INLINE_INDEX
+        inline = isinstance(by, int) and abs(by) < emit.LARGEST_INLINE_INDEX
         operands = [] if inline else [b.value(by)]
         return b.create(
             "llvm.getelementptr",
             emit.with_element(operands[0].type, b.pointer) if operands else b.pointer,
             pointer,
             *operands,
-            rawConstantIndices=ir.DenseI32ArrayAttr.get([by if inline else _OPERAND_INDEX]),
+            rawConstantIndices=ir.DenseI32ArrayAttr.get([by if inline else emit.OPERAND_INDEX]),
             elem_type=ir.TypeAttr.get(_stored(element)),
         )
 

@@ -121,7 +121,7 @@ class Body:
             asserts = step.op.operation in among and step.asserts
             if asserts or needed.intersection(step.results).difference(inputs):
                 kept.append(step)
-                needed.update(step.operands, ops.outside_uses(step.op) if step.regions else ())
+                needed.update(step.operands, ops.outside_values(step.op) if step.regions else ())
         return self._with(Region([*inputs, *accumulators], kept[::-1], yielded), len(inputs))
 
     def independent_of(self, inputs: Iterable[ir.Value], loops: Container[int]) -> "Body":

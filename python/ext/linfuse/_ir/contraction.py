@@ -137,7 +137,7 @@ def _whole_shape(operand: Operand) -> Sequence[int | None]:
 
 
 def _used_by(op: ops.Op) -> list[ir.Value]:
-    return list(ops.outside_uses(op) if op.regions else op.operands)
+    return ops.outside_values(op) if op.regions else list(op.operands)
 
 
 def _sources(

@@ -8,6 +8,10 @@ from mlir.dialects import arith
 
 Values = Sequence[ir.Value]
 
+# How llvm.getelementptr says that its index is an operand, and the most that it holds itself.
+OPERAND_INDEX = -(2**31)
+LARGEST_INLINE_INDEX = 2**27
+
 
 def index_type() -> ir.Type:
     return ir.IndexType.get()

@@ -7,6 +7,7 @@ from math import prod
 
 from mlir import ir
 
+from linfuse import _native
 from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.shapes.polynomial import Size
@@ -63,7 +64,7 @@ class Generic:
 
     def __init__(self, op: ops.Op) -> None:
         self.op, self.body, attributes = op, ops.body_of(op), op.attributes
-        self.reduces = ["reduction" in str(kind) for kind in attributes["iterator_types"]]
+        self.reduces = _native.reduction_flags(op)
         parts = zip(op.operands, attributes["indexing_maps"], self.body.arguments, strict=True)
         operands = [Operand(value, list(of.value.results), own) for value, of, own in parts]
         count = attributes["operandSegmentSizes"][0]
@@ -139,7 +140,7 @@ class Generic:
         for op in reversed([view.operation for view in self.body.operations]):
             if op in wanted or needed.intersection(op.results):
                 found.append(op)
-                needed.update(ops.outside_uses(op))
+                needed.update(ops.outside_values(op))
         return found[::-1]
 
     def evaluate(

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from mlir import ir
 
+from linfuse import _native
 from linfuse._errors import UNNAMED_SOURCE
 
 Op: TypeAlias = ir.Operation | ir.OpView
@@ -22,15 +23,12 @@ def functions(module: ir.Module) -> list[ir.Operation]:
 
 def find(root: Op, names: Container[str] | None) -> list[ir.Operation]:
     """The ops with one of `names` (or with any, for None) in `root`, in the order of the text."""
-    found = []
+    return _native.find(root, names)
 
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        if names is None or op.name in names:
-            found.append(op)
-        return ir.WalkResult.ADVANCE
 
-    root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
-    return found
+def names_in(root: Op) -> set[str]:
+    """The names of `root` and of the ops in it."""
+    return set(_native.op_names(root))
 
 
 def producer(value: ir.Value, *names: str) -> ir.Operation | None:
@@ -139,18 +137,19 @@ def integer(value: ir.Value) -> int | None:
     return int(found) if isinstance(found, int) else None
 
 
+def outside_values(root: Op) -> list[ir.Value]:
+    """What `root` and the ops in it take from outside, in the order of first use."""
+    return _native.outside_values(root)
+
+
 def outside_uses(root: Op) -> dict[ir.Value, list[tuple[ir.Operation, int]]]:
-    """What `root` and the ops in it take from outside: each value's users and operand numbers."""
-    inside: set[ir.Value] = set()
-    uses: dict[ir.Value, list[tuple[ir.Operation, int]]] = {}
+    """The users and operand numbers, within `root`, of each of its `outside_values`."""
+    uses: dict[ir.Value, list[tuple[ir.Operation, int]]] = {v: [] for v in outside_values(root)}
     for op in nested(root):
-        inside.update(op.results)
-        for region in op.regions:
-            for block in region.blocks:
-                inside.update(block.arguments)
         for position, operand in enumerate(op.operands):
-            uses.setdefault(operand, []).append((op, position))
-    return {value: users for value, users in uses.items() if value not in inside}
+            if operand in uses:
+                uses[operand].append((op, position))
+    return uses
 
 
 def redirect(old: ir.Value, new: ir.Value) -> None:

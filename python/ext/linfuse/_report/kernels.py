@@ -100,7 +100,7 @@ class Survey:
             vectorized=bool(reasons) and not any(reason for _, reason in reasons),
             threaded=threads > 1 and outline.may_use_threads(kernel),
             bytes_saved=self._bytes_saved({op.id for op in members}, whole),
-            bytes_moved=_total([bytes_of(value) for value in ops.outside_uses(kernel)]),
+            bytes_moved=_total([bytes_of(value) for value in ops.outside_values(kernel)]),
             flops=group.flops,
             condition=group.condition,
         )

@@ -11,12 +11,15 @@ from linfuse.passes._pipeline import Pipeline
 
 # On a module that is known to hold no tensor, which spares looking.
 _BUFFERIZED = "linfuse.bufferized"
+# The ops that can make a tensor out of none.
+_MAKERS = ("func.func", "tensor.", "bufferization.", "arith.constant", "ub.")
 
 
 def require_buffers(module: ir.Module) -> None:
     if _BUFFERIZED in module.operation.attributes:
         return
-    for op in ops.nested(module.operation):
+    makers = {name for name in ops.names_in(module.operation) if name.startswith(_MAKERS)}
+    for op in ops.find(module.operation, makers):
         if any(isinstance(of, ir.RankedTensorType | ir.UnrankedTensorType) for of in _makes(op)):
             raise PipelineError(
                 f"{ops.place_of(op.location)}: {op.name} is still on tensors; the pipeline needs "
@@ -26,12 +29,11 @@ def require_buffers(module: ir.Module) -> None:
 
 
 def _makes(op: ir.Operation) -> list[ir.Type]:
-    """The types that `op` brings in, if it is one that can make a tensor out of none."""
-    if (name := op.name) == "func.func":
+    """The types that `op` brings in."""
+    if op.name == "func.func":
         signature = op.attributes["function_type"].value
         return [*signature.inputs, *signature.results]
-    is_source = name.startswith(("tensor.", "bufferization.", "arith.constant", "ub."))
-    return op.results.types if is_source else []
+    return list(op.results.types)
 
 
 @contextmanager

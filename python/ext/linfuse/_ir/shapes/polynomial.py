@@ -79,6 +79,8 @@ def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
     """The quotient, if the division leaves no remainder whatever the variables are."""
     if divisor == 0:
         return None
+    if isinstance(dividend, int) and isinstance(divisor, int):
+        return None if dividend % divisor else dividend // divisor
     leading, scale = terms(divisor)[0]
     quotient: Size = 0
     while dividend != 0:

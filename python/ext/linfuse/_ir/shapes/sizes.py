@@ -2,6 +2,7 @@
 
 from mlir import ir
 
+from linfuse import _native
 from linfuse._ir import marks, ops
 from linfuse._ir.shapes.polynomial import Shape, Size, product
 from linfuse._ir.shapes.symbols import Predicate, Symbols
@@ -49,8 +50,8 @@ class Sizes:
                     size if size >= 0 else self.symbols.argument_dim(argument, dim)
                     for dim, size in enumerate(argument.type.shape)
                 )
-        for block in function.regions[0].blocks:
-            self._visit(block, always_runs=block == entry)
+        for op in _native.find_on_sizes(function):
+            self._visit(op, entry)
 
     def value(self, value: int | ir.Value) -> Size:
         """What an `index`, `i64` or `i1` value equals."""
@@ -80,23 +81,17 @@ class Sizes:
         """`size` as an entry of a list of sizes: a number, or else an `index` value."""
         return size if isinstance(size, int) else self.symbols.compute(size)
 
-    def _visit(self, block: ir.Block, always_runs: bool) -> None:
-        for view in block.operations:
-            op = view.operation
-            if op.name == "cf.assert" and always_runs:
-                self._learn(op)
-            elif op.name != "linalg.generic":
-                for region in op.regions:
-                    for inner in region.blocks:
-                        self._visit(inner, always_runs=False)
-            for position, result in enumerate(op.results):
-                kind = result.type
-                self.has_empty_tensor |= _is_empty(kind)
-                if _is_dynamic(kind) and (shape := self._infer_shape(op, position)):
-                    pairs = zip(kind.shape, shape, strict=True)
-                    self._shapes[result] = tuple(a if a >= 0 else b for a, b in pairs)
-                elif _is_tracked(kind) and (size := self._infer_value(op)) is not None:
-                    self.symbols.values[result] = size
+    def _visit(self, op: ir.Operation, entry: ir.Block) -> None:
+        if op.name == "cf.assert" and op.block == entry:
+            self._learn(op)
+        for position, result in enumerate(op.results):
+            kind = result.type
+            self.has_empty_tensor |= _is_empty(kind)
+            if _is_dynamic(kind) and (shape := self._infer_shape(op, position)):
+                pairs = zip(kind.shape, shape, strict=True)
+                self._shapes[result] = tuple(a if a >= 0 else b for a, b in pairs)
+            elif _is_tracked(kind) and (size := self._infer_value(op)) is not None:
+                self.symbols.values[result] = size
 
     def _learn(self, check: ir.Operation) -> None:
         condition = self.value(check.operands[0])

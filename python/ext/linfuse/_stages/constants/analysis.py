@@ -27,7 +27,7 @@ class Constants:
                 self.guards.setdefault(condition.owner.operation, []).append(op)
             if not (all(map(self.has, op.operands)) and _can_run_early(op)):
                 continue
-            values = list(ops.outside_uses(op)) if op.regions else list(op.operands)
+            values = ops.outside_values(op) if op.regions else list(op.operands)
             if all(map(self.has, values)):
                 self.sources[op] = values
                 own = (bytes_of(op.result) or 0) if op.name == "arith.constant" else 0

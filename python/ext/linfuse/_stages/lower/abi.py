@@ -35,6 +35,7 @@ class Runtime:
     def __init__(self, module: ir.Module) -> None:
         self.module = module
         self.symbols = ir.SymbolTable(module.operation)
+        self._results: dict[str, list[ir.Type]] = {}
 
     def add(self, op: ops.Op) -> str:
         """Put a detached op in the module, under a name that is free, and return that name."""
@@ -42,10 +43,13 @@ class Runtime:
         return str(self.symbols.insert(op).value)
 
     def call(self, name: str, *operands: ir.Value) -> list[ir.Value]:
-        signature = ir.Type.parse(RUNTIME_FUNCTIONS[name])
-        if name not in self.symbols:
-            self.add(func.FuncOp(name, signature, visibility="private", ip=False))
-        return list(func.CallOp(signature.results, name, operands).results)
+        if name not in self._results:
+            signature = ir.Type.parse(RUNTIME_FUNCTIONS[name])
+            self._results[name] = signature.results
+            if name not in self.symbols:
+                self.add(func.FuncOp(name, signature, visibility="private", ip=False))
+        callee = {"callee": ir.FlatSymbolRefAttr.get(name)}
+        return list(ir.Operation.create("func.call", self._results[name], operands, callee).results)
 
     def text(self, text: bytes) -> ir.Value:
         """A pointer to `text`, with a zero after it."""
@@ -126,11 +130,12 @@ def as_word(value: ir.Value) -> ir.Value:
 def advance(pointer: ir.Value, count: int, element: ir.Type) -> ir.Value:
     if count == 0:
         return pointer
+    index = [] if abs(count) < emit.LARGEST_INLINE_INDEX else [word(count)]
     steps = {
-        "rawConstantIndices": ir.DenseI32ArrayAttr.get([count]),
+        "rawConstantIndices": ir.DenseI32ArrayAttr.get([emit.OPERAND_INDEX if index else count]),
         "elem_type": ir.TypeAttr.get(element),
     }
-    return emit.op("llvm.getelementptr", pointer.type, pointer, **steps)
+    return emit.op("llvm.getelementptr", pointer.type, pointer, *index, **steps)
 
 
 def stack_memory(function: ir.Operation | ir.OpView, size_bytes: int) -> ir.Value:

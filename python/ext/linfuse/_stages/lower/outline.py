@@ -3,7 +3,7 @@
     scf.forall (%i) in (8) { use(%x) }   ==>   closure = {%x}
                                                linfuse_parallel(@task, closure, 8, grain)
 
-Kernels that differ only in their place in the source share one function.
+Kernels that differ only in their place in the source, or in their arrays, share one function.
 """
 
 from math import prod
@@ -12,15 +12,18 @@ from typing import TypeAlias
 from mlir import ir
 from mlir.dialects import func
 
+from linfuse import _native
 from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
-from linfuse._stages.lower import abi, polls
+from linfuse._stages.lower import abi, offsets, polls
 
 Index: TypeAlias = int | ir.Value
 
 _LOOPS = {"linalg.generic", "scf.for", "scf.forall", "scf.parallel", "scf.while", "affine.for"}
 # The order of these would show in the result.
 _ORDERED = {"memref.atomic_rmw", "memref.generic_atomic_rmw", "vector.print"}
+# A task has its own copies of these.
+_CONSTANTS = ("arith.constant", "complex.constant")
 
 
 def outline_kernels(module: ir.Module) -> None:
@@ -32,7 +35,7 @@ def outline_kernels(module: ir.Module) -> None:
 class _Outliner:
     def __init__(self, module: ir.Module) -> None:
         self.runtime = abi.Runtime(module)
-        self.tasks: dict[str, str] = {}  # The name of each task, by its text.
+        self.tasks: dict[bytes, str] = {}  # The name of each task, by its kernel's fingerprint.
 
     def outline_all(self, function: ir.Operation) -> None:
         kernels = find_kernels(function)
@@ -49,60 +52,71 @@ class _Outliner:
 
     def _outline(self, kernel: ir.OpView, closure: ir.Value) -> int:
         """Replace `kernel` by a call, and return the number of words in its closure."""
-        i64 = emit.integer_type(64)
-        task = func.FuncOp("task", ([closure.type, i64, i64], []), visibility="private", ip=False)
-        task.attributes[marks.TASK] = ir.UnitAttr.get()
-        task.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
-        block = task.add_entry_block()
+        record, captured = abi.Words(closure), []
         with ir.InsertionPoint(kernel):
-            trips = [_trip_count(*bounds) for bounds in _bounds_of(kernel)]
-            count = _product(trips)
-            grain, is_shared = _grain_of(kernel), may_use_threads(kernel)
-            call_site = emit.constant(i64, grain).owner
-        with ir.InsertionPoint(block):
-            _move_tiles(kernel, trips, *list(block.arguments)[1:])
-            emit.effect("func.return")
-
-        captured = _isolate(task)
-        with ir.InsertionPoint.after(call_site):
-            name, messages = self._add(task, 2 * grain - 1)
-            record = abi.Words(closure)
-            for message in messages:
+            for message in _take_messages(kernel):
                 record.write(self.runtime.text(message))
-            for value in captured:
-                _pack(value, record)
+            first_word = record.position
+            for value in ops.outside_values(kernel):
+                if not ops.producer(value, *_CONSTANTS):
+                    own, skipped_bytes = offsets.drop_offset(value, kernel)
+                    _pack(value, skipped_bytes, record)
+                    captured.append(own)
+            count, grain = _product(_trip_counts(kernel)), _grain_of(kernel)
+            is_shared = may_use_threads(kernel)
+            after = ir.InsertionPoint.after(kernel)
+
+        if (key := _native.fingerprint(kernel, marks.GROUP)) in self.tasks:
+            kernel.erase()
+        else:
+            task = _task_of(kernel, captured, first_word, f"linfuse.task.{len(self.tasks)}")
+            self.tasks[key] = self.runtime.add(task)
+        with after:
+            name = ir.FlatSymbolRefAttr.get(self.tasks[key])
             if isinstance(count, int) and not is_shared:
-                func.CallOp([], name, [closure, abi.word(0), abi.word(count)])
+                emit.effect("func.call", closure, abi.word(0), abi.word(count), callee=name)
             else:
-                signature = ir.FunctionType.get([closure.type, i64, i64], [])
-                address = func.ConstantOp(signature, name).result
-                tiles = abi.as_word(emit.index(count))
-                self.runtime.call("linfuse_parallel", address, closure, tiles, call_site.result)
+                address = emit.op("func.constant", _task_type(), value=name)
+                tiles = abi.word(count) if isinstance(count, int) else abi.as_word(count)
+                self.runtime.call("linfuse_parallel", address, closure, tiles, abi.word(grain))
         return record.position
 
-    def _add(self, task: func.FuncOp, most_tiles: int) -> tuple[str, list[bytes]]:
-        """Add `task` to the module unless its equal is there. Return the name and the messages."""
-        assertions = []
-        for op in ops.nested(task):
-            if op.name == "cf.assert":
-                assertions.append(op)
-            elif op.name == "linalg.generic" and marks.GROUP in op.attributes:
-                del op.attributes[marks.GROUP]
-        messages = [abi.fault_message(assertion) for assertion in assertions]
-        for number, assertion in enumerate(assertions):
-            assertion.attributes["msg"] = ir.StringAttr.get("")
-            word = ir.IntegerAttr.get(emit.integer_type(64), number)
-            assertion.attributes[marks.MESSAGE_WORD] = word
 
-        text = task.operation.get_asm(print_generic_op_form=True, use_local_scope=True)
-        if text in self.tasks:
-            task.erase()
-        else:
-            polls.mark_if_short(task, most_tiles)
-            _unpack_arguments(task, first_word=len(messages))
-            task.attributes["sym_name"] = ir.StringAttr.get(f"linfuse.task.{len(self.tasks)}")
-            self.tasks[text] = self.runtime.add(task)
-        return self.tasks[text], messages
+def _take_messages(kernel: ir.OpView) -> list[bytes]:
+    """Have each assertion find its message in the closure, so that each call gives its own."""
+    assertions = ops.find(kernel, ["cf.assert"])
+    messages = [abi.fault_message(assertion) for assertion in assertions]
+    for number, assertion in enumerate(assertions):
+        assertion.attributes["msg"] = ir.StringAttr.get("")
+        assertion.attributes[marks.MESSAGE_WORD] = marks.encode(number)
+    return messages
+
+
+def _task_type() -> ir.FunctionType:
+    return ir.FunctionType.get([emit.pointer_type(), *[emit.integer_type(64)] * 2], [])
+
+
+def _task_of(kernel: ir.OpView, captured: emit.Values, first_word: int, name: str) -> func.FuncOp:
+    """Move `kernel` to a new function, which reads `captured` from `first_word` of its closure."""
+    task = func.FuncOp(name, _task_type(), visibility="private", ip=False)
+    task.attributes[marks.TASK] = ir.UnitAttr.get()
+    task.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+    block, most_tiles = task.add_entry_block(), 2 * _grain_of(kernel) - 1
+    closure, begin, end = block.arguments
+    with ir.InsertionPoint(block):
+        record = abi.Words(closure, first_word)
+        unpacked = {value: _unpack(value.type, record) for value in captured}
+        for value, users in ops.outside_uses(kernel).items():
+            own = unpacked[value] if value in unpacked else value.owner.operation.clone().result
+            for user, number in users:
+                user.operands[number] = own
+        _move_tiles(kernel, _trip_counts(kernel), begin, end)
+        emit.effect("func.return")
+    for generic in ops.find(task, ["linalg.generic"]):
+        if marks.GROUP in generic.attributes:
+            del generic.attributes[marks.GROUP]
+    polls.mark_if_short(task, most_tiles)
+    return task
 
 
 def find_kernels(function: ir.Operation) -> list[ir.OpView]:
@@ -128,7 +142,7 @@ def _can_outline(kernel: ir.Operation) -> bool:
         isinstance(value.type, ir.MemRefType)
         or abi.Words.can_hold(value.type)
         or ops.producer(value, "arith.constant")
-        for value in ops.outside_uses(kernel)
+        for value in ops.outside_values(kernel)
     )
 
 
@@ -145,7 +159,8 @@ def may_use_threads(kernel: ir.OpView) -> bool:
 def _grain_of(kernel: ir.OpView) -> int:
     if marks.GRAIN in kernel.attributes:
         return max(kernel.attributes[marks.GRAIN].value, 1)
-    return 1 if any(op.name in _LOOPS for op in ops.nested(kernel)[1:]) else tuning.SCALAR_GRAIN
+    has_loops = any(op != kernel.operation for op in ops.find(kernel, _LOOPS))
+    return 1 if has_loops else tuning.SCALAR_GRAIN
 
 
 def _bounds_of(kernel: ir.OpView) -> list[tuple[Index, Index, Index]]:
@@ -168,6 +183,10 @@ def _bounds_of(kernel: ir.OpView) -> list[tuple[Index, Index, Index]]:
     else:
         return []
     return list(zip(lower, upper, steps, strict=True))
+
+
+def _trip_counts(kernel: ir.OpView) -> list[Index]:
+    return [_trip_count(*bounds) for bounds in _bounds_of(kernel)]
 
 
 def _trip_count(lower: Index, upper: Index, step: Index) -> Index:
@@ -223,29 +242,15 @@ def _position(trip: ir.Value, lower: Index, step: Index) -> ir.Value:
     return emit.apply("arith.addi", offset, emit.index(lower))
 
 
-def _isolate(task: func.FuncOp) -> list[ir.Value]:
-    """Make arguments of the values that `task` takes from outside, and return those values."""
-    block, captured = ops.body_of(task), []
-    for value, users in ops.outside_uses(task).items():
-        if constant := ops.producer(value, "arith.constant", "complex.constant"):
-            own = constant.operation.clone(ir.InsertionPoint.at_block_begin(block)).result
-        else:
-            own = block.add_argument(value.type, value.location)
-            captured.append(value)
-        for user, number in users:
-            user.operands[number] = own
-    return captured
-
-
-def _pack(value: ir.Value, record: abi.Words) -> None:
+def _pack(value: ir.Value, skipped_bytes: int, record: abi.Words) -> None:
     """Write `value`. Of a buffer, write the address and whatever its type leaves open."""
-    if not isinstance(value.type, ir.MemRefType):
+    if not isinstance(of := value.type, ir.MemRefType):
         record.write(value)
         return
-    record.write(abi.base_address(value))
-    fields = abi.static_fields(value.type)
+    record.write(abi.advance(abi.base_address(value), skipped_bytes, emit.integer_type(8)))
+    fields = abi.static_fields(of)
     if None in fields:
-        base = ir.MemRefType.get([], value.type.element_type, memory_space=value.type.memory_space)
+        base = ir.MemRefType.get([], of.element_type, memory_space=of.memory_space)
         types = [base, *[emit.index_type()] * len(fields)]
         _, *actual = ir.Operation.create("memref.extract_strided_metadata", types, [value]).results
         for static, field in zip(fields, actual, strict=True):
@@ -253,20 +258,9 @@ def _pack(value: ir.Value, record: abi.Words) -> None:
                 record.write(field)
 
 
-def _unpack_arguments(task: func.FuncOp, first_word: int) -> None:
-    """Read from the closure what `_isolate` made arguments of."""
-    block = ops.body_of(task)
-    closure, _, _, *captured = block.arguments
-    record = abi.Words(closure, first_word)
-    with ir.InsertionPoint.at_block_begin(block):
-        for argument in captured:
-            of = argument.type
-            if isinstance(of, ir.MemRefType):
-                pointer = record.read(closure.type)
-                open_fields = abi.static_fields(of).count(None)
-                fields = [record.read(emit.index_type()) for _ in range(open_fields)]
-                argument.replace_all_uses_with(abi.buffer_at(pointer, of, fields))
-            else:
-                argument.replace_all_uses_with(record.read(of))
-    for argument in reversed(captured):
-        block.erase_argument(argument.arg_number)
+def _unpack(of: ir.Type, record: abi.Words) -> ir.Value:
+    if not isinstance(of, ir.MemRefType):
+        return record.read(of)
+    pointer = record.read(emit.pointer_type())
+    fields = [record.read(emit.index_type()) for _ in range(abi.static_fields(of).count(None))]
+    return abi.buffer_at(pointer, of, fields)

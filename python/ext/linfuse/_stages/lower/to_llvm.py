@@ -74,9 +74,9 @@ def hide_store_masks(module: ir.Module) -> None:
 
 def finish_module(module: ir.Module) -> None:
     """Check that nothing is left to lower, and tell LLVM what to compile for."""
-    for op in ops.nested(module.operation)[1:]:
-        if not op.name.startswith("llvm.") and op.name != "builtin.unrealized_conversion_cast":
-            raise SourceError(f"{ops.place_of(op.location)}: MLIR cannot lower this {op.name}")
+    names = ops.names_in(module.operation) - {"builtin.unrealized_conversion_cast"}
+    for op in ops.find(module.operation, {n for n in names if not n.startswith("llvm.")})[1:]:
+        raise SourceError(f"{ops.place_of(op.location)}: MLIR cannot lower this {op.name}")
     # Upstream promises LLVM that no load's offset is negative, which a negative stride breaks.
     _native.allow_unsigned_wrap(module.operation)
     target = Target.of(module)

@@ -23,7 +23,7 @@ def is_buffer(value: ir.Value) -> bool:
 
 def buffers_of(op: ir.Operation) -> list[ir.Value]:
     """What `op` gives, and what it or an op in it uses."""
-    used = ops.outside_uses(op) if op.regions else op.operands
+    used = ops.outside_values(op) if op.regions else op.operands
     return [value for value in (*op.results, *used) if is_buffer(value)]
 
 
