@@ -169,6 +169,12 @@ LEAST_SHARED = 9  # The registers in which such steps keep their operands, as fo
 MOST_BY_LANE_OPS = 2  # The body of a loop over K that is unrolled by the lanes of a vector.
 LONGEST_SHUFFLED_STRIDE = 4  # Lanes up to this far apart move in whole vectors.
 
+# --- Long float sums, in steps of one accumulator. A GEMM is then as accurate as a BLAS.
+
+LONGEST_CHAIN = 256
+LONGEST_CONTINUED_CHAIN = 16  # That starts from an earlier sum, as in a loop over blocks.
+PART_STEPS = 128  # Of one that is longer.
+
 # --- Cache blocks and packing.
 
 PACKING_REUSE = 24  # Packing a contiguous operand pays once each element is used so often.

@@ -122,14 +122,16 @@ def chunks(b: Builder, extent: Extent, size: int, visit: Callable[[Index, Extent
         return visit(0, extent)
 
     def step(start: Index, _: Values) -> Values:
-        remainders = extent.remainders(size)
-        if remainders == []:
-            visit(start, Extent.of(size))
-        else:
-            part = b.minimum(b.subtract(extent.value, start), size)
-            sizes = None if remainders is None else frozenset([size, *remainders])
-            visit(start, Extent(part, size, sizes, extent.guess))
+        visit(start, part_at(b, extent, size, start))
         return []
 
     b.loop((0, extent.value, size), [], step)
     return None
+
+
+def part_at(b: Builder, extent: Extent, size: int, start: Index) -> Extent:
+    """The part of `extent` that begins at `start`, if it is cut into parts of `size`."""
+    if (remainders := extent.remainders(size)) == []:
+        return Extent.of(size)
+    sizes = None if remainders is None else frozenset([size, *remainders])
+    return Extent(b.minimum(b.subtract(extent.value, start), size), size, sizes, extent.guess)

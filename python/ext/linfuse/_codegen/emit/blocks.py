@@ -9,14 +9,13 @@ from mlir import ir
 from linfuse import _tuning as tuning
 from linfuse._codegen import decoded, memory
 from linfuse._codegen.builder import Builder, Index
-from linfuse._codegen.emit import prefetch
+from linfuse._codegen.emit import partial_sums, prefetch
 from linfuse._codegen.emit.by_lane import inputs_by_lane, loop_by_lane
 from linfuse._codegen.emit.vectorize import evaluate
 from linfuse._codegen.extent import sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, Source
 from linfuse._codegen.plan import Plan
-from linfuse._ir.body import identity_of
 from linfuse._ir.emit import Values
 
 
@@ -29,8 +28,8 @@ class _Point:
 
 
 class BlockEmitter:
-    def __init__(self, b: Builder, plan: Plan, stream: Index) -> None:
-        self.b, self.plan, self.stream = b, plan, stream
+    def __init__(self, b: Builder, plan: Plan, stream: Index, is_long_sum: bool) -> None:
+        self.b, self.plan, self.stream, self.is_long_sum = b, plan, stream, is_long_sum
         self._turn: Index = 0  # Which of the blocks that share an operand is being emitted.
 
     def emit(self, nest: Nest) -> None:
@@ -77,7 +76,6 @@ class BlockEmitter:
 
     def _block(self, nest: Nest, points: list[_Point]) -> None:
         b, plan = self.b, self.plan
-        reductions = [loop for loop in plan.loop_order if nest.reduces[loop]]
         corners = [self._at(nest, point) for point in points] if nest.combiners else []
         if not nest.reduces[plan.vector_loop]:
             first = [
@@ -87,7 +85,7 @@ class BlockEmitter:
             ]
             for corner in corners:
                 prefetch.request_results(b, corner, plan)
-            totals = iter(self._reduce(nest, reductions, points, first))
+            totals = iter(self._accumulate(nest, points, first))
             for corner, point in zip(corners, points, strict=False):
                 for n in nest.combiners:
                     output = corner.outputs[n]
@@ -96,21 +94,24 @@ class BlockEmitter:
                     )
             return
         vectors = plan.register_block[plan.vector_loop] // plan.lanes
-        identities = [
-            b.constant(
-                ir.VectorType.get([plan.lanes], nest.outputs[n].element),
-                identity_of(str(combiner), nest.outputs[n].element),
-            )
-            for n, combiner in nest.combiners.items()
-        ]
-        partial = self._reduce(nest, reductions, points, identities * vectors * len(points))
+        identities = partial_sums.identities(b, nest, plan.lanes)
+        partials = self._accumulate(nest, points, identities * vectors * len(points))
         size = len(identities)
         for row, corner in enumerate(corners):
-            mine = partial[row * vectors * size : (row + 1) * vectors * size]
+            mine = partials[row * vectors * size : (row + 1) * vectors * size]
             for position, (n, combiner) in enumerate(nest.combiners.items()):
                 total = _across_lanes(b, str(combiner), mine[position::size])
                 total = b.apply(str(combiner), self._scalar(corner.inits[n]), total)
                 memory.store_scalar(b, total, corner.outputs[n])
+
+    def _accumulate(self, nest: Nest, points: list[_Point], totals: Values) -> Values:
+        def chain(part: Nest, own: list[int], first: Values) -> Values:
+            return self._reduce(part, own, points, first)
+
+        loops = [loop for loop in self.plan.loop_order if nest.reduces[loop]]
+        if self.is_long_sum:
+            return partial_sums.in_parts(self.b, self.plan, chain, nest, loops, totals)
+        return chain(nest, loops, totals)
 
     def _reduce(self, nest: Nest, loops: list[int], points: list[_Point], totals: Values) -> Values:
         """Run the reduction `loops` for a block whose accumulators start at `totals`."""

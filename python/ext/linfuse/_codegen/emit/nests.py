@@ -5,7 +5,7 @@ from functools import reduce
 from linfuse import _tuning as tuning
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
-from linfuse._codegen.emit import packing, prefetch
+from linfuse._codegen.emit import packing, partial_sums, prefetch
 from linfuse._codegen.emit.blocks import BlockEmitter
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, cut_reductions
@@ -22,7 +22,8 @@ def emit_nest(b: Builder, nest: Nest, plan: Plan, op: ops.Op) -> None:
             return packing.copy(b, nest, plan, nest.body.inputs.index(nest.body.copied), output)
     if plan.read_ahead:
         nest = prefetch.with_next_tile(b, nest, plan)
-    blocks = BlockEmitter(b, plan, _streams(b, nest, plan, op))
+    is_long_sum = partial_sums.is_long_sum(nest, plan)
+    blocks = BlockEmitter(b, plan, _streams(b, nest, plan, op), is_long_sum)
     has_first_values = any(nest.inits[n] != nest.outputs[n] for n in nest.combiners)
     if has_first_values and cut_reductions(nest, plan.cache_block):
         # The accumulators pass through memory, so that is where they have to start.
