@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 def by_turns(
     calls: Sequence[Callable[[], object]], rounds: int = 3, seconds: float = 0.5, pause: float = 0.2
 ) -> list[float]:
-    """The median seconds of each call. A turn starts with a pause, for spinning threads to sleep."""
+    """The median seconds of each call. A pause before each turn lets spinning threads sleep."""
     samples: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for call, own in zip(calls, samples, strict=True):

@@ -72,7 +72,7 @@ def test_generate(tmp_path, monkeypatch, capsys):
     tokenizer.save(str(tmp_path / "tokenizer.json"))
 
     monkeypatch.setattr(sys, "argv", ["", "7 8", "--tokens=6", f"--model={tmp_path}"])
-    model = runpy.run_path(EXAMPLES / "generate.py", run_name="__main__")["Llama"](tmp_path)
+    model = runpy.run_path(f"{EXAMPLES}/generate.py", run_name="__main__")["Llama"](tmp_path)
     tokens = [7, 8]
     for _ in range(6):
         logits, *_ = model(torch.tensor(tokens), torch.arange(len(tokens)), *model.caches(8))
