@@ -35,6 +35,8 @@ def mark_decodes(module: ir.Module) -> None:
                 elif not (reason := _why_not_inside(contraction, side, decode)):
                     steps |= dict.fromkeys(decode.steps)
                     readers.append(contraction.generic.op)
+                elif not isinstance(decode.largest.owner, ir.Block):
+                    continue  # Nobody asks after a narrow intermediate.
                 if reason:
                     decisions.note(
                         contraction.generic.op, _TOPIC, False, f"not fused, since {reason}"
