@@ -15,8 +15,8 @@ A pickle is `restore(format, state)`, and the state is a dict:
 | target    | 2     | LLVM's name of a CPU, or None.                                               |
 | pipeline  | 2     | None, or a list of steps: textual pipelines, and functions that have no text.|
 
-Format 3 adds `flush_subnormals`, a bool. An executable from `linfuse.load` has no program, so from
-format 3 on its state is `library`, an absolute path as str, with that one's `digest`, and `threads`.
+Format 3 adds `flush_subnormals`, a bool. An executable from `linfuse.load` has no program, so
+its state is `library`, an absolute path as str, with that one's `digest`, and `threads`.
 """
 
 import copyreg

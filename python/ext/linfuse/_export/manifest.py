@@ -60,11 +60,11 @@ class Manifest:
 
 def _signature(fields: dict[str, Any]) -> Signature:
     slots = {key: tuple(map(_slot, fields[key])) for key in ("parameters", "results")}
-    return Signature(**_with_tuples(fields) | slots)
+    return Signature(**_with_tuples(fields | slots))
 
 
 def _slot(fields: dict[str, Any]) -> Slot:
-    return Slot(**_with_tuples(fields) | {"dtype": dtype_named(fields["dtype"])})
+    return Slot(**_with_tuples(fields | {"dtype": dtype_named(fields["dtype"])}))
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

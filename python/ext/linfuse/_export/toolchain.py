@@ -100,8 +100,8 @@ class Toolchain:
             )
         except ArgumentError as error:
             missing = re.findall(r"undefined (?:reference to .|symbol: )([^'\n]+)", str(error))
-            if name := next((name for name in missing if name in code.imports), None):
-                raise undefined(name) from None
+            if declared := [name for name in missing if name in code.imports]:
+                raise undefined(declared[0]) from None
             raise
         return folder / "library"
 
