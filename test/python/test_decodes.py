@@ -110,7 +110,7 @@ def test_dynamic_rows():
     layer, shapes = Layer("nibbles by a concat"), {"x": {0: torch.export.Dim("rows")}}
     executable, _ = compiled(layer, torch.randn(5, K), dynamic_shapes=shapes)
     assert is_narrow(executable, layer)
-    for rows in (1, 2, 17, 131):
+    for rows in (1, 2, 3, 4, 17, 131):
         matches(executable, layer, torch.randn(rows, K))
 
 

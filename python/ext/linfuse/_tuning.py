@@ -13,6 +13,7 @@ TYPICAL_SHORT_SIZE = 4
 LARGEST_GUESS = 1 << 40
 FEW_COLUMNS = 4  # Up to so many get a version, with code for each number.
 FEW_ROWS = 16  # So do this many rows of a contraction, which do not pay for packing.
+FEW_DECODING_ROWS = 3  # And this many, which decode their weights in registers.
 MOST_EXACT_OPS = 10  # A kernel with no more ops in its bodies gets a version for each number.
 LONG_STATIC_WORK = 8  # A kernel with so many static iterations has no version for few columns.
 MOST_DECIDING_SIZES = 3  # Each doubles the versions of a kernel.

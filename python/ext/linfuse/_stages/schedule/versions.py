@@ -15,6 +15,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from linfuse import _tuning as tuning
+from linfuse._codegen.microkernel import decoded_sides
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.contraction import reused_inputs
 from linfuse._ir.generic import Generic
@@ -119,6 +120,8 @@ def _versions(kernel: list[Generic], sizes: Sizes, may_retype: bool) -> Iterator
             exact = ({size: n} for n in range(1, 1 + (tuning.FEW_COLUMNS if is_short else 1)))
             yield from (_Version(each, is_exact=True) for each in exact if is_worthwhile(each))
         deciding = [size for size in deciding if not (is_short and size in columns)]
+    if rows and any(map(decoded_sides, kernel)):
+        yield from (_Version({size: tuning.FEW_DECODING_ROWS}) for size in deciding if size in rows)
     for count in range(len(deciding), 0, -1):
         for short in combinations(deciding, count):
             if is_worthwhile(version := {size: limits[size] for size in short}):
