@@ -7,6 +7,7 @@ import linfuse
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 from linfuse import passes
 from support import attention
 from support.attention import Program
@@ -80,14 +81,16 @@ def poisoned(**sizes):
         attention.softmax_of_jax,
         attention.softmax_by_select,
         attention.softmax_of_torch,
+        attention.softmax_of_tosa,
     ],
 )
 def test_each_spelling_keeps_its_nans_and_its_fully_masked_rows(softmax):
     body = "%c = arith.cmpi ult, %j, %i : index\n%r = arith.select %c, %x0, %hidden : f32"
     executable = swept(text_of(body, softmax=softmax), "one sweep .* a mask hides")
+    is_safe = softmax in (attention.softmax_of_torch, attention.softmax_of_tosa)
     for q, k, v in (inputs(), *poisoned()):
         scores = np.where(np.tri(64, 160, -1, dtype=bool), products(q, k), -np.inf)
-        check(executable(q, k, v), shares_of(scores, softmax is attention.softmax_of_torch), v)
+        check(executable(q, k, v), shares_of(scores, is_safe), v)
 
 
 @pytest.mark.parametrize("queries", [3, 70])
@@ -193,6 +196,46 @@ def test_moving_the_division_neither_overflows_nor_hides_an_underflow():
     # The first weight vanishes in steps, each of which would leave an infinity as it is.
     v[:, 0] = np.inf
     assert np.isnan(executable(q, k, v, np.linspace(0, 200, 160, dtype=np.float32))).all()
+
+
+def test_scores_that_rise_slowly_or_fast_are_weighed_alike():
+    """A shift follows the maximum only in steps, so that weights may exceed 1."""
+    executable = swept(text_of("%r = arith.addf %x0, %x1 : f32", ("j", "f32"), j=1000))
+    q, k, v = inputs(j=1000)
+    for top in (3, 20, 100):
+        bias = np.linspace(-top, top, 1000, dtype=np.float32)
+        check(executable(q, k, v, bias), shares_of(products(q, k) + bias), v)
+    huge, bias = np.full_like(v, 1e37), np.linspace(0, 3, 1000, dtype=np.float32)
+    check(executable(q * 0, k, huge, bias), shares_of(products(q * 0, k) + bias), huge)
+
+
+@pytest.mark.parametrize(("scale", "size"), [(0.25, 1), (2.0**100, 2.0**50)])
+def test_a_scale_of_the_keys_moves_to_the_queries_only_if_they_cannot_overflow(scale, size):
+    program = Program(**SIZES)
+    q, k, v = map(program.argument, ("hid", "hjd", "hje"))
+    body = f"%c = arith.constant {scale:.9e} : f32\n%r = arith.mulf %x0, %c : f32"
+    scores = program.contract("hij", q, program.map("hjd", [k], body))
+    scores = program.map("hij", [scores], body.replace(f"{scale:.9e}", f"{1 / size:.9e}"))
+    executable = swept(program.text(program.contract("hie", program.softmax(scores), v)))
+    q, k, v = inputs()
+    check(executable(q * size, k / scale, v), shares_of(products(q, k)), v)
+
+
+def test_grouped_heads_of_halves_from_pytorch_at_any_length():
+    class Causal(torch.nn.Module):
+        def forward(self, *tensors):
+            function = torch.nn.functional.scaled_dot_product_attention
+            return function(*tensors, is_causal=True, enable_gqa=True)
+
+    def tensors(length):
+        random = torch.Generator().manual_seed(0)
+        return tuple(torch.randn(1, n, length, 16, generator=random).half() for n in (4, 2, 2))
+
+    shapes = [({2: torch.export.Dim("length")},) * 3]
+    executable = swept(torch.export.export(Causal(), tensors(40), dynamic_shapes=shapes))
+    for length in (2, 300):
+        expected = Causal()(*(x.double() for x in tensors(length)))
+        np.testing.assert_allclose(executable(*tensors(length)), expected, rtol=2**-10, atol=1e-5)
 
 
 def test_the_maximum_and_the_sum_can_be_results():

@@ -107,6 +107,7 @@ func.func @main({", ".join(f"{x.name}: {self.type(x)}" for x in self.arguments)}
 %hidden = arith.constant 0xFF800000 : f32
 %lowest = arith.constant {LOWEST} : f32
 %false = arith.constant false
+%true = arith.constant true
 %first = arith.constant 0 : index
 {lines}
 return {", ".join(x.name for x in results)} : {types}
@@ -149,3 +150,16 @@ def softmax_of_torch(program, scores):
     body = "%c = arith.cmpf oeq, %x0, %hidden : f32\n%r = arith.cmpi eq, %c, %false : i1"
     is_seen = program.reduce("ori", program.map(scores.loops, [scores], body, "i1"), "%false")
     return program.map(scores.loops, [shares, is_seen], "%r = arith.select %x1, %x0, %zero : f32")
+
+
+def softmax_of_tosa(program, scores):
+    """Its maximum starts finite, it multiplies by a reciprocal, and it compares in f64."""
+    powers = weights(program, scores, program.reduce("maximumf", scores, "%lowest"))
+    total = program.reduce("addf", powers, "%zero")
+    body = "%one = arith.constant 1.0 : f32\n%r = arith.divf %one, %x0 : f32"
+    shares = program.binary("mulf", powers, program.map(total.loops, [total], body))
+    body = """%wide = arith.extf %x0 : f32 to f64
+              %least = arith.constant 0xFFF0000000000000 : f64
+              %r = arith.cmpf oeq, %wide, %least : f64"""
+    is_blind = program.reduce("andi", program.map(scores.loops, [scores], body, "i1"), "%true")
+    return program.map(scores.loops, [shares, is_blind], "%r = arith.select %x1, %zero, %x0 : f32")

@@ -367,7 +367,10 @@ def _is_hidden_test(term: Term, score: Term) -> bool | None:
     if term.negated:
         test = _is_hidden_test(term.negated, score)
         return None if test is None else not test
-    if term.predicate and term.operands[0] is score and term.operands[1].number == -inf:
+    if not term.predicate or term.operands[1].number != -inf:
+        return None
+    tested = term.operands[0]
+    if tested is score or (tested.name == "arith.extf" and tested.operands[0] is score):
         return {"oeq": True, "ole": True, "une": False, "ugt": False}.get(term.predicate)
     return None
 
