@@ -8,7 +8,6 @@ import ctypes
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,10 +16,7 @@ import manifest
 import numpy as np
 from linfuse import _native
 from linfuse._export.wrapper import WEIGHTS_SECTION
-
-# Each form has workers of its own, which spin for a while after a call. So a turn has several
-# calls, and the first is not timed.
-CALLS_IN_A_TURN = 3
+from timing import by_turns
 
 
 def exported(library: Path, threads: int, arrays: list[np.ndarray]) -> Callable[[], int]:
@@ -29,14 +25,6 @@ def exported(library: Path, threads: int, arrays: list[np.ndarray]) -> Callable[
         sys.exit(f"model_create returned {status}")
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
     return lambda: functions.model_run(model, *pointers)
-
-
-def turn(call: Callable[[], object]) -> float:
-    call()
-    start = time.perf_counter()
-    for _ in range(CALLS_IN_A_TURN):
-        call()
-    return (time.perf_counter() - start) / CALLS_IN_A_TURN
 
 
 def race(source: Path, workload: manifest.Workload, threads: int, turns: int) -> float:
@@ -50,11 +38,11 @@ def race(source: Path, workload: manifest.Workload, threads: int, turns: int) ->
     expected = compiled(*inputs)
     if from_c() or any(map(manifest.error, out, expected if len(out) > 1 else [expected])):
         sys.exit(f"{workload.name}: the export's results differ")
-    times = [(turn(lambda: compiled(*inputs, out=out)), turn(from_c)) for _ in range(turns)]
-    first, second = (statistics.median(own) * 1e3 for own in zip(*times, strict=True))
-    ratio = statistics.median(second / first for first, second in times)
-    print(f"{workload.name:22} {first:10.2f} {second:10.2f} {ratio:6.2f} {size / 1e3:10.0f}")
-    return ratio
+    # Many short turns, since the two differ by less than a shared host drifts in a second.
+    calls = [lambda: compiled(*inputs, out=out), from_c]
+    jit, own = (seconds * 1e3 for seconds in by_turns(calls, turns, seconds=0.04, pause=0.002))
+    print(f"{workload.name:22} {jit:10.2f} {own:10.2f} {own / jit:6.2f} {size / 1e3:10.0f}")
+    return own / jit
 
 
 def main() -> None:

@@ -108,10 +108,11 @@ def test_each_feature_of_a_target_is_checked(cpu):
 
 def test_names_stay_text():
     name = r"*/ #error \22{0} %s /* ??/\0A#error \\"
-    program = add(name=f'@"{name}"')
+    program = add(name=f'@"{name}"').replace(">, %b", f'> loc("{name}"), %b', 1)
     (source := Path('*\n#error "é\udcff??.mlir\\')).write_text(program)
     header = linfuse.export(source, "libmy-model.v2.so")
     assert header == Path("my-model.v2.h") and "int my_model_v2_run(" in header.read_text()
+    assert re.search(r'arg0 +in: .* #error "\{0} %s .*, tensor<', header.read_text())
     for compiler, language in (("gcc", "c"), ("g++", "c++")):
         flags = f"-std={language}{'99' if language == 'c' else '11'}", f"-x{language}"
         output_of(compiler, *flags, *STRICT, "-fsyntax-only", header)

@@ -17,7 +17,7 @@ STORED = Path(__file__).parents[1] / "stored"
 # The program that the samples in test/stored stand for.
 SCALED = """!t = tensor<?x3xf32>
 !m = memref<2xi32>
-func.func @main(%x: !t, %counts: !m, %unused: f32, %scale: f32) -> (!t, index) {
+func.func @main(%x: !t, %counts: !m, %unused: f32, %scale: f32 loc("scale")) -> (!t, index) {
   %c0 = arith.constant 0 : index
   %one = arith.constant 1 : i32
   linalg.map outs(%counts : !m) (%count: i32) {

@@ -199,3 +199,14 @@ def test_ladder_of_40_diamonds():
     for _ in range(40):
         v = np.maximum(v + x, v * y)
     equal(exe(x, y), v)
+
+
+def test_a_location_need_not_be_utf8():
+    source = r"""func.func @main(%a: i32 loc("\C3\A9\FF\22\\41%41")) -> i32 {
+      %one = arith.divsi %a, %a : i32 loc("caf\E9.py":3:1)
+      return %one : i32
+    }"""
+    exe = build(source)
+    assert exe.signature.parameters[0].name == 'é\ufffd"\\41%41'
+    with raises("caf\ufffd.py:3"):
+        exe(0)

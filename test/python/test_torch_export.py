@@ -43,6 +43,10 @@ def tagger():
     return model, program, linfuse.compile(program)
 
 
+def test_its_arguments_have_their_names(tagger):
+    assert [slot.name for slot in tagger[2].signature.parameters] == ["words", "extra_bias"]
+
+
 @pytest.mark.parametrize("shape", [(2, 5), (1, 1), (7, 9), (0, 3)])
 def test_it_takes_the_users_inputs_flat_at_any_size(tagger, shape):
     model, _, executable = tagger

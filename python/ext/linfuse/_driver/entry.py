@@ -1,6 +1,7 @@
 """Chooses the function to call, and describes it."""
 
 from collections import Counter
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from mlir import ir
@@ -10,7 +11,7 @@ from linfuse._driver.signedness import signed_use
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import marks, ops
 from linfuse._ir.slots import slot_of
-from linfuse._runtime.signature import Signature, Slot
+from linfuse._runtime.signature import Signature
 from linfuse._stages.prepare.control_flow import structure_branches
 from linfuse.passes._pipeline import Pipeline, Step
 
@@ -82,9 +83,10 @@ def _wrap(callee: ir.Operation) -> ir.Operation:
         "sym_visibility": ir.StringAttr.get("private"),
         "function_type": signature,
     }
+    locations = [argument.location for argument in callee.regions[0].blocks[0].arguments]
     with ir.InsertionPoint(callee), callee.location:
         wrapper = ir.Operation.create("func.func", attributes=attributes, regions=1)
-        block = wrapper.regions[0].blocks.append(*signature.value.inputs)
+        block = wrapper.regions[0].blocks.append(*signature.value.inputs, arg_locs=locations)
         with ir.InsertionPoint(block):
             symbol = {"callee": ir.FlatSymbolRefAttr.get(callee.attributes["sym_name"].value)}
             call = ir.Operation.create(
@@ -126,10 +128,10 @@ def _describe(function: ir.OpView, name: str) -> Signature:
             except RuntimeError:
                 raise SourceError(f"{label} is {of}, whose layout has no strides") from None
             strides = tuple(None if n == ir.ShapedType.get_dynamic_size() else n for n in found)
-        signed = signed_use(ops.body_of(function).arguments[number])
-        parameters.append(
-            Slot(slot.type, slot.kind, slot.dtype, slot.shape, strides, number in written, signed)
-        )
+        argument = ops.body_of(function).arguments[number]
+        own = ops.name_of(argument.location) if argument.location.is_a_name() else None
+        slot = replace(slot, is_written=number in written, signed_use=signed_use(argument))
+        parameters.append(replace(slot, strides=strides, name=own))
     results = [slot_of(of, f"result {n} of @{name}") for n, of in enumerate(signature.results)]
     if any(slot.dtype.kind == "u" for slot in (*parameters, *results)):
         _drop_boundary_casts(function)

@@ -159,7 +159,7 @@ def _element_type(slot: Slot) -> str:
 
 
 def _describe(slot: Slot) -> str:
-    words = [slot.type]
+    words = [slot.name, slot.type] if slot.name else [slot.type]
     if slot.dtype.kind == "c":
         words.append("each as its real and then its imaginary part")
     elif slot.dtype.name not in _C_TYPES:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator
 from typing import TypeAlias
+from urllib.parse import unquote
 
 from mlir import ir
 
@@ -165,11 +166,20 @@ def replace(op: Op, *values: ir.Value) -> None:
     op.erase()
 
 
+def name_of(location: ir.Location) -> str:
+    """The name in a location that is one, or the file's name in one of a file.
+
+    The bindings abort on one that is not UTF-8, so it is read from the printed form.
+    """
+    quoted = str(location).split('"', 2)[1]
+    return unquote(quoted.replace("%", "%25").replace("\\\\", "%5C").replace("\\", "%"))
+
+
 def position_of(location: ir.Location) -> tuple[str, int, int] | None:
     """The file, line and column that `location` comes from."""
     if location.is_a_file():
-        name = UNNAMED_SOURCE if location.filename == "-" else location.filename
-        return name, location.start_line, location.start_col
+        name = name_of(location)
+        return UNNAMED_SOURCE if name == "-" else name, location.start_line, location.start_col
     if location.is_a_callsite():
         return position_of(location.callee)
     if location.is_a_name():

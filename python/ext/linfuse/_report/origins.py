@@ -48,8 +48,8 @@ def ids_in(location: ir.Location) -> list[int]:
     """The labels in the location of an op that some of the user's have become."""
     if location.is_a_fused():
         return [number for part in location.locations for number in ids_in(part)]
-    if location.is_a_name() and location.name_str.startswith(_LABEL):
-        return [int(location.name_str.removeprefix(_LABEL))]
+    if location.is_a_name() and (name := ops.name_of(location)).startswith(_LABEL):
+        return [int(name.removeprefix(_LABEL))]
     return []
 
 
@@ -75,7 +75,7 @@ def _name(op: ir.Operation) -> str:
     location = op.location
     while location.is_a_callsite():
         location = location.callee
-    label = location.name_str if location.is_a_name() else ""
+    label = ops.name_of(location) if location.is_a_name() else ""
     return label.removeprefix(marks.SOURCE_OP) if label.startswith(marks.SOURCE_OP) else op.name
 
 

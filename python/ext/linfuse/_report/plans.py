@@ -55,5 +55,5 @@ def _label(op: ir.Operation, name: str) -> None:
 
 def _number(location: ir.Location, prefix: str) -> int | None:
     parts = location.locations if location.is_a_fused() else [location]
-    names = (part.name_str for part in parts if part.is_a_name())
+    names = (ops.name_of(part) for part in parts if part.is_a_name())
     return next((int(n.removeprefix(prefix)) for n in names if n.startswith(prefix)), None)

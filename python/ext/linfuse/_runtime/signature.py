@@ -32,6 +32,7 @@ class Slot:
     is_written: bool = False  # Whether it is a memref that the program may write to.
     signed_use: str | None = None  # An op that reads these integers as signed.
     donated_to: int | None = None  # The result that is written into this argument's memory.
+    name: str | None = None  # Of an argument whose location has one, as from JAX or PyTorch.
 
 
 @dataclass(frozen=True)

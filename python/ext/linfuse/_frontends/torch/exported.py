@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy
 import torch
+from mlir import ir
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
@@ -91,6 +92,8 @@ class _Translator:
             if fake.dtype not in TYPES:
                 raise Unsupported(str(fake.dtype))
             self._values[node] = self._function.argument(node, Spec.of(fake), range(fake.ndim))
+            name = ir.Location.name(node.name, context=self._function.module.context)
+            self._function.arguments[-1].value.set_location(name)
         elif is_number(node):
             self._function.number(plain(fake))
 
