@@ -19,15 +19,20 @@ _ACCESSES = {
 }
 
 
-def drop_offset(value: ir.Value, kernel: ops.Op) -> tuple[ir.Value, int]:
-    """What `kernel` now uses for `value`, and how many bytes its base is beyond that of `value`.
+def drop_offsets(kernel: ops.Op) -> dict[ir.Value, tuple[ir.Value, int]]:
+    """For each of `kernel`'s outside values: what it now uses, and how many bytes further on.
 
-    The new value only stands for a type: nothing may use it in the end.
+    A new value only stands for a type: nothing may use it in the end.
     """
-    offset = _offset_of(value.type)
-    if not offset or offset < 0:
-        return value, 0
-    inner = ops.outside_uses(kernel)[value]
+    used = {value: (value, 0) for value in ops.outside_values(kernel)}
+    offsets = {v: offset for v in used if (offset := _offset_of(v.type)) and offset > 0}
+    uses = ops.outside_uses(kernel) if offsets else {}
+    return used | {v: _drop_offset(v, offset, uses[v]) for v, offset in offsets.items()}
+
+
+def _drop_offset(
+    value: ir.Value, offset: int, inner: list[tuple[ir.Operation, int]]
+) -> tuple[ir.Value, int]:
     views, pending = [], list(inner)
     while pending:
         op, number = pending.pop()

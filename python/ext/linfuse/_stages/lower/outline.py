@@ -57,9 +57,8 @@ class _Outliner:
             for message in _take_messages(kernel):
                 record.write(self.runtime.text(message))
             first_word = record.position
-            for value in ops.outside_values(kernel):
+            for value, (own, skipped_bytes) in offsets.drop_offsets(kernel).items():
                 if not ops.producer(value, *_CONSTANTS):
-                    own, skipped_bytes = offsets.drop_offset(value, kernel)
                     _pack(value, skipped_bytes, record)
                     captured.append(own)
             count, grain = _product(_trip_counts(kernel)), _grain_of(kernel)
