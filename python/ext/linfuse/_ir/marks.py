@@ -1,11 +1,12 @@
 """The attributes through which the stages speak to each other."""
 
 from collections.abc import Iterator
+from itertools import count
 
 from mlir import ir
 
 from linfuse._errors import PipelineError
-from linfuse._ir.ops import Op, body_of, terminator_of
+from linfuse._ir.ops import Op, body_of, find, terminator_of
 
 # On the module: the name of the function to call.
 ENTRY = "linfuse.entry"
@@ -76,6 +77,13 @@ def entry_function(module: ir.Module) -> ir.OpView:
             "or renamed it, as the stage 'lower' does"
         )
     return symbols[name]
+
+
+def free_groups(module: ir.Module) -> Iterator[ir.Attribute]:
+    """The numbers that no op has as its GROUP, at the time when the first is taken."""
+    found = find(module.operation, ["linalg.generic"])
+    taken = {op.attributes[GROUP] for op in found if GROUP in op.attributes}
+    yield from (number for number in map(encode, count()) if number not in taken)
 
 
 def of_arguments(function: Op) -> list[dict[str, ir.Attribute]]:

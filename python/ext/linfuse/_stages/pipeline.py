@@ -33,6 +33,7 @@ from linfuse._stages.schedule.ordering import ready_for_tiling
 from linfuse._stages.schedule.split import split_reductions
 from linfuse._stages.schedule.versions import specialize_kernels
 from linfuse._stages.upstream import clean_up
+from linfuse._stages.winograd.rewrite import use_winograd
 from linfuse._target import cost
 from linfuse.passes._pipeline import Pipeline, Step, name_stages
 
@@ -81,7 +82,13 @@ def default_pipeline() -> Pipeline:
             divide_by_invariants,
             sweep_attention,
         ],
-        arrange_factors=[use_dot_products, place_decodes, pack_weights, store_by_rows],
+        arrange_factors=[
+            use_winograd,
+            use_dot_products,
+            place_decodes,
+            pack_weights,
+            store_by_rows,
+        ],
         hoist_constants=[hoist.hoist_constants, hoist.lift_constants],
         schedule=[
             expose_copies,

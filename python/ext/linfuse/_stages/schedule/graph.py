@@ -8,6 +8,7 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse import _tuning as tuning
+from linfuse._codegen import plan_attribute
 from linfuse._codegen.microkernel import decoded_sides, why_scalar_loops
 from linfuse._ir import marks, ops
 from linfuse._ir.body import Body
@@ -29,6 +30,7 @@ class Use:
     array_bytes: int
     is_written: bool
     is_reused: bool  # Whether each element is used many times, from registers.
+    halos: tuple[int, ...]  # For each dimension, how far apart the operands lie that it stands for.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Work:
     uses: tuple[Use, ...]
     # The loops of each multiplicand that a tile decodes once for all, and the cycles of an element.
     decodes: tuple[tuple[tuple[int, ...], float], ...] = ()
+    unrolled: frozenset[int] = frozenset()  # The loops that a given register block spans.
 
 
 @dataclass(eq=False)
@@ -116,17 +119,17 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     reused = [] if is_scalar else reused_inputs(generic)
     arrays: list[Hashable] = []
     uses = []
-    for number, operand in enumerate(generic.operands):
-        is_init = number >= len(generic.inputs)
+    for alike in [*_neighbours(generic.inputs), *([init] for init in generic.inits)]:
+        is_init = (operand := alike[0]) in generic.inits
         shape = [size.typical for size in guesses.shape(operand.value, op.block)]
         if not operand.shape or not (operand.is_read or is_init):
             continue
         if operand.is_read and not ops.producer(operand.value, "tensor.empty"):
-            uses.append(_use(operand, shape, False, operand in reused))
+            uses.append(_use(alike, shape, False, operand in reused))
             arrays.append(operand.value)
         if is_init:
-            uses.append(_use(operand, shape, True, False))
-            arrays.append(op.results[number - len(generic.inputs)] if op.results else operand.value)
+            uses.append(_use(alike, shape, True, False))
+            arrays.append(op.results[generic.inits.index(operand)] if op.results else operand.value)
 
     last = generic.inits[0].subscripts[-1].loop if generic.inits[0].subscripts else None
     steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
@@ -135,9 +138,16 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         decode = body.part([o.argument for o in (side.stored, *side.sides)], (), side.value)
         cycles -= (own := cost.arithmetic(decode, steps, lanes))
         decodes.append((tuple(side.loops | decode.indexed_loops), own / lanes))
+    block = plan_attribute.read(op).get("register_block", {})
+    unrolled = frozenset(
+        n for n in body.indexed_loops if n != last and block.get(n, 0) == generic.extents[n]
+    )
     if not reused:
-        moves = sum(tuning.STORE if use.is_written else tuning.LOAD for use in uses)
-        cycles = max(cycles, moves + len(body.reads))
+        # The points of such a block share their loads, and what they pick from by their position.
+        points = generic.points(set(unrolled)) or 1
+        loads = sum(operand.is_read for operand in generic.operands if operand.shape)
+        moves = loads * tuning.LOAD / points + tuning.STORE * sum(use.is_written for use in uses)
+        cycles = max(cycles / points, moves + len(body.reads))
     work = Work(
         tuple(generic.extents),
         tuple(guesses.loops(generic)),
@@ -146,6 +156,7 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         tuple(generic.reductions),
         tuple(uses),
         tuple(decodes),
+        unrolled,
     )
     node = Node(op, position, work, arrays)
     if not op.results:
@@ -159,12 +170,22 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
     return node
 
 
-def _use(operand: Operand, shape: list[int], is_written: bool, is_reused: bool) -> Use:
+def _neighbours(inputs: list[Operand]) -> list[list[Operand]]:
+    """Those that differ only in the offsets of their subscripts, as in a stencil, go together."""
+    found: dict[Hashable, list[Operand]] = {}
+    for operand in (each for each in inputs if each.is_read):
+        steps = ((s.panel, s.is_within_panel, *s.coefficients.items()) for s in operand.subscripts)
+        found.setdefault((operand.value, *steps), []).append(operand)
+    return list(found.values())
+
+
+def _use(alike: list[Operand], shape: list[int], is_written: bool, is_reused: bool) -> Use:
     def terms(subscript: Subscript) -> tuple[tuple[int, float], ...]:
         scale = 1 / subscript.panel if subscript.panel and not subscript.is_within_panel else 1
         return tuple((loop, abs(c) * scale) for loop, c in subscript.coefficients.items())
 
+    operand, size = alike[0], alike[0].element_bytes
     dims = tuple(zip(operand.shape, map(terms, operand.subscripts), strict=True))
-    return Use(
-        dims, operand.element_bytes, operand.element_bytes * prod(shape), is_written, is_reused
-    )
+    offsets = ([each.subscripts[dim].offset for each in alike] for dim in range(len(dims)))
+    halos = tuple(max(own) - min(own) for own in offsets)
+    return Use(dims, size, size * prod(shape), is_written, is_reused, halos)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import count
 from statistics import geometric_mean
 
 from mlir import ir
@@ -41,8 +40,7 @@ def schedule(module: ir.Module) -> None:
     """Give each generic a group and tile sizes, as far as it has none."""
     target = Target.of(module)
     found = ops.find(module.operation, ["linalg.generic"])
-    taken = {op.attributes[marks.GROUP] for op in found if marks.GROUP in op.attributes}
-    numbers = (number for number in map(marks.encode, count()) if number not in taken)
+    numbers = marks.free_groups(module)
     guesses_of: Callable[[ir.Block], Guesses] = cache(lambda body: Guesses(body.owner.operation))
     for block in _shared_blocks(found):
         guesses = guesses_of(ops.body_of(ops.enclosing_function(ops.terminator_of(block))))
@@ -206,7 +204,9 @@ class _Scheduler:
         cuts = tuple(
             (loop, granule, tuple(windows))
             for loop, (refusal, granule, windows) in enumerate(self._plan(nodes))
-            if refusal is None and nodes[-1].work.extents[loop] not in (0, 1)
+            if refusal is None
+            and nodes[-1].work.extents[loop] not in (0, 1)
+            and not any(w and w[0] in n.work.unrolled for w, n in zip(windows, nodes, strict=True))
         )
         kernel = Kernel(tuple(n.work for n in nodes), arrays, frozenset(internal), cuts, sizes)
         return choose_tiling(kernel, self.target, 1)

@@ -250,8 +250,8 @@ def _fetching(use: Use, footprint: _Footprint, tiles: int, target: Target) -> fl
 def _footprint(use: Use, whole: list[int], part: list[float]) -> _Footprint:
     total = held = float(use.element_bytes)
     runs, is_cut = 1.0, False
-    for size, terms in reversed(use.dims):
-        full = reach = 1.0
+    for (size, terms), halo in zip(reversed(use.dims), reversed(use.halos), strict=True):
+        full = reach = 1.0 + halo
         for loop, coefficient in terms:
             full += coefficient * (whole[loop] - 1)
             reach += coefficient * (part[loop] - 1)

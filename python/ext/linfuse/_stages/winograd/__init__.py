@@ -1,0 +1,1 @@
+"""Convolutions with three taps along an axis, in fewer multiplications."""

@@ -1,0 +1,118 @@
+"""Convolutions that skip multiplications give what the plain sum gives."""
+
+import linfuse
+import numpy as np
+import pytest
+from linfuse._stages.winograd.matching import Convolution
+from support.checks import RANDOM, build, data, equal
+from support.quantized import function, tensor
+
+windows = np.lib.stride_tricks.sliding_window_view
+
+
+def convolution(name, x, w, y, attributes="", dynamic=()):
+    of = f"f{8 * x.itemsize}"
+    types = tensor(x.shape, of, dynamic), tensor(w.shape, of), tensor(y.shape, of, dynamic)
+    op = f"linalg.{name} {{{attributes}}} ins(%x, %w : {types[0]}, {types[1]})"
+    body = f"%r = {op} outs(%y : {types[2]}) -> {types[2]}"
+    return function(dict(zip("xwy", types, strict=True)), types[2], body)
+
+
+def by_winograd(source, **options):
+    """The executable, and how many convolutions have that version."""
+    counts = []
+    pipeline = linfuse.default_pipeline().insert_after(
+        "use_winograd", lambda module: counts.append(str(module).count("Winograd"))
+    )
+    return build(source, pipeline=pipeline, **options), counts[0]
+
+
+# The op, the shapes of its image and filters, the axes of the windows, and the sum.
+FORMS = {
+    "channels first": ("conv_2d_nchw_fchw", (2, 9, 7, 8), (16, 9, 3, 3), "nchwij,fcij->nfhw"),
+    "odd sizes": ("conv_2d_nhwc_hwcf", (1, 7, 9, 11), (3, 3, 11, 21), "nhwcij,ijcf->nhwf"),
+    "one by three": ("conv_2d_nhwc_fhwc", (2, 5, 8, 8), (8, 2, 3, 8), "nhwcij,fijc->nhwf"),
+    "groups": ("conv_2d_nhwgc_gfhwc", (1, 6, 5, 2, 8), (2, 8, 3, 3, 8), "nhwgcij,gfijc->nhwgf"),
+    "one axis": ("conv_1d_nwc_wcf", (3, 13, 8), (3, 8, 8), "nwci,icf->nwf"),
+    "three axes": (
+        "conv_3d_ndhwc_dhwcf",
+        (1, 4, 5, 6, 4),
+        (3, 3, 3, 4, 8),
+        "ndhwckij,kijcf->ndhwf",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("form", "dtype", "dynamic"),
+    [*((form, np.float32, ()) for form in FORMS), ("odd sizes", np.float64, (0,))],
+)
+def test_both_versions_are_exact_on_small_integers(monkeypatch, form, dtype, dynamic):
+    monkeypatch.setattr(Convolution, "pays", lambda *_: True)
+    name, image, filters, formula = FORMS[form]
+    x, w = data(*image, dtype=dtype), data(*filters, dtype=dtype)
+    read, taps = formula.partition("->")[0].split(",")
+    axes = [dim for dim, letter in enumerate(read) if letter in "dhw"]
+    extents = [w.shape[taps.index(letter)] for letter in read[x.ndim :]]
+
+    def sums():
+        with np.errstate(invalid="ignore"):
+            return np.einsum(formula, windows(x, extents, axes), w)
+
+    y = data(*sums().shape, dtype=dtype)
+    exe, count = by_winograd(convolution(name, x, w, y, dynamic=dynamic))
+    assert count == 1
+    equal(exe(x, w, y), sums() + y)
+    x.flat[x.size // 2] = np.inf
+    np.testing.assert_array_equal(exe(x, w, y), sums() + y)
+
+
+@pytest.fixture(scope="module")
+def layer():
+    x, w, y = data(1, 34, 34, 48), data(3, 3, 48, 48), data(1, 32, 32, 48)
+    exe, count = by_winograd(convolution("conv_2d_nhwc_hwcf", x, w, y))
+    assert count == 1
+    return exe
+
+
+def operands():
+    shapes = (1, 34, 34, 48), (3, 3, 48, 48)
+    x, w = (RANDOM.standard_normal(shape, np.float32) for shape in shapes)
+    return x, w, np.zeros((1, 32, 32, 48), np.float32)
+
+
+def exact(x, w):
+    with np.errstate(invalid="ignore"):
+        view = windows(np.float64(x), (3, 3), (1, 2))
+        return np.einsum("nhwcij,ijcf->nhwf", view, np.float64(w))
+
+
+def test_it_rounds_no_worse_than_the_plain_sum(layer):
+    x, w, y = operands()
+    expected, by_patches = exact(x, w), layer(x, w, y)
+    y.flat[0] = -0.0
+    plain = layer(x, w, y)
+    assert not np.array_equal(by_patches, plain), "each version has run"
+    assert np.std(by_patches - expected) < 1.5 * np.std(plain - expected)
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf, 1e30, 1e6])
+@pytest.mark.parametrize("operand", [0, 1])
+def test_an_odd_element_reaches_only_the_sums_that_have_it(layer, operand, odd):
+    x, w, y = operands()
+    x[0, 9, 9, 5], w[0, 1, 5] = 0, 0
+    (x, w)[operand][(0, 9, 9, 5) if operand == 0 else (0, 1, 5, 3)] = odd
+    np.testing.assert_allclose(layer(x, w, y), exact(x, w), rtol=1e-3, atol=1e-3)
+
+
+def test_nothing_leaks_through_a_masked_tap(layer):
+    x, w, y = operands()
+    w[2] = 0
+    before = layer(x, w, y)
+    x[0, 20:] += 1
+    equal(layer(x, w, y)[0, :19], before[0, :19])
+
+
+def test_negative_zeros_stay(layer):
+    x, w, y = operands()
+    assert np.signbit(layer(0 * abs(x), -abs(w), -y)).all()
