@@ -1,7 +1,7 @@
 //===- Arrays.cpp - NumPy arrays for results ------------------------------===//
 //
 // Touching fresh pages can take longer than the kernel that fills them, so
-// large results get a NumPy allocator that keeps a few freed blocks.
+// large results get a NumPy allocator that keeps freed blocks.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,7 +20,7 @@ namespace nb = nanobind;
 namespace runtime = linfuse::runtime;
 
 static constexpr double kLargeBytes = 32 << 10;
-static constexpr size_t kMaxKeptBytes = 256 << 20, kMaxKeptBlocks = 16;
+static constexpr size_t kMaxKeptBytes = 256 << 20, kMaxKeptBlocks = 1024;
 /// Large inputs start just after a page boundary. Half a page on, a store does
 /// not look to the processor like the address of the next load.
 static constexpr size_t kHeaderBytes = 2048;

@@ -27,8 +27,8 @@ void *allocatePages(size_t bytes) {
     return nullptr;
   size_t unit = getUnit(bytes);
   void *pages = std::aligned_alloc(unit, roundUp(bytes, unit));
-  if (pages && unit == kHugePage)
-    madvise(pages, roundUp(bytes, unit), MADV_HUGEPAGE);
+  if (pages && unit == kHugePage) // A partly used one could double the size.
+    madvise(pages, bytes / unit * unit, MADV_HUGEPAGE);
   return pages;
 }
 

@@ -264,6 +264,19 @@ def test_training_is_whole():
     assert_close([p.grad for p in model.parameters()], [p.grad for p in twin.parameters()])
 
 
+def test_large_saved_tensors_outlive_other_calls():
+    def function(x, w):
+        return (x @ w).relu().to(torch.bfloat16).softmax(0).float() @ w
+
+    fast, w = compiled(function), torch.randn(8, 8, requires_grad=True)
+    xs = torch.randn(2, 9000, 8).unbind()
+    found, wanted = ([f(x, w) for x in xs] for f in (fast, function))
+    found[0].detach().untyped_storage().resize_(1 << 20)
+    for ys in zip(found, wanted, strict=True):
+        ours, eagers = (torch.autograd.grad(y.square().sum(), w)[0] for y in ys)
+        assert_close(ours, eagers, rtol=0, atol=0.02 * eagers.abs().max())
+
+
 @pytest.mark.parametrize("foreach", [False, True])
 def test_an_optimizer_steps_in_place(foreach):
     models = [nn.Linear(6, 5)]

@@ -52,6 +52,7 @@ class Output:
     spec: Spec
     order: Order
     strides: Sequence[Size]
+    is_recycled: bool  # Whether it takes the pages of a freed result. Then it cannot be resized.
 
 
 def caller(
@@ -65,7 +66,8 @@ def caller(
 
     The program takes `inputs` and then `scalars`. It gives `outputs`, and then the updated inputs.
     """
-    lines, frozen, arrays, results, endings = [], [], [], [], []
+    lines, frozen, arrays, endings = [], [], [], []
+    results: list[str | None] = []
     for n, each in enumerate(inputs):
         view = _viewed(f"x{n}", each)
         if each.is_frozen:
@@ -76,12 +78,15 @@ def caller(
         if each.is_updated:
             endings.append(f"if a{n}.data_ptr() != x{n}.data_ptr(): {view}.copy_(a{n})")
     for n, out in enumerate(outputs):
-        lines.append(
-            f"y{n} = empty({_tuple(out.spec.shape)}, {_tuple(out.strides)}, {out.spec.dtype})"
-        )
-        results.append(_array(f"y{n}", out))
-    targets = _listed([*results, *[None] * len(endings)]) if results else None
-    lines.append(f"run({_listed(frozen)}, {_listed([*arrays, *scalars])}, {targets})")
+        form = f"{_tuple(out.spec.shape)}, {_tuple(out.strides)}, {out.spec.dtype}"
+        if out.is_recycled:
+            endings.append(f"y{n} = adopt(results[{n}], {form})")
+        else:
+            lines.append(f"y{n} = empty({form})")
+        results.append(None if out.is_recycled else _array(f"y{n}", out))
+    updates = [None for each in inputs if each.is_updated]
+    targets = _listed([*results, *updates]) if any(results) else None
+    lines.append(f"results = run({_listed(frozen)}, {_listed([*arrays, *scalars])}, {targets})")
     slots: list[Input | Output] = [*inputs, *outputs]
     return python_function(
         "linfuse_segment",
@@ -89,10 +94,17 @@ def caller(
         [*lines, *endings, f"return {_listed([f'y{n}' for n in range(len(outputs))])}"],
         run=executables.run,
         empty=torch._C._dynamo.guards._empty_strided_cpu,
+        adopt=_adopt,
         array=np.ndarray,
         memory=_MEMORY,
         **{_dtype_name(slot): numpy_dtype(slot.spec.dtype) for slot in slots},
     )
+
+
+def _adopt(
+    array: np.ndarray, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
+) -> torch.Tensor:
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype).as_strided(shape, strides)
 
 
 def _listed(items: Sequence[Any]) -> str:

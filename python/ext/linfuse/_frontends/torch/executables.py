@@ -48,16 +48,19 @@ class Executables:
         self._bound: dict[tuple[int, ...], Executable] = {}  # By the identities of the weights.
         self._lock = threading.Lock()
 
-    def run(self, weights: tuple[torch.Tensor, ...], arguments: tuple[Any, ...], out: Any) -> None:
+    def run(
+        self, weights: tuple[torch.Tensor, ...], arguments: tuple[Any, ...], out: Any
+    ) -> tuple[Any, ...]:
         try:
             executable = self._bound.get(tuple(map(id, weights))) or self._bind(weights, arguments)
             try:
-                executable(*arguments, out=out)
+                results = executable(*arguments, out=out)
             except ArgumentError:  # An input that is updated overlaps another. Nothing has run.
-                _run_on_copies(executable, arguments, out)
+                results = _run_on_copies(executable, arguments, out)
         except ExecutionError as fault:
             kind = IndexFault if _OUT_OF_RANGE.search(str(fault)) else RuntimeFault
             raise kind(*fault.args) from None
+        return results if type(results) is tuple else (results,)
 
     def _bind(self, weights: Sequence[torch.Tensor], arguments: Sequence[Any]) -> Executable:
         key = tuple(map(id, weights))
@@ -99,11 +102,12 @@ def _forget(executables: "weakref.ref[Executables]", key: tuple[int, ...]) -> No
         owner._bound.pop(key, None)
 
 
-def _run_on_copies(executable: Executable, arguments: Sequence[Any], out: Any) -> None:
+def _run_on_copies(executable: Executable, arguments: Sequence[Any], out: Any) -> Any:
     updated = [
         n for n, slot in enumerate(executable.signature.parameters) if slot.donated_to is not None
     ]
     given = [x.copy() if n in updated else x for n, x in enumerate(arguments)]
-    executable(*given, out=out)
+    results = executable(*given, out=out)
     for n in updated:
         arguments[n][...] = given[n]
+    return results

@@ -42,6 +42,8 @@ aten = torch.ops.aten
 
 _BLANKS = {aten.empty.memory_format, aten.empty_strided.default}
 _BOOKKEEPING = ("_local_scalar_dense", "item", "_assert", "sym_", "_functional_sym_")
+# `free` gives such blocks back to the system, and each training step would touch fresh pages.
+_LEAST_RECYCLED_BYTES = 128 << 10
 
 
 @dataclass
@@ -186,7 +188,7 @@ class Partitioner:
         )
 
     def _is_private(self, node: Node) -> bool:
-        """Whether only segments read it, so that its layout is ours to choose."""
+        """Whether only segments read it, so that its layout and its memory are ours to choose."""
 
         def is_lowered(user: Node) -> bool:
             if user.op == "output":
@@ -235,9 +237,11 @@ class Partitioner:
     def _output(self, node: Node) -> Output:
         fake, tensor = fake_of(node), self._values[node]
         order, spec = layouts.order_of(fake), Spec.of(fake)
-        if self._is_private(node):
+        if is_private := self._is_private(node):
             order = [dim for dim in tensor.order if dim in order]
-        return Output(spec, order, layouts.dense_strides(spec.shape, order, fake))
+        is_large = (layouts.hint(fake.numel()) or 0) * fake.itemsize >= _LEAST_RECYCLED_BYTES
+        strides = layouts.dense_strides(spec.shape, order, fake)
+        return Output(spec, order, strides, is_recycled=is_private and is_large)
 
     def _call(self, function: Function, outputs: list[Output]) -> Node:
         scalars, nodes = function.finish(), [argument.key for argument in function.arguments]
