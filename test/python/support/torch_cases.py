@@ -204,11 +204,19 @@ POOLING = {
         F.avg_pool3d(x.float(), 2, 1),
         F.adaptive_avg_pool3d(x, 3),
     ],
+    "unpool": lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2),
     "nearest": lambda x: F.interpolate(x, scale_factor=2.0),
 }
 RESAMPLING = {
     mode: lambda x, mode=mode: F.interpolate(x / 1, (11, 5), mode=mode)
     for mode in ("bilinear", "bicubic", "nearest-exact")
+} | {
+    "antialias": lambda x: [
+        F.interpolate(x, (4, 15), mode="bilinear", align_corners=True, antialias=True),
+        F.interpolate(x, (13, 3), mode="lanczos", antialias=True),
+        # PyTorch cannot trace this one's gradient with dynamic sizes.
+        F.interpolate(x.detach(), scale_factor=(0.3, 1), mode="bicubic", antialias=True),
+    ]
 }
 
 

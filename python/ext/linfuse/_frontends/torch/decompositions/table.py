@@ -23,14 +23,12 @@ _BEYOND_CORE = """
     triu_indices unbind_copy upsample_bicubic2d upsample_nearest1d upsample_nearest2d
     upsample_nearest3d view_copy
 """
-# These miss eager's results on large, small or infinite numbers, or its errors.
-_INEXACT = "special_log_ndtr max_unpool2d max_unpool3d"
 
 DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {
     **_core_aten_decompositions_post_autograd(),
     **{op: decomposition_table[op] for op in overloads(_BEYOND_CORE) if op in decomposition_table},
 }
-for _op in overloads(_INEXACT):
+for _op in overloads("special_log_ndtr"):  # It misses eager's results on large numbers.
     DECOMPOSITIONS.pop(_op, None)
 
 
