@@ -1,8 +1,11 @@
 """Respells the valid text that MLIR's parser would misread, or abort on."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+
+import numpy as np
 
 STRING_OR_COMMENT = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//[^\n]*'
 
@@ -13,6 +16,7 @@ _EMPTY_TRANSPOSE = re.compile(
 # No affine expression holds any of these characters.
 _STRETCH = re.compile(rb"(?<=[][,<>{}=:])(?=[^][,<>{}=:]*?\bfloordiv\b)[^][,<>{}=:]*")
 _TOKEN = re.compile(rb"%\d+|%[\w$.-]+|[\w$.#]+|\S")
+_BOOLEANS_END = re.compile(rb'">\s*:\s*(?:tensor|vector)<((?:\d+x)+)i1>')
 _PRODUCTS = (b"*", b"floordiv", b"ceildiv", b"mod")
 
 
@@ -27,7 +31,22 @@ class _Group:
 
 
 def respell(text: bytes) -> bytes:
-    return _respell_divisions(_EMPTY_TRANSPOSE.sub(rb"linalg.broadcast\1dimensions ", text))
+    text = _EMPTY_TRANSPOSE.sub(rb"linalg.broadcast\1dimensions ", text)
+    return _respell_divisions(_pack_booleans(text))
+
+
+def _pack_booleans(text: bytes) -> bytes:
+    """In a hexadecimal constant, later versions of MLIR give each `i1` a byte, and ours a bit."""
+    pieces, done = [], 0
+    for found in _BOOLEANS_END.finditer(text):
+        end, count = found.start(), math.prod(map(int, found[1].split(b"x")[:-1]))
+        start = end - 2 * count
+        if count > 1 and start > done and text.endswith(b'dense<"0x', 0, start):
+            bits = np.frombuffer(text[start:end], np.uint8)[1::2] != ord("0")
+            packed = np.packbits(bits, bitorder="little").tobytes().hex().encode()
+            pieces += [text[done:start], packed]
+            done = end
+    return b"".join([*pieces, text[done:]]) if pieces else text
 
 
 def _respell_divisions(text: bytes) -> bytes:

@@ -27,7 +27,9 @@ _TO_LINALG = "stablehlo-legalize-to-linalg"
 # What a hidden op poses as. No pass lowers it, and the legalizer crashes in an unregistered op.
 _HIDING = "stablehlo.case"
 
+# The other project's modules.
 ir: Any
+managers: Any
 
 
 def _ops(module: Any) -> list[Any]:
@@ -84,36 +86,50 @@ def _keep(module: Any) -> None:
         _recreate(op, KEPT + name, attributes, op.location)
 
 
-def _widen_operands(module: Any) -> None:
-    """The legalizer extends every integer operand of a contraction with its sign."""
-    for op in _ops(module):
-        for number in (0, 1) if op.name in _CONTRACTIONS else ():
-            operand, wide = op.operands[number], op.result.type.element_type
-            if operand.type.element_type != wide:
-                with ir.InsertionPoint(op), op.location:
-                    of = ir.RankedTensorType.get(operand.type.shape, wide)
-                    op.operands[number] = ir.Operation.create(
-                        "stablehlo.convert", [of], [operand]
-                    ).result
+def _converted(value: Any, element: Any) -> Any:
+    of = ir.RankedTensorType.get(value.type.shape, element)
+    if of == value.type:
+        return value
+    return ir.Operation.create("stablehlo.convert", [of], [value]).result
+
+
+def _unify_types(op: Any) -> None:
+    """Have a contraction work in the widest of its types, whichever algorithm it asks for.
+
+    The legalizer would extend unsigned operands with their sign, and round them to a narrow result.
+    """
+    declared = op.result.type
+    elements = [value.type.element_type for value in (op.result, *list(op.operands)[:2])]
+    is_float = all(isinstance(element, ir.FloatType) for element in elements)
+    widest = max(elements, key=lambda element: element.width) if is_float else elements[0]
+    if "algorithm" in op.attributes:
+        del op.attributes["algorithm"]
+    with ir.InsertionPoint(op), op.location:
+        for number in (0, 1):
+            op.operands[number] = _converted(op.operands[number], widest)
+        if widest != declared.element_type:
+            op.result.set_type(ir.RankedTensorType.get(declared.shape, widest))
+            narrowed = _converted(op.result, declared.element_type)
+            narrowed.owner.move_after(op)
+            op.result.replace_all_uses_except(narrowed, narrowed.owner.operation)
+
+
+def _run(passes: str, module: Any) -> None:
+    """This also loads the dialects that the passes build, for which there is no other way."""
+    manager = managers.PassManager.parse(f"builtin.module({passes})")
+    manager.enable_verifier(False)
+    manager.run(module.operation)
 
 
 def _read_stablehlo(data: bytes, label: str, kept: Collection[str]) -> Any:
     from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
-    from jaxlib.mlir.passmanager import PassManager
 
     context = ir.Context.current
     stablehlo.register_stablehlo_passes()
     for dialect in (stablehlo, chlo, sdy):
         dialect.register_dialect(context)
     mhlo.register_mhlo_dialect(context)
-
-    def run(passes: str, module: Any) -> None:
-        manager = PassManager.parse(f"builtin.module({passes})")
-        manager.enable_verifier(False)
-        manager.run(module.operation)
-
-    # Passes load the dialects that they build. jaxlib has no public function for upstream's.
-    run(f"vhlo-legalize-to-stablehlo,{_TO_STABLEHLO},{_TO_LINALG}", ir.Module.create())
+    _run(f"vhlo-legalize-to-stablehlo,{_TO_STABLEHLO},{_TO_LINALG}", ir.Module.create())
     if re.match(rb"ML\xefR.StableHLO_v", data, re.DOTALL):
         module = stablehlo.deserialize_portable_artifact(context, data)
     else:
@@ -121,24 +137,31 @@ def _read_stablehlo(data: bytes, label: str, kept: Collection[str]) -> Any:
     context.allow_unregistered_dialects = True
     _label(module, label)
     _hide(module, {name for name in kept if name.startswith("chlo.")})
-    run(_TO_STABLEHLO, module)
-    _widen_operands(module)
+    _run(_TO_STABLEHLO, module)
+    for op in _ops(module):
+        if op.name in _CONTRACTIONS:
+            _unify_types(op)
     _hide(module, set(kept) - {_HIDING})
-    run(_TO_LINALG, module)
+    _run(_TO_LINALG, module)
+    return module
+
+
+def _read_tm_tensor(data: bytes) -> Any:
+    importlib.import_module("torch_mlir.dialects.torch").register_dialect(ir.Context.current)
+    _run("func.func(convert-torch-to-tmtensor)", ir.Module.create())
+    module = ir.Module.parse(data)
+    ir.Context.current.allow_unregistered_dialects = True
     return module
 
 
 def read(dialect: str, data: bytes, label: str, kept: Collection[str]) -> str:
-    global ir
-    ir = importlib.import_module("jaxlib.mlir.ir" if dialect == "stablehlo" else "torch_mlir.ir")
+    global ir, managers
+    package = "jaxlib.mlir" if dialect == "stablehlo" else "torch_mlir"
+    ir, managers = (importlib.import_module(f"{package}.{name}") for name in ("ir", "passmanager"))
     with ir.Context() as context, ir.Location.unknown():
         context.enable_multithreading(False)
-        if dialect == "stablehlo":
-            module = _read_stablehlo(data, label, kept)
-        else:
-            importlib.import_module("torch_mlir.dialects.torch").register_dialect(context)
-            module = ir.Module.parse(data)
-            context.allow_unregistered_dialects = True
+        is_stablehlo = dialect == "stablehlo"
+        module = _read_stablehlo(data, label, kept) if is_stablehlo else _read_tm_tensor(data)
         _keep(module)
         return str(module.operation.get_asm(enable_debug_info=True))
 
