@@ -3,6 +3,7 @@
 
     programs   against NumPy
     dynamic    the same, for generics whose sizes are all but unknown
+    columns    the same, for arrays of many short rows
     reference  the same, with the pipeline that `linfuse run --check` trusts
     buffers    programs that `linfuse-fuse-buffers` has work in, against that pipeline
 
@@ -25,6 +26,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test" / "python"))
 
 from support import buffer_programs, differential, generator
+from support.generator.columns import ProgramOfColumns
 
 KINDS = {
     "programs": (generator.Program, differential.check_program),
@@ -32,6 +34,7 @@ KINDS = {
         differential.dynamic_program,
         partial(differential.check_program, make=differential.dynamic_program),
     ),
+    "columns": (ProgramOfColumns, partial(differential.check_program, make=ProgramOfColumns)),
     "reference": (generator.Program, differential.check_reference),
     "buffers": (buffer_programs.Program, differential.check_buffer_program),
 }

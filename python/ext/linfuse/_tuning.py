@@ -178,6 +178,12 @@ LEAST_SHARED = 9  # The registers in which such steps keep their operands, as fo
 MOST_BY_LANE_OPS = 2  # The body of a loop over K that is unrolled by the lanes of a vector.
 LONGEST_SHUFFLED_STRIDE = 4  # Lanes up to this far apart move in whole vectors.
 
+# --- Short rows, across which the lanes run.
+
+MOST_COLUMNS = 16  # As of a 4x4 matrix. Without AVX-512 there are no more registers.
+MOST_COLUMN_OPS = 1024  # In a register block that spans the columns.
+MANY_ROWS = 256
+
 # --- Long float sums, in steps of one accumulator. A GEMM is then as accurate as a BLAS.
 
 LONGEST_CHAIN = 256

@@ -1,6 +1,6 @@
 """Loads and stores of one vector, through raw pointers."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 
@@ -88,7 +88,7 @@ def describe(b: Builder, memref: ir.Value) -> tuple[Access, list[ir.Value]]:
 
 def load_scalar(b: Builder, at: Access) -> ir.Value:
     def build() -> ir.Value:
-        return from_stored(b, _load(b, at.address(b), _stored(at.element)), at.element)
+        return from_stored(b, _load(b, at.address(b), stored(at.element)), at.element)
 
     return b.once(("element", at.pointer, at.offset, at.element), build)
 
@@ -101,7 +101,7 @@ def load_ahead(b: Builder, at: Access, count: int) -> None:
 
 
 def store_scalar(b: Builder, value: ir.Value, at: Access) -> None:
-    emit.effect("llvm.store", _to_stored(b, value), at.address(b), alignment=_one(64))
+    emit.effect("llvm.store", to_stored(b, value), at.address(b), alignment=_one(64))
 
 
 def load(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
@@ -111,44 +111,23 @@ def load(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
     if equals(stride, -1):
         backwards = Lanes(lanes.count, lanes.mask and _reverse(b, lanes.mask))
         return _reverse(b, load(b, at.moved(b, 1 - lanes.count), 1, backwards))
-    if isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE:
-        return b.once(_key(at, stride, lanes), lambda: _load_spans(b, at, stride, lanes))
     if not equals(stride, 1):
-        return gather(b, at, _offsets(b, stride, lanes.count), lanes)
-    of = ir.VectorType.get([lanes.count], _stored(at.element))
+        return b.once(_key(at, stride, lanes), lambda: _load_apart(b, at, stride, lanes))
+    of = ir.VectorType.get([lanes.count], stored(at.element))
     if lanes.mask is None:
         return from_stored(b, _load(b, at.address(b), of), at.element)
     loaded = b.once(_key(at, 1, lanes), lambda: _load_some(b, at, of, lanes))
     return from_stored(b, loaded, at.element)
 
 
-def load_neighbours(b: Builder, sources: Iterable[object], loop: int, lanes: Lanes) -> None:
-    """Load as one vector of words the narrow elements that together fill each stride of `loop`.
-
-    `load` then takes each from those words by a shift, where it would shuffle several loads.
-    """
-    plain = (source for source in sources if isinstance(source, Access))
-    strided = [a for a in plain if equals(a.strides[loop], 2) or equals(a.strides[loop], 4)]
-    wanted = {_key(at, at.strides[loop], lanes) for at in strided}
-    for at in strided:
-        stride, bits = at.strides[loop], 8 * element_bytes(at.element)
-        assert isinstance(stride, int)
-        keys = [_key(at.moved(b, n), stride, lanes) for n in range(stride)]
-        if stride * bits <= 32 and wanted.issuperset(keys):
-            words = load(
-                b, Access(at.address(b), 0, (), emit.integer_type(stride * bits)), 1, lanes
-            )
-            for n, key in enumerate(keys):
-                b.once(key, partial(_field, b, words, n * bits, at.element))
+def remember(b: Builder, vector: ir.Value, at: Access, stride: int, lanes: Lanes) -> None:
+    """Have `load` give `vector` for these elements."""
+    b.once(_key(at, stride, lanes), lambda: vector)
 
 
-def _field(b: Builder, words: ir.Value, start: int, element: ir.Type) -> ir.Value:
-    shifted = b.apply("arith.shrui", words, b.constant(words.type, start))
-    narrow = b.op("arith.trunci", emit.with_element(words.type, _stored(element)), shifted)
-    return from_stored(b, narrow, element)
-
-
-def _load_spans(b: Builder, at: Access, stride: int, lanes: Lanes) -> ir.Value:
+def _load_apart(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
+    if not (isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE):
+        return gather(b, at, _offsets(b, stride, lanes.count), lanes)
     vector = None
     for start, places in _spans(stride, lanes.count):
         span = Lanes(lanes.count, lanes.mask and _spread(b, lanes.mask, places))
@@ -160,11 +139,12 @@ def _load_spans(b: Builder, at: Access, stride: int, lanes: Lanes) -> ir.Value:
 
 
 def _key(at: Access, stride: Index, lanes: Lanes) -> Hashable:
-    return "vector", at.pointer, at.offset, at.element, stride, lanes.count, lanes.mask
+    apart = isinstance(stride, int), stride
+    return "vector", at.pointer, at.offset, at.element, apart, lanes.count, lanes.mask
 
 
 def gather(b: Builder, at: Access, offsets: ir.Value, lanes: Lanes) -> ir.Value:
-    of = ir.VectorType.get([lanes.count], _stored(at.element))
+    of = ir.VectorType.get([lanes.count], stored(at.element))
     pointers = _advance(b, at.address(b), offsets, at.element)
     operands = pointers, lanes.full_mask(b), b.constant(of, 0)
     loaded = b.op("llvm.intr.masked.gather", of, *operands, alignment=_one(32))
@@ -180,7 +160,7 @@ def store(
             span = Lanes(lanes.count, _spread(b, lanes.full_mask(b), places))
             store(b, _spread(b, vector, places), at.moved(b, start), 1, span)
         return None
-    vector, address = _to_stored(b, vector), at.address(b)
+    vector, address = to_stored(b, vector), at.address(b)
     if not equals(stride, 1):
         pointers = _advance(b, address, _offsets(b, stride, lanes.count), at.element)
         operands = vector, pointers, lanes.full_mask(b)
@@ -297,7 +277,7 @@ def _advance(b: Builder, pointer: ir.Value, by: Index, element: ir.Type) -> ir.V
             pointer,
             *operands,
             rawConstantIndices=ir.DenseI32ArrayAttr.get([by if inline else emit.OPERAND_INDEX]),
-            elem_type=ir.TypeAttr.get(_stored(element)),
+            elem_type=ir.TypeAttr.get(stored(element)),
         )
 
     return b.once(("advance", pointer, isinstance(by, int), by, element), build)
@@ -345,7 +325,7 @@ def _one(bits: int) -> ir.Attribute:
     return ir.IntegerAttr.get(emit.integer_type(bits), 1)
 
 
-def _stored(element: ir.Type) -> ir.Type:
+def stored(element: ir.Type) -> ir.Type:
     """A boolean is a byte in memory, where LLVM would pack a vector of them into bits.
 
     Half-precision floats move as integers, which every target can mask and gather.
@@ -361,9 +341,9 @@ def from_stored(b: Builder, value: ir.Value, element: ir.Type) -> ir.Value:
     return value if wanted == value.type else b.op("arith.bitcast", wanted, value)
 
 
-def _to_stored(b: Builder, value: ir.Value) -> ir.Value:
+def to_stored(b: Builder, value: ir.Value) -> ir.Value:
     element = emit.element_type(value.type)
-    wanted = emit.with_element(value.type, _stored(element))
+    wanted = emit.with_element(value.type, stored(element))
     if wanted == value.type:
         return value
     return b.op("arith.extui" if element == b.i1 else "arith.bitcast", wanted, value)

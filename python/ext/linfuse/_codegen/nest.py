@@ -124,7 +124,8 @@ class Nest:
         """The same nest, in which reading `side` gives what the body has made of it."""
         stored, *sides = (o.argument.arg_number for o in (side.stored, *side.sides))
         at, others = self.inputs[stored], [self.inputs[n] for n in sides]
-        if not isinstance(at, Access):
+        # A product with what the body itself loads may have become part of a multiply-add.
+        if not isinstance(at, Access) or side.value not in self.body.definitions:
             return self
         arguments = [operand.argument for operand in (side.stored, *side.sides)]
         decode = self.body.part(arguments, side.decode, side.value)

@@ -212,6 +212,13 @@ def choose(condition: ir.Value, then: Callable[[], ir.Value], otherwise: ir.Valu
     return branch(condition, [otherwise.type], lambda: [then()], lambda: [otherwise])[0]
 
 
+def nth(options: Values, number: ir.Value) -> ir.Value:
+    chosen = options[0]
+    for n, option in enumerate(options[1:], 1):
+        chosen = arith.select(arith.cmpi(arith.CmpIPredicate.eq, number, index(n)), option, chosen)
+    return chosen
+
+
 def is_within(indices: Values, limits: dict[int, ir.Value]) -> ir.Value:
     """Whether the index of each of these dimensions is from 0 up to its limit."""
     # A negative index wraps around, to far beyond the limit.

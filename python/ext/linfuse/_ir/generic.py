@@ -150,9 +150,19 @@ class Generic:
         steps: list[ir.Operation] | None = None,
         result: ir.Value = None,
     ) -> ir.Value:
-        """Copy the body, or some `steps` of it that give `result`, for these arguments and loops.
+        """What `copy_body` makes of `result`, or else of the first value that the body yields."""
+        result = self.terminator.operands[0] if result is None else result
+        return self.copy_body(elements, position, steps).get(result, result)
 
-        No step may have a region.
+    def copy_body(
+        self,
+        elements: dict[ir.Value, ir.Value],
+        position: emit.Values | dict[int, ir.Value],
+        steps: list[ir.Operation] | None = None,
+    ) -> dict[ir.Value, ir.Value]:
+        """Copy the body, or some `steps` of it, for these arguments and loops.
+
+        No step may have a region. Returns the copy of each value.
         """
         values = dict(elements)
         for op in list(self.body.operations)[:-1] if steps is None else steps:
@@ -163,8 +173,7 @@ class Generic:
             for number, operand in enumerate(op.operands):
                 copy.operands[number] = values.get(operand, operand)
             values.update(zip(op.results, copy.results, strict=True))
-        result = self.terminator.operands[0] if result is None else result
-        return values.get(result, result)
+        return values
 
     def add_input(self, operand: Operand) -> ir.Value:
         """Append an input, and return the argument of the body that holds its element."""

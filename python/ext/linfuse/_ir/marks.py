@@ -33,6 +33,8 @@ KEEP = "linfuse.keep"
 INLINE = "linfuse.inline"
 PLAN = "linfuse.plan"
 
+# On an op that puts columns side by side, until its producers are fused.
+JOIN = "linfuse.join"
 # On an op whose iterations have to run in order, such as one whose buffers overlap: why.
 SEQUENTIAL = "linfuse.sequential"
 # On an op whose outputs are too large to be worth a place in the cache. If they are dynamic, it

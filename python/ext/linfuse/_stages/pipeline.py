@@ -2,6 +2,7 @@
 
 from linfuse import passes
 from linfuse._stages.attention.rewrite import sweep_attention
+from linfuse._stages.columns.rewrite import collect_columns, split_columns
 from linfuse._stages.constants import hoist
 from linfuse._stages.constants.bind import check_bound_sizes
 from linfuse._stages.layout.dot_products import use_dot_products
@@ -64,6 +65,7 @@ def default_pipeline() -> Pipeline:
             *clean,
             slices.slice_early,
             decodes.mark_decodes,
+            split_columns,
             inserts.generalize_inserts,
             pads.generalize_pads,
             slices.squeeze_accesses,
@@ -74,6 +76,7 @@ def default_pipeline() -> Pipeline:
         ],
         put_channels_last=[put_channels_last],
         fuse_elementwise=[
+            collect_columns,
             keep_constant_results,
             passes.linfuse_fuse_elementwise(**cost.elementwise_options()),
             decodes.unmark_decodes,

@@ -78,8 +78,10 @@ def interleaved(body: Body, steps: Steps, target: Target) -> int:
     return tuning.INTERLEAVED_VECTORS if has_chain and target.vector_bytes < 64 else 1
 
 
-def access(stride: object, lanes: int, contiguous: float = tuning.LOAD) -> float:
-    """Loading (or storing) a vector whose lanes are `stride` elements apart."""
+def access(stride: object, lanes: int, contiguous: float = tuning.LOAD, columns: int = 1) -> float:
+    """Loading (or storing) a vector whose lanes are `stride` apart, as one of some `columns`."""
+    if isinstance(stride, int) and columns > 1:
+        return stride * (contiguous + tuning.SHUFFLE) / columns
     if isinstance(stride, int) and -1 <= stride <= tuning.LONGEST_SHUFFLED_STRIDE:
         return contiguous if stride in (0, 1) else abs(stride) * (contiguous + tuning.SHUFFLE)
     return lanes * tuning.GATHERED_LANE * (1 + contiguous)

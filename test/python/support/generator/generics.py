@@ -9,7 +9,17 @@ import numpy as np
 
 from support.generator.expressions import mix
 from support.generator.scalars import BINARY
-from support.generator.values import INDEX, WIDE, Type, Value, declared, listed, typed, types_of
+from support.generator.values import (
+    INDEX,
+    NARROW,
+    WIDE,
+    Type,
+    Value,
+    declared,
+    listed,
+    typed,
+    types_of,
+)
 
 _MOST_STEPS = 300  # Of a reduction that NumPy has to take one by one.
 
@@ -93,7 +103,15 @@ def converted(p, tensor, element):
 
 def shrunk(p, tensor):
     """`tensor`, which may hold sums, made small."""
-    return each(p, p.small, p.empty(tensor.shape, tensor.element), tensor)
+
+    def of_narrow(total):
+        """It may have overflowed, and rounding has cleared its last bits."""
+        total = p.apply("arith.maxnumf", np.fmax, p.cast(total, "f32"), -1e6)
+        total = p.apply("arith.minnumf", np.fmin, total, 1e6)
+        return p.cast(p.small(p.cast(total, "i32")), tensor.element)
+
+    small = of_narrow if tensor.element in NARROW else p.small
+    return each(p, small, p.empty(tensor.shape, tensor.element), tensor)
 
 
 def combined(p, values, element):
@@ -159,7 +177,7 @@ def copy_elements(p, source):
 
 
 def reduce(p, source):
-    sizes, of = source.shape, p.random.choice(WIDE)
+    sizes, of = source.shape, p.accumulator()
     kinds = [p.choose("P", "R") for _ in sizes]
     reduced = tuple(n for n, kind in enumerate(kinds) if kind == "R")
     if not reduced:
@@ -209,7 +227,7 @@ def _multiply(p, inputs, shape, at, kinds):
     if any(t.element.startswith("complex") or t.element == "i1" for t, _ in inputs):
         inputs = [(converted(p, tensor, "f32"), own) for tensor, own in inputs]
     is_narrow = all(tensor.element in ("i8", "i16") for tensor, _ in inputs)
-    of = "i32" if is_narrow and p.chance(0.8) else p.random.choice(WIDE)
+    of = "i32" if is_narrow and p.chance(0.8) else p.accumulator()
 
     def compute(a, b, total, _):
         return [p.binary("add", total, p.binary("mul", p.cast(a, of), p.cast(b, of)))]

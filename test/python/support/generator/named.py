@@ -8,6 +8,7 @@ from support.generator.expressions import unusual
 from support.generator.generics import along, converted, each, shrunk
 from support.generator.scalars import BINARY, binary_op
 from support.generator.values import (
+    NARROW,
     WIDE,
     Type,
     dynamic_among,
@@ -89,7 +90,8 @@ def arithmetic(p, source):
 
 def reduce(p, source):
     dims = [dim for dim in range(source.rank) if p.chance(0.5)]
-    source, kind = _wide(p, source), p.choose("add", "max", "min")
+    source = source if source.element in NARROW else _wide(p, source)
+    kind = p.choose("add", "max", "min")
     of = source.type.along([dim for dim in range(source.rank) if dim not in dims])
     init = p.retype(p.init(of.shape, of.element), of)
 
@@ -123,14 +125,15 @@ def product(p, source):
         loops = listed(dict.fromkeys("".join(parts)))
         maps = listed(f"affine_map<({loops}) -> ({listed(part)})>" for part in parts)
         name = f"contract indexing_maps = [{maps}]"
-    source = source if source.element in ("i8", "i16") else _wide(p, source)
+    source = source if source.element in ("i8", "i16", *NARROW) else _wide(p, source)
     sizes = {loop: p.size(p.budget**0.4) for loop in "nj"}
     sizes |= zip(parts[0], source.shape, strict=True)
     shapes = [along(part, sizes)[0] for part in parts]
     if not all(map(p.fits, shapes)):
         return None
     other = p.operand(shapes[1], source.element)
-    init = p.init(shapes[2], source.element if source.element in WIDE else p.random.choice(WIDE))
+    keeps_type = source.element in WIDE or (source.element in NARROW and p.chance(0.7))
+    init = p.init(shapes[2], source.element if keeps_type else p.random.choice(WIDE))
 
     def compute(a, b, start):
         return start + np.einsum("{},{}->{}".format(*parts), a, b)

@@ -7,6 +7,7 @@ import numpy as np
 from support.generator.scalars import Scalars
 from support.generator.values import (
     DTYPES,
+    NARROW,
     ODD_INTEGERS,
     WIDE,
     Type,
@@ -32,6 +33,9 @@ class Operands(Scalars):
         if self.chance(self.variety):
             return self.random.choice([*DTYPES, *DTYPES, *ODD_INTEGERS])
         return self.random.choice(WIDE)
+
+    def accumulator(self):
+        return self.random.choice(NARROW if self.chance(self.variety / 2) else WIDE)
 
     def size(self, room):
         if self.chance(self._emptiness):

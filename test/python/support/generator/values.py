@@ -15,6 +15,8 @@ DTYPES = {
     "f64": np.float64,
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
     "i8": np.int8,
     "i16": np.int16,
     "i32": np.int32,
@@ -25,6 +27,7 @@ DTYPES = {
     "complex<f64>": np.complex128,
 }
 WIDE = ["f32"] * 5 + ["f64", "i32", "i32", "i64"]  # These hold any sum exactly.
+NARROW = ["f16", "bf16", "f8E4M3FN", "f8E5M2"]  # A reduction into these rounds once, at its end.
 FLOATS = ["f16", "bf16", "f32", "f64"]
 ODD_INTEGERS = ["i2", "i3", "i4", "i4", "i7", "i12", "i24", "i33", "i48"]
 INTEGERS = ["i1", "i8", "i16", "i32", "i64", "index", *ODD_INTEGERS]
@@ -39,7 +42,7 @@ def is_complex(element):
 
 
 def width(element):
-    return 64 if element == "index" else int(element.lstrip("bfi"))
+    return 64 if element == "index" else int(element.lstrip("bfi").partition("E")[0])
 
 
 def held(data, element):

@@ -9,7 +9,7 @@ from mlir import ir
 from linfuse import _tuning as tuning
 from linfuse._codegen import decoded, memory
 from linfuse._codegen.builder import Builder, Index
-from linfuse._codegen.emit import partial_sums, prefetch
+from linfuse._codegen.emit import neighbours, partial_sums, prefetch
 from linfuse._codegen.emit.by_lane import inputs_by_lane, loop_by_lane
 from linfuse._codegen.emit.vectorize import evaluate
 from linfuse._codegen.extent import sweep
@@ -86,12 +86,12 @@ class BlockEmitter:
             for corner in corners:
                 prefetch.request_results(b, corner, plan)
             totals = iter(self._accumulate(nest, points, first))
-            for corner, point in zip(corners, points, strict=False):
-                for n in nest.combiners:
-                    output = corner.outputs[n]
-                    memory.store(
-                        b, next(totals), output, output.strides[plan.vector_loop], point.lanes
-                    )
+            stores = [
+                (next(totals), corner.outputs[n], point.lanes)
+                for corner, point in zip(corners, points, strict=False)
+                for n in nest.combiners
+            ]
+            neighbours.store(b, stores, plan.vector_loop, 0)
             return
         vectors = plan.register_block[plan.vector_loop] // plan.lanes
         identities = partial_sums.identities(b, nest, plan.lanes)
@@ -188,7 +188,9 @@ class BlockEmitter:
         """Evaluate the body once at each point."""
         b, plan, size = self.b, self.plan, len(nest.combiners)
         after: list[ir.Value] = []
-        for run in self._runs(points):
+        runs, columns = self._runs(points), []
+        self._preload(nest, runs)
+        for run in runs:
             before = totals[len(after) : len(after) + size * len(run)]
             joined = [b.join(before[n::size]) for n in range(size)]
             results = self._evaluate(nest, run, joined)
@@ -197,10 +199,25 @@ class BlockEmitter:
                     result = b.part(results[n], number, len(run))
                     if n in nest.combiners:
                         after.append(result)
+                    elif neighbours.row_length(output, plan.vector_loop):
+                        columns.append((result, output, point.lanes))
                     else:
                         stride = output.strides[plan.vector_loop]
                         memory.store(b, result, output, stride, point.lanes, self.stream)
+        neighbours.store(b, columns, plan.vector_loop, self.stream)
         return after
+
+    def _preload(self, nest: Nest, runs: list[list[_Point]]) -> None:
+        loop, sources = self.plan.vector_loop, dict[tuple[object, Lanes], list[Source]]()
+        if any(neighbours.row_length(source, loop) for source in nest.inputs):
+            for run in runs:
+                key = run[0].offsets[-1], self._lanes(run)
+                sources.setdefault(key, []).extend(self._at(nest, run[0]).inputs)
+        for (_, lanes), own in sources.items():
+            neighbours.preload(self.b, own, loop, lanes)
+
+    def _lanes(self, run: list[_Point]) -> Lanes:
+        return replace(run[0].lanes, count=len(run) * self.plan.lanes)
 
     def _runs(self, points: list[_Point]) -> list[list[_Point]]:
         """The points in order, with whole vectors that are to be interleaved together."""
@@ -217,8 +234,7 @@ class BlockEmitter:
     def _evaluate(self, nest: Nest, run: list[_Point], totals: Values) -> Values:
         """The body's results for adjacent points, as one wide vector each."""
         b, plan, before = self.b, self.plan, iter(totals)
-        here, lanes = self._at(nest, run[0]), replace(run[0].lanes, count=len(run) * plan.lanes)
-        memory.load_neighbours(b, here.inputs, plan.vector_loop, lanes)
+        here, lanes = self._at(nest, run[0]), self._lanes(run)
         arguments = [
             self._vector(source, lanes)
             if plan.steps.get(value, 0) is None

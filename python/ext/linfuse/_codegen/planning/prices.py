@@ -8,6 +8,7 @@ from linfuse import _tuning as tuning
 from linfuse._codegen.builder import equals
 from linfuse._codegen.decoded import decoding_cycles
 from linfuse._codegen.emit.by_lane import inputs_by_lane
+from linfuse._codegen.emit.neighbours import columns_moved
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, dense_loop, distance, loops_of
@@ -40,6 +41,11 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
     if any(step.name == marks.DOT_PRODUCT for step in nest.body.instructions):
         widened = (element_bytes(a.element) < nest.body.lane_bytes for a, _, _ in moved)
         decoding = [tuning.VECTOR_OP * is_widened for is_widened in widened]
+
+    def moving(access: Access, stride: object, contiguous: float) -> float:
+        columns = columns_moved(nest, access, vector_loop, plan.register_block)
+        return cost.access(stride, lanes, contiguous, columns)
+
     at_end = 0.0
     for position, output in enumerate(nest.outputs):
         if position not in nest.combiners:
@@ -47,15 +53,14 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
         elif nest.reduces[vector_loop]:
             at_end += tuning.HORIZONTAL_REDUCTION
         else:
-            at_end += 2 * cost.access(output.strides[vector_loop], lanes, tuning.STORE)
+            at_end += 2 * moving(output, output.strides[vector_loop], tuning.STORE)
 
+    moves = [moving(*each) for each in moved]
     latency = tuning.LATENCY + (0 if nest.reduces[vector_loop] else tuning.SLACK)
 
     def step(shape: dict[int, int]) -> float:
         copies = [prod(n for loop, n in shape.items() if a.depends_on(loop)) for a, _, _ in moved]
-        memory = sum(
-            c * cost.access(s, lanes, one) for c, (_, s, one) in zip(copies, moved, strict=True)
-        )
+        memory = sum(map(mul, copies, moves))
         vectors = sum(c for c, (_, s, _) in zip(copies, moved, strict=True) if not equals(s, 0))
         work = prod(shape.values()) * arithmetic + sum(map(mul, copies, decoding))
         limits = [

@@ -8,6 +8,7 @@ from linfuse import _tuning as tuning
 from linfuse._codegen.builder import equals
 from linfuse._codegen.decoded import Decoded
 from linfuse._codegen.emit.by_lane import inputs_by_lane
+from linfuse._codegen.emit.neighbours import column_loops
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, dense_loop, distance, loops_of, reuse_of
@@ -72,6 +73,10 @@ def _blocks(
 ) -> Iterator[dict[int, int]]:
     """The register blocks worth pricing, for a body of `size` ops."""
     needed = -(-nest.extents[vector_loop].typical // lanes)
+    if columns := column_loops(nest, vector_loop):
+        count = prod(columns.values())
+        if count <= tuning.MOST_COLUMNS and count * size <= tuning.MOST_COLUMN_OPS:
+            yield {vector_loop: lanes * max(1, min(needed, interleaved // count))} | columns
     if not nest.combiners:
         vectors = max([interleaved, *(n for most, n in tuning.MAP_VECTORS.items() if size <= most)])
         yield {vector_loop: lanes * min(needed, vectors) or lanes}

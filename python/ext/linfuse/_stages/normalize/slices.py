@@ -15,7 +15,7 @@ from linfuse._ir.shapes.sizes import Sizes
 
 
 @dataclass(frozen=True)
-class _Range:
+class Range:
     """What a slice takes of one dimension."""
 
     offset: int | ir.Value
@@ -23,15 +23,15 @@ class _Range:
     stride: int | ir.Value
 
 
-def ranges_of(sizes: Sizes, op: ir.Operation) -> list[_Range]:
+def ranges_of(sizes: Sizes, op: ir.Operation) -> list[Range]:
     view = op.opview
     offsets = ops.mixed(view.static_offsets, iter(view.offsets))
     extents = map(sizes.value, ops.mixed(view.static_sizes, iter(view.sizes)))
     strides = ops.mixed(view.static_strides, iter(view.strides))
-    return list(map(_Range, offsets, extents, strides))
+    return list(map(Range, offsets, extents, strides))
 
 
-def _arguments(sizes: Sizes, ranges: list[_Range]) -> list[list[ir.Value] | list[int]]:
+def slice_arguments(sizes: Sizes, ranges: list[Range]) -> list[list[ir.Value] | list[int]]:
     """The three lists of operands, then the three of numbers, that a slicing op is built from."""
     offsets, static_offsets = ops.unmixed([taken.offset for taken in ranges])
     extents, static_extents = ops.unmixed([sizes.operand(taken.size) for taken in ranges])
@@ -39,14 +39,14 @@ def _arguments(sizes: Sizes, ranges: list[_Range]) -> list[list[ir.Value] | list
     return [offsets, extents, strides, static_offsets, static_extents, static_strides]
 
 
-def _extract(sizes: Sizes, source: ir.Value, ranges: list[_Range], shape: Shape) -> ir.Value:
+def _extract(sizes: Sizes, source: ir.Value, ranges: list[Range], shape: Shape) -> ir.Value:
     kind = reshapes.tensor_type(shape, source.type.element_type)
-    return sizes.record(tensor.extract_slice(kind, source, *_arguments(sizes, ranges)), shape)
+    return sizes.record(tensor.extract_slice(kind, source, *slice_arguments(sizes, ranges)), shape)
 
 
 def corner(sizes: Sizes, source: ir.Value, shape: Shape) -> ir.Value:
     """The slice of `source` that starts at its first element."""
-    return _extract(sizes, source, [_Range(0, size, 1) for size in shape], shape)
+    return _extract(sizes, source, [Range(0, size, 1) for size in shape], shape)
 
 
 def squeeze_accesses(module: ir.Module) -> None:
@@ -84,7 +84,9 @@ def _squeeze_slice(sizes: Sizes, op: ir.Operation) -> bool:
         result = _extract(sizes, whole, ranges, part_shape)
     elif reshapes.squeezed(sizes.shape(op.operands[0])) == part_shape:
         part = reshapes.reshape(sizes, op.operands[0], part_shape)
-        result = sizes.record(tensor.insert_slice(part, whole, *_arguments(sizes, ranges)), shape)
+        result = sizes.record(
+            tensor.insert_slice(part, whole, *slice_arguments(sizes, ranges)), shape
+        )
     else:
         return False
     reshapes.replace(sizes, op.result, result)
@@ -154,7 +156,7 @@ def _slice_operands(sizes: Sizes, generic: Generic, slice_op: ir.Operation) -> l
     def part_of(operand: Operand) -> Operand:
         if not operand.indices:
             return operand
-        entire = [_Range(0, size, 1) for size in sizes.shape(operand.value)]
+        entire = [Range(0, size, 1) for size in sizes.shape(operand.value)]
         ranges = [
             taken.get(loop, other) for loop, other in zip(operand.dim_loops, entire, strict=True)
         ]

@@ -10,7 +10,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mlir import ir
-from mlir.dialects import arith
 
 from linfuse import _tuning as tuning
 from linfuse._ir import emit, ops
@@ -63,11 +62,7 @@ class Stack:
         loops = range(len(stacked))
 
         def choose(*elements: ir.Value) -> ir.Value:
-            chosen, number = elements[0], emit.loop_index(chooser)
-            for n, element in enumerate(elements[1:-1], 1):
-                is_it = arith.cmpi(arith.CmpIPredicate.eq, number, emit.index(n))
-                chosen = arith.select(is_it, element, chosen)
-            return chosen
+            return emit.nth(elements[:-1], emit.loop_index(chooser))
 
         own = [loop for loop in loops if loop != chooser]
         inputs = [(reshapes.reshape(sizes, part, shape), own) for part in self.parts]

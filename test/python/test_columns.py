@@ -1,0 +1,57 @@
+"""Arrays of many short rows are computed a column at a time, with the lanes across the rows."""
+
+import linfuse
+import numpy as np
+import pytest
+from support.checks import build, data, equal
+from support.differential import check_program
+from support.generator.columns import ProgramOfColumns
+
+DTYPES = {"f32": np.float32, "f64": np.float64, "i16": np.int16, "i8": np.int8}
+
+
+def reverse_columns(rows, columns, element):
+    """Each column is sliced off and put back elsewhere, so both directions are shuffled."""
+    whole, one = (f"tensor<{rows}x{n}x{element}>" for n in (columns, 1))
+    parts = [
+        f"%c{n} = tensor.extract_slice %x[0, {n}] [{rows}, 1] [1, 1] : {whole} to {one}"
+        for n in range(columns)
+    ]
+    names, types = ", ".join(f"%c{n}" for n in reversed(range(columns))), ", ".join([one] * columns)
+    return f"""func.func @main(%x: {whole}) -> {whole} {{
+      {chr(10).join(parts)}
+      %r = tensor.concat dim(1) {names} : ({types}) -> {whole}
+      return %r : {whole}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("columns", "element"),
+    [(2, "f32"), (3, "f32"), (4, "f32"), (9, "f32"), (5, "f64"), (6, "i16"), (3, "i8"), (4, "i8")],
+)
+def test_rows_are_shuffled_and_not_gathered(columns, element, tmp_path):
+    reverse = build(reverse_columns(512, columns, element), dump_dir=tmp_path)
+    x = np.arange(512 * columns).reshape(512, -1).astype(DTYPES[element])
+    equal(reverse(x), x[:, ::-1])
+    assert "masked" not in max(tmp_path.iterdir()).read_text()
+
+
+def test_slices_and_a_concatenation_make_one_kernel():
+    source = """!boxes = tensor<1001x4xf32>
+    !pairs = tensor<1001x2xf32>
+    func.func @main(%x: !boxes) -> !boxes {
+      %centre = tensor.extract_slice %x[0, 0] [1001, 2] [1, 1] : !boxes to !pairs
+      %half = tensor.extract_slice %x[0, 2] [1001, 2] [1, 1] : !boxes to !pairs
+      %low = arith.subf %centre, %half : !pairs
+      %high = arith.addf %centre, %half : !pairs
+      %r = tensor.concat dim(1) %low, %high : (!pairs, !pairs) -> !boxes
+      return %r : !boxes
+    }"""
+    x = data(1001, 4)
+    equal(build(source)(x), np.hstack([x[:, :2] - x[:, 2:], x[:, :2] + x[:, 2:]]))
+    assert len(linfuse.explain(source).kernels) == 1
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_generated_program(seed):
+    check_program(seed, 1 + seed % 3, ProgramOfColumns)
