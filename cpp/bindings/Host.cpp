@@ -3,7 +3,6 @@
 #include "Bindings.h"
 #include "Pages.h"
 #include "Quotas.h"
-#include "Threads.h"
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -11,6 +10,7 @@
 #include "llvm/TargetParser/Host.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <memory>
 
@@ -44,11 +44,6 @@ static nb::object getCpuFeatures(const std::string &tripleName,
   return features;
 }
 
-static int countAllowedCores() {
-  cpu_set_t cores = linfuse::runtime::getAllowedCores();
-  return CPU_COUNT(&cores);
-}
-
 void linfuse::python::bindHost(nb::module_ &module) {
   module.def(
       "host_cpu", describeHost,
@@ -56,8 +51,8 @@ void linfuse::python::bindHost(nb::module_ &module) {
   module.def("cpu_features", getCpuFeatures,
              "Whether a triple's CPU has each feature, or None if either is "
              "unknown.");
-  module.def("allowed_cores", countAllowedCores,
-             "How many cores the workers of this thread may run on.");
+  module.def("count_cores", runtime::countCores);
+  module.def("usable_cores", runtime::countUsableCores);
   module.def("cpu_quota", runtime::getCpuQuota);
   module.def("memory_quota", runtime::getMemoryQuota);
   module.def("usable_bytes", runtime::getUsableBytes);

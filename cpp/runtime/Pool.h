@@ -7,6 +7,15 @@ namespace linfuse::runtime {
 
 constexpr int kMaxThreads = 1024;
 
+/// Takes a cache line from the other cores, ahead of a write to it.
+inline void prefetchToWrite(const void *address) {
+#if defined(__x86_64__) // Compilers emit this only for a CPU that they know.
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, /*rw=*/1);
+#endif
+}
+
 /// Work that any number of threads can join at any time.
 class Job {
 public:
@@ -15,14 +24,19 @@ public:
   /// Runs now and then on the caller, while it waits for workers to leave.
   virtual void wait() = 0;
 
+  /// What every thread reads first. It is fetched together with the job.
+  void *const input;
+
 protected:
+  explicit Job(void *input) : input(input) {}
   ~Job() = default;
 };
 
 /// Joins `job`, along with those of `threads - 1` workers that come in time,
-/// and returns when all have left it. While the workers are busy with another
-/// job the caller works alone, so calls may nest and overlap.
-void share(Job &job, int threads);
+/// and returns when all have left it. The caller's jobs take up to `teamSize`
+/// threads. Callers that overlap share the workers, and one that nests works
+/// alone.
+void share(Job &job, int threads, int teamSize);
 
 /// As `share`, among the threads of the process's OpenMP, if it has one. Those
 /// spin for milliseconds after their own work, on the cores that ours need.

@@ -2,9 +2,13 @@
 
 #include "Quotas.h"
 
+#include "Threads.h"
+
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <limits>
+#include <set>
 #include <sstream>
 #include <sys/sysinfo.h>
 #include <vector>
@@ -81,6 +85,28 @@ double getCpuQuota(const std::string &process) {
       quota = std::min(quota, double(times[0]) / double(times[1]));
   }
   return quota;
+}
+
+int countCores(const std::string &machine, const std::vector<int> &cpus) {
+  std::set<int> cores; // Each by the first of its CPUs.
+  for (int cpu : cpus) {
+    std::ifstream siblings(machine + "/cpu" + std::to_string(cpu) +
+                           "/topology/thread_siblings_list");
+    int first;
+    cores.insert(siblings >> first ? first : cpu);
+  }
+  return cores.size();
+}
+
+int countUsableCores(const std::string &process) {
+  cpu_set_t allowed = getAllowedCores();
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu)
+    if (CPU_ISSET(cpu, &allowed))
+      cpus.push_back(cpu);
+  double cores = std::max(countCores("/sys/devices/system/cpu", cpus),
+                          std::min<int>(cpus.size(), 2));
+  return int(std::ceil(std::min(cores, getCpuQuota(process))));
 }
 
 uint64_t getMemoryQuota(const std::string &process, uint64_t ramBytes,

@@ -16,7 +16,7 @@ namespace {
 class Kernel final : public Job {
 public:
   Kernel(Task task, void *closure, int64_t tiles, int64_t grain, int threads)
-      : task(task), closure(closure), grain(grain),
+      : Job(closure), task(task), grain(grain),
         count(std::min(threads, kMaxRuns)) {
     fegetmode(&floatMode);
     int64_t start = 0;
@@ -27,13 +27,20 @@ public:
   }
 
   void join(int thread) override {
+    int number = thread % kMaxRuns;
+    prefetchToWrite(&runs[number]);
     if (thread != 0) {
       self.watched = watched;
       fesetmode(&floatMode);
     }
     bool succeeded = attempt([&] {
-      for (int i = 0; i < count; ++i)
-        finish(runs[(thread + i) % count]);
+      for (int left = count; left > 0; --left) {
+        Run &run = runs[number];
+        number = number + 1 < count ? number + 1 : 0;
+        // Looking first leaves the line of an empty run shared by its readers.
+        if (left == count || run.next.load(std::memory_order_relaxed) < run.end)
+          finish(run, runs[number]);
+      }
     });
     if (!succeeded && !hasFailed.exchange(true))
       report = self.fault;
@@ -45,10 +52,8 @@ public:
 
   /// Returns false after a fault, and makes the first one this thread's own.
   bool run(int threads) {
-    if (self.call->usesOpenMP)
-      shareWithOpenMP(*this, threads, self.call->threads);
-    else
-      share(*this, threads);
+    Call &call = *self.call;
+    (call.usesOpenMP ? shareWithOpenMP : share)(*this, threads, call.threads);
     if (hasFailed)
       self.fault = report;
     return !hasFailed;
@@ -61,24 +66,26 @@ private:
   };
   static constexpr int kMaxRuns = 64;
 
-  void finish(Run &run) {
-    while (!hasFailed.load(std::memory_order_relaxed)) {
-      // On x86 this also drains the streamed stores of the task before.
+  void finish(Run &run, const Run &following) {
+    for (bool isLast = false; !isLast && !hasFailed;) {
       int64_t begin = run.next.fetch_add(grain, std::memory_order_relaxed);
       if (begin >= run.end)
         return;
+      isLast = begin + grain >= run.end;
+      if (isLast)
+        __builtin_prefetch(&following);
       faultIfStopping();
-      task(closure, begin, std::min(begin + grain, run.end));
+      task(input, begin, std::min(begin + grain, run.end));
     }
   }
 
-  std::atomic<bool> hasFailed{false};
+  // A worker finds all but the last two in one cache line.
   Call *watched = self.watched;
   femode_t floatMode;
   Task task;
-  void *closure;
   int64_t grain;
   int count;
+  std::atomic<bool> hasFailed{false};
   Fault report;
   Run runs[kMaxRuns];
 };

@@ -93,7 +93,8 @@ def test_compile_and_calls_respect_the_quota():
     def check():
         files = {"c groups/cpu.max": "50000 100000", "c groups/memory.max": 64 << 20}
         limits._PROCESS = unified(files, "/")
-        limits._quotas.cache_clear()
+        limits._cores.cache_clear()
+        limits._bytes.cache_clear()
         full, two = linfuse.compile(FULL), linfuse.compile(TWO_BUFFERS)
         assert full.threads == 1
         assert np.all(full(1 << 10, 1 << 10, 1) == 1)
@@ -111,7 +112,16 @@ def test_the_default_follows_the_affinity(count):
     def check():
         os.sched_setaffinity(0, cores := sorted(os.sched_getaffinity(0))[:count])
         limits._PROCESS = "absent"
-        limits._quotas.cache_clear()
+        limits._cores.cache_clear()
         assert linfuse.compile(add()).threads == len(cores)
 
     in_child(check)
+
+
+def test_hyperthreads_count_as_one_core(tmp_path):
+    for cpu, siblings in enumerate(["0,3", "1-2", "1-2", "0,3", "4"]):
+        (topology := tmp_path / f"cpu{cpu}" / "topology").mkdir(parents=True)
+        (topology / "thread_siblings_list").write_text(f"{siblings}\n")
+    assert _native.count_cores(str(tmp_path), [0, 1, 2, 3, 4]) == 3
+    assert _native.count_cores(str(tmp_path), [2, 3]) == 2
+    assert _native.count_cores(str(tmp_path), [0, 3, 8, 9]) == 3  # Linux lists neither 8 nor 9.

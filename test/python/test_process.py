@@ -174,7 +174,7 @@ def test_openmp_does_not_pin_the_workers_but_taskset_does(count, monkeypatch):
         linfuse.compile(sys.argv[1], threads=2)(x := np.ones(1 << 22, "f"), x)
         started = set(os.listdir("/proc/self/task")) - before
         assert started and all(os.sched_getaffinity(int(n)) == set(cores) for n in started)
-        print(len(os.sched_getaffinity(0)), linfuse._native.allowed_cores())"""
+        print(len(os.sched_getaffinity(0)), linfuse._native.usable_cores("absent"))"""
     assert in_new_python(code, add("tensor<?xf32>"), str(count)) == f"1 {count}"
 
 

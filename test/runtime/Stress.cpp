@@ -29,6 +29,7 @@ struct Call final : runtime::Call {
 } // namespace
 
 static constexpr int kCallers = 4, kRounds = 3000, kKernels = 3;
+static constexpr int kManyThreads = 32;
 
 static void visit(void *closure, int64_t begin, int64_t end) {
   Work &work = *static_cast<Work *>(closure);
@@ -54,7 +55,7 @@ static bool callOnce(int round) {
   if (faults)
     work.faultyTile = round % work.visits.size();
   Call call;
-  call.threads = 1 + round % 5;
+  call.threads = round % 16 == 0 ? kManyThreads : 1 + round % 5;
   auto fault = runtime::run(entry, reinterpret_cast<int64_t *>(&work), call);
   if (round % 500 == 0) // Long enough for the workers to fall asleep.
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -79,6 +80,51 @@ static bool isStopped() {
   return runtime::run(endless, nullptr, call) && call.isStopping;
 }
 
+/// Each tile waits for all the others, so each needs a thread of its own.
+static bool meetsOn(int threads) {
+  struct Meeting {
+    std::atomic<int> arrived;
+    int expected;
+  } meeting{0, threads};
+  static runtime::Task meet = [](void *closure, int64_t, int64_t) {
+    Meeting &meeting = *static_cast<Meeting *>(closure);
+    for (++meeting.arrived; meeting.arrived < meeting.expected;)
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+  };
+  auto entry = [](int64_t *frame) {
+    int tiles = reinterpret_cast<Meeting *>(frame)->expected;
+    runtime::parallel(meet, frame, tiles, 1);
+  };
+  Call call;
+  call.threads = threads;
+  return !runtime::run(entry, reinterpret_cast<int64_t *>(&meeting), call);
+}
+
+/// A caller gets workers although another's kernel has not ended.
+static bool helpsSecondCaller() {
+  static std::atomic<bool> hasStarted, isOver;
+  static std::thread::id first;
+  static runtime::Task hold = [](void *, int64_t, int64_t) {
+    if (std::this_thread::get_id() == first)
+      for (hasStarted = true; !isOver;)
+        std::this_thread::yield();
+  };
+  std::thread other([] {
+    first = std::this_thread::get_id();
+    Call call;
+    call.threads = 2;
+    auto entry = [](int64_t *) { runtime::parallel(hold, nullptr, 2, 1); };
+    while (!isOver)
+      runtime::run(entry, nullptr, call);
+  });
+  while (!hasStarted)
+    std::this_thread::yield();
+  bool hasMet = meetsOn(3);
+  isOver = true;
+  other.join();
+  return hasMet;
+}
+
 int main() {
   std::atomic<int> passed{0};
   std::vector<std::thread> callers;
@@ -90,5 +136,8 @@ int main() {
   passed -= !isStopped();
   for (std::thread &caller : callers)
     caller.join();
+  passed -= !helpsSecondCaller();
+  std::this_thread::sleep_for(std::chrono::milliseconds(20)); // All sleep.
+  passed -= !meetsOn(kManyThreads);
   std::printf("%d of %d\n", passed.load(), kCallers * kRounds);
 }

@@ -4,13 +4,11 @@
 
 #include "../Pool.h"
 #include "../Quotas.h"
-#include "../Threads.h"
 #include "../Timer.h"
 
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
-#include <cmath>
 #include <mutex>
 #include <pthread.h>
 
@@ -37,9 +35,7 @@ static int chooseThreads(int asked) {
                                     ", not " + std::to_string(asked)};
   if (asked != 0 || kProgram.threads != 0)
     return asked != 0 ? asked : kProgram.threads;
-  cpu_set_t allowed = runtime::getAllowedCores();
-  double cores = std::min(CPU_COUNT(&allowed), runtime::kMaxThreads);
-  return int(std::ceil(std::min(cores, runtime::getCpuQuota(kThisProcess))));
+  return std::min(runtime::countUsableCores(), runtime::kMaxThreads);
 }
 
 static void raiseIf(const std::optional<runtime::Fault> &fault) {
