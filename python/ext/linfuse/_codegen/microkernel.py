@@ -9,7 +9,8 @@ from mlir import ir
 from linfuse import _tuning as tuning
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index
-from linfuse._codegen.nest import Nest, Source, access_of, for_each_panel, with_item
+from linfuse._codegen.nest import Nest, Source, access_of, with_item
+from linfuse._codegen.panels import for_each_panel
 from linfuse._ir import emit, marks
 from linfuse._ir.body import Body, is_strided
 from linfuse._ir.contraction import Contraction, Multiplicand, reused_inputs

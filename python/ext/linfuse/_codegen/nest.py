@@ -1,6 +1,5 @@
 """A generic on memrefs as a nest of loops, each of which moves a pointer into each operand."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import permutations
 from math import prod
@@ -11,7 +10,7 @@ from mlir import ir
 from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.decoded import Decoded, picks_a_field
-from linfuse._codegen.extent import Extent, chunks, extent_of
+from linfuse._codegen.extent import Extent, extent_of
 from linfuse._codegen.memory import Access
 from linfuse._ir import marks
 from linfuse._ir.body import Body
@@ -168,35 +167,6 @@ class Nest:
             and equals(access.strides[outer], stride * size)
             for access in self.accesses
         )
-
-
-def for_each_panel(b: Builder, generic: Generic, nest: Nest, visit: Callable[[Nest], None]) -> None:
-    """Visit the parts of `nest` within which its packed operands are linear."""
-    found = [
-        (n, s.panel)
-        for o in generic.inputs
-        for s in o.subscripts
-        if s.panel
-        for n in s.coefficients
-    ]
-    if not found:
-        return visit(nest)
-    loop, width = found[0]
-
-    def visit_panel(start: Index, extent: Extent) -> None:
-        part = nest.at(b, loop, start, extent)
-        inputs = list(part.inputs)
-        for position, operand in enumerate(generic.inputs):
-            for dim, subscript in enumerate(operand.subscripts):
-                if subscript.panel and isinstance(access := inputs[position], Access):
-                    # `at` took `loop mod width` for `loop`, and `loop floordiv width` for 0.
-                    within = subscript.is_within_panel
-                    steps = b.multiply(start, -1) if within else b.divide(start, width)
-                    stride = memory.describe(b, operand.value)[0].strides[dim]
-                    inputs[position] = access.moved(b, b.multiply(steps, stride))
-        visit(replace(part, inputs=tuple(inputs)))
-
-    return chunks(b, nest.extents[loop], width, visit_panel)
 
 
 def source_of(b: Builder, operand: Operand, generic: Generic, dense_rows: bool) -> Source:

@@ -13,7 +13,7 @@ from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
-from linfuse._codegen.plan import Plan, distance, run_of
+from linfuse._codegen.plan import Plan, cut_reductions, distance, run_of
 from linfuse._ir.types import element_bytes
 
 
@@ -90,6 +90,8 @@ def with_next_block(b: Builder, block: Nest, plan: Plan) -> Nest:
     """Have a cache block of a contraction ask for the next one of the operand that it reuses."""
     if plan.reused is None or not isinstance(operand := block.inputs[plan.reused], Access):
         return block
+    if block.upcoming and not cut_reductions(block, plan.cache_block):
+        return block  # It is a whole panel, and knows the next.
     is_packed = equals(operand.strides[plan.vector_loop], 1) and (
         distance(operand.strides[plan.loop_order[-1]]) <= 4 * plan.lanes
     )

@@ -12,7 +12,7 @@ from math import prod
 from mlir import ir
 
 from linfuse import _tuning as tuning
-from linfuse._ir import emit, marks
+from linfuse._ir import emit, marks, ops
 from linfuse._ir.body import Body
 from linfuse._ir.contraction import Contraction, contractions
 from linfuse._ir.generic import Operand
@@ -33,6 +33,7 @@ def pack_weights(module: ir.Module) -> None:
         for each in contraction.with_weights(of_tiles=True) if op not in constants.sources else []:
             tile = Tile.of(each.rhs.stored.value)
             pays = constants.has(tile.whole) or each.lhs.slides or _shares_weights(each, tile)
+            pays = pays or _is_cut_by_rows(each)
             if pays and (panels := _choose_panels(each, tile, target)):
                 for operand in _packable(each, tile, panels[0]):
                     own = Tile.of(operand.value)
@@ -55,6 +56,13 @@ def _shares_weights(contraction: Contraction, tile: Tile) -> bool:
         for each in (own, Tile(own.whole, []))
     )
     return in_tile < tuning.LEAST_TRANSPOSED_REUSE <= in_all
+
+
+def _is_cut_by_rows(contraction: Contraction) -> bool:
+    """Whether the op is to share tiles of few rows with the producer of those rows."""
+    producer = ops.producer(contraction.lhs.stored.value, "linalg.generic")
+    groups = [marks.get(op, marks.GROUP) for op in (contraction.generic.op, producer) if op]
+    return len(groups) == 2 and all(groups) and groups[0] == groups[1]
 
 
 def _packable(contraction: Contraction, tile: Tile, within: list[int]) -> list[Operand]:
