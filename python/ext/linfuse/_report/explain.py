@@ -17,9 +17,10 @@ from linfuse._driver.specialization import Specialization
 from linfuse._errors import ArgumentError, naming
 from linfuse._report import origins, page, text
 from linfuse._report.kernels import Survey, with_versions
-from linfuse._report.profile import Stopwatch, measure_limits
+from linfuse._report.profile import measure_limits
 from linfuse._report.reasons import find_unfused
 from linfuse._report.records import Facts, Kernel, Note, Unfused, Unvectorized
+from linfuse._report.stopwatch import Stopwatch
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.process import compiling
 from linfuse._runtime.samples import sample_arguments
