@@ -23,10 +23,10 @@ int main(void) {
 
   mlp_t *mlp;
   int status = mlp_create(&mlp, /*threads=*/0);
-  if (status == MLP_OK)
+  if (status == MLP_SUCCESS)
     status = mlp_run(mlp, *x, *w1, b1, *w2, b2, *shares);
   mlp_destroy(mlp);
-  if (status != MLP_OK) {
+  if (status != MLP_SUCCESS) {
     fprintf(stderr, "%s\n", mlp_error());
     return 1;
   }

@@ -54,7 +54,7 @@ static void *call(void *number) {
     if (own == 0)
       CHECK(status == DIVIDE_FAULT && strstr(divide_error(), "divide.mlir:8"));
     else
-      CHECK(status == DIVIDE_OK && quotient == 12 / own && !*divide_error());
+      CHECK(status == DIVIDE_SUCCESS && quotient == 12 / own && !*divide_error());
     CHECK(!*matmuls_error());
   }
   return NULL;

@@ -14,7 +14,7 @@ template <typename Body>
 static Status guarded(Body body) noexcept {
   try {
     body();
-    return kOk;
+    return kSuccess;
   } catch (Failure &failure) {
     lastMessage = std::move(failure.message);
     return failure.status;
@@ -69,7 +69,7 @@ const char *runForClient(void *model, const Client *client) noexcept {
     std::copy_n(static_cast<Model *>(model)->run(frame, call),
                 2 * kProgram.results.size(), client->scalarResults);
   });
-  return status == kOk ? nullptr : getError();
+  return status == kSuccess ? nullptr : getError();
 }
 
 } // namespace linfuse::library

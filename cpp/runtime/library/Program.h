@@ -17,7 +17,7 @@ namespace linfuse::library {
 
 /// As the header numbers them.
 enum Status {
-  kOk,
+  kSuccess,
   kBadArgument,
   kFault,
   kOutOfMemory,

@@ -23,14 +23,14 @@ def dynamic_program(seed, length):
     return Program(seed, length, [generics, generics, named], **traits)
 
 
-def check_program(seed, length, make=Program):
+def check_program(seed, length, make=Program, build=None):
     program = make(seed, length)
     arguments, expected, options = (
         program.arguments(),
         program.expected(),
         some_options(program, seed),
     )
-    executable = _compile_for_some_target(program.text, seed, **options)
+    executable = (build or _compile_for_some_target)(program.text, seed, **options)
     passed = [x for n, x in enumerate(arguments) if n not in options["constants"]]
     found = [*_outputs(executable, passed)[: len(program.entry.yielded)], *arguments]
     for argument, result in options["donate"].items():

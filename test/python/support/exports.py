@@ -43,9 +43,10 @@ class Machine:
 
     def require(self) -> None:
         """Skip the test unless the tools are installed."""
-        for tool in (*self.emulator[:1], self.cc.replace("gcc", "g++")):
-            if not shutil.which(tool):
-                pytest.skip(f"no {tool}; install qemu-user and g++-{self._triple}")
+        if self.emulated and not shutil.which(self.emulator[0]):
+            pytest.skip("qemu is missing: apt install qemu-user")
+        if not shutil.which(self.cc.replace("gcc", "g++")):
+            pytest.skip(f"no cross compiler: apt install g++-{self._triple.replace('_', '-')}")
 
     def build(self, source: Path, *libraries: Path) -> Path:
         """Compile a C program, with the headers that are beside the libraries."""

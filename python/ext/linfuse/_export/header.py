@@ -41,7 +41,7 @@ typedef struct {p}_t {p}_t;
 
 /* What the functions return. After any but the first, {p}_error has a message. */
 enum {{
-  {P}_OK = 0,
+  {P}_SUCCESS = 0,
   {P}_BAD_ARGUMENT = 1,     /* Nothing has run. */
   {P}_FAULT = 2,            /* Such as a failed assertion, or an index out of bounds. */
   {P}_OUT_OF_MEMORY = 3,
