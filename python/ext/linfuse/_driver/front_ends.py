@@ -60,12 +60,12 @@ def to_linalg(source: Any, options: Options) -> tuple[Any, Options]:
     return made.source, replace(options, constants=constants, example=hints)
 
 
-def read(content: Content, options: Options, is_labelled: bool = False) -> ir.Module:
+def read(content: Content, options: Options) -> ir.Module:
     """Parse a program, and lower what is in a front end's dialects.
 
-    With `is_labelled`, each op that comes of one of those has that one's name in its location.
+    Each op that comes of one of those has that one's name in its location.
     """
-    return _read(content, options, is_labelled)[0]
+    return _read(content, options)[0]
 
 
 def in_linalg(content: Content, options: Options) -> bytes | None:
@@ -73,11 +73,11 @@ def in_linalg(content: Content, options: Options) -> bytes | None:
     if not any(trace in content.data for trace in _TRACES):
         return None
     with compiling():
-        module, is_translated = _read(content, options, is_labelled=False)
+        module, is_translated = _read(content, options)
         return bytecode_of(module) if is_translated else None
 
 
-def _read(content: Content, options: Options, is_labelled: bool) -> tuple[ir.Module, bool]:
+def _read(content: Content, options: Options) -> tuple[ir.Module, bool]:
     scripted = options.pipeline is not None
     try:
         module = parse(content, scripted)
@@ -95,11 +95,11 @@ def _read(content: Content, options: Options, is_labelled: bool) -> tuple[ir.Mod
     from linfuse._frontends import dialects as front_ends
 
     if not dialects.isdisjoint(_STABLEHLO):
-        return front_ends.from_stablehlo(content, options.entry, is_labelled), True
+        return front_ends.from_stablehlo(content, options.entry), True
     if "tosa" in dialects:
-        front_ends.from_tosa(module, options.entry, is_labelled, lowers=not scripted)
+        front_ends.from_tosa(module, options.entry, lowers=not scripted)
         return module, not scripted
-    return front_ends.from_torch_mlir(module or content, options.entry, is_labelled), True
+    return front_ends.from_torch_mlir(module or content, options.entry), True
 
 
 def _advice_on(dialect: str) -> str:

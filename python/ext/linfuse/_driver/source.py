@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -79,7 +80,12 @@ class Content:
     @property
     def cleaned(self) -> bytes:
         """What MLIR's parser is given."""
-        return self.data if self.is_bytecode else _text_to_parse(self.data)
+        return self.data if self.is_bytecode else _text_to_parse(self.data, respelling.respell)
+
+    @property
+    def decoded(self) -> bytes:
+        """What another project's MLIR is given, whose spelling need not be ours."""
+        return self.data if self.is_bytecode else _text_to_parse(self.data, bytes)
 
 
 def parse(content: Content, scripted: bool = False, is_lenient: bool = False) -> ir.Module:
@@ -137,7 +143,7 @@ def split(text: bytes) -> tuple[bytes, memoryview]:
     return code, memoryview(text)[len(code) :]
 
 
-def _text_to_parse(data: bytes) -> bytes:
+def _text_to_parse(data: bytes, respell: Callable[[bytes], bytes]) -> bytes:
     original, weights = split(data)
     try:
         code = io.TextIOWrapper(io.BytesIO(original), encoding="utf-8-sig").read().encode()
@@ -149,7 +155,7 @@ def _text_to_parse(data: bytes) -> bytes:
     brackets = _NO_NESTING.sub(b"", code).translate(_DEPTH_CHANGE, _NO_BRACKET)
     if np.frombuffer(brackets, np.int8).cumsum(dtype=np.int32).max(initial=0) > MOST_NESTING:
         raise SourceError(f"{UNNAMED_SOURCE} nests deeper than the limit of {MOST_NESTING}")
-    code = respelling.respell(code)
+    code = respell(code)
     return data if code == original else code + weights
 
 

@@ -9,27 +9,22 @@ from linfuse._driver.entry import callee_of, choose
 from linfuse._frontends import foreign, rules, scalars, signs, stablehlo, tm_tensor, tosa, variables
 from linfuse._frontends.child.reader import KEPT
 from linfuse._frontends.stablehlo.control import embed_computations, inline_calls
-from linfuse._ir import marks, ops
+from linfuse._ir import ops
 from linfuse._stages.prepare.dialects import advice_for
 
 
-def from_tosa(module: ir.Module, entry: str | None, is_labelled: bool, lowers: bool) -> None:
+def from_tosa(module: ir.Module, entry: str | None, lowers: bool) -> None:
     """Unless it `lowers`, it leaves the ops to a user's steps, and then to `prepare`."""
     with module.context, ir.Location.unknown():
-        tosa.store_quantized(module)
-        if not lowers:
-            return
-        function = _isolate(module, entry)
-        tosa.lower(module, is_labelled)
-        signs.drop(module, function)
-        _drop_attributes(module)
-        _finish(module)
+        tosa.use_signless_types(module, _isolate(module, entry))
+        if lowers:
+            tosa.lower(module)
+            _drop_attributes(module)
+            _finish(module)
 
 
-def from_stablehlo(content: source.Content, entry: str | None, is_labelled: bool) -> ir.Module:
-    text = foreign.read(
-        "stablehlo", content.cleaned, marks.SOURCE_OP * is_labelled, stablehlo.RULES
-    )
+def from_stablehlo(content: source.Content, entry: str | None) -> ir.Module:
+    text = foreign.read("stablehlo", content.decoded, stablehlo.RULES)
     module = source.parse(source.Content(text), is_lenient=True)
     with module.context, ir.Location.unknown():
         embed_computations(module)
@@ -43,15 +38,13 @@ def from_stablehlo(content: source.Content, entry: str | None, is_labelled: bool
     return module
 
 
-def from_torch_mlir(
-    program: ir.Module | source.Content, entry: str | None, is_labelled: bool
-) -> ir.Module:
+def from_torch_mlir(program: ir.Module | source.Content, entry: str | None) -> ir.Module:
     module = _with_generic_ops(program) if isinstance(program, source.Content) else program
     with module.context, ir.Location.unknown():
         _isolate(module, entry)
-        for op in ops.nested(module.operation) if is_labelled else ():
-            if (name := rules.name_of(op)) in tm_tensor.RULES:
-                op.location = ir.Location.name(marks.SOURCE_OP + name, op.location)
+        for op in ops.nested(module.operation):
+            if rules.name_of(op) in tm_tensor.RULES:
+                rules.label(op)
         rules.apply(module, {**variables.RULES, **tm_tensor.RULES})
         _finish(module)
     return module
@@ -61,7 +54,7 @@ def _with_generic_ops(content: source.Content) -> ir.Module:
     """Only torch-mlir can read its ops in their custom form. It need not see the weights."""
     with suppress(source.ForeignSource):
         return source.parse(content, is_lenient=True)
-    code, weights = (content.data, b"") if content.is_bytecode else source.split(content.cleaned)
+    code, weights = (content.data, b"") if content.is_bytecode else source.split(content.decoded)
     text = foreign.read("tm_tensor", code)
     return source.parse(source.Content(text + weights), is_lenient=True)
 

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from linfuse._errors import UNNAMED_SOURCE, SourceError
+from linfuse._ir import marks
 
 # For each dialect, the package that reads it, and the extra that installs that.
 _READERS = {"stablehlo": ("jaxlib", "stablehlo"), "tm_tensor": ("torch_mlir", "torch-mlir")}
@@ -20,7 +21,7 @@ _BYTES_A_SECOND = 100_000
 _LONGEST_MESSAGE = 1000
 
 
-def read(dialect: str, data: bytes, label: str = "", kept: Iterable[str] = ()) -> bytes:
+def read(dialect: str, data: bytes, kept: Iterable[str] = ()) -> bytes:
     """Text in which each op that is not upstream's is in the generic form, as `kept.NAME`."""
     package, extra = _READERS[dialect]
     if find_spec(package) is None:
@@ -31,7 +32,7 @@ def read(dialect: str, data: bytes, label: str = "", kept: Iterable[str] = ()) -
     seconds = _LEAST_SECONDS + len(data) // _BYTES_A_SECOND
     try:
         child = subprocess.run(
-            [sys.executable, _SCRIPT, dialect, label, *kept],
+            [sys.executable, _SCRIPT, dialect, marks.SOURCE_OP, *kept],
             input=data,
             capture_output=True,
             timeout=seconds,

@@ -10,6 +10,8 @@ from mlir.dialects import arith
 from linfuse._frontends import rules, scalars
 from linfuse._ir import emit, ops
 
+_PLAIN = ("arith.", "linalg.", "math.", "scf.condition", "tensor.")
+
 
 def simplify(op: ir.Operation) -> emit.Values | None:
     test, body = (region.blocks[0] for region in op.regions)
@@ -64,7 +66,9 @@ def _counts(op: ir.Operation, number: int, carried: list[int]) -> bool:
     addition = (
         boxed and scalars.is_boxed(boxed.result) and ops.producer(boxed.operands[0], "arith.addi")
     )
-    if not (comparison and addition):
+    # What reads a variable or calls a function may change from one time to the next.
+    is_fixed = all(each.operation.name.startswith(_PLAIN) for each in test.operations)
+    if not (comparison and addition and is_fixed):
         return False
 
     def is_counter(value: ir.Value, block: ir.Block) -> bool:

@@ -7,7 +7,7 @@ from mlir import ir
 
 from linfuse._errors import SourceError
 from linfuse._frontends.child.reader import KEPT
-from linfuse._ir import emit, ops
+from linfuse._ir import emit, marks, ops
 from linfuse._stages.prepare.decompose import cast
 
 # Builds what stands for an op's results, or returns None to leave the op.
@@ -17,6 +17,11 @@ _PURE = ("tensor.", "linalg.", "tosa.const", KEPT + "stablehlo.tuple")
 
 def name_of(op: ir.Operation) -> str:
     return str(op.name).removeprefix(KEPT)
+
+
+def label(op: ir.Operation) -> None:
+    """Put the op's name in its location, which all that it becomes inherits."""
+    op.location = ir.Location.name(marks.SOURCE_OP + name_of(op), op.location)
 
 
 def apply(module: ir.Module, rules: Mapping[str, Rule]) -> None:
@@ -62,6 +67,12 @@ def call(op: ir.Operation, arguments: emit.Values, region: int = 0) -> list[ir.V
     results = splice(copy.regions[region].blocks[0], arguments)
     copy.erase()
     return results
+
+
+def sole_step(op: ir.Operation) -> str | None:
+    """The op that combines the two arguments of the region of `op`, if that computes no more."""
+    steps = [each for each in ops.nested(op) if ops.is_pure(each) and each.name != "tensor.extract"]
+    return steps[0].name if len(steps) == 1 and len(set(steps[0].operands)) == 2 else None
 
 
 def drop_unused(module: ir.Module) -> None:

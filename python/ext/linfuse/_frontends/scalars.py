@@ -43,7 +43,9 @@ def _from_origin(value: ir.Value, position: int, depth: int) -> ir.Value | None:
     if op.name == "tensor.from_elements":
         return op.operands[position]
     if op.name == "arith.constant":
-        if ops.is_splat(literal := ops.literal(op)):
+        if (literal := ops.literal(op)) is None:
+            return None
+        if ops.is_splat(literal):
             return emit.op("arith.constant", of, value=literal.get_splat_value())
         is_plain = isinstance(literal, ir.DenseIntElementsAttr) and str(of) in ("i32", "i64")
         return emit.constant(of, literal[position]) if is_plain else None

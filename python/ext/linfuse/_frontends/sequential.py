@@ -41,6 +41,20 @@ def scan(inputs: emit.Values, dim: int, combine: Combine) -> emit.Values:
     return _nest(shape[:dim], inputs, along)
 
 
+def accumulate(inputs: emit.Values, dim: int, combine: Combine, step: str | None) -> emit.Values:
+    """Like `scan`. If `combine` is only the op `step`, floats add or multiply in a wider type.
+
+    A long sum in its own type would stop growing.
+    """
+    of = inputs[0].type.element_type
+    if step not in ("arith.addf", "arith.mulf") or of.width >= 64:
+        return scan(inputs, dim, combine)
+    wide = ir.F64Type.get() if of.width == 32 else ir.F32Type.get()
+    terms = sizes.each(inputs, wide, lambda x: arith.extf(wide, x))
+    totals = scan([terms], dim, lambda total, term: [emit.apply(step, *total, *term)])
+    return [sizes.each(totals, of, lambda x: arith.truncf(of, x))]
+
+
 def scatter(
     targets: emit.Values,
     updates: emit.Values,

@@ -57,6 +57,23 @@ def full(sizes: Sequence[Size], scalar: ir.Value) -> ir.Value:
     return emit.fill(empty(sizes, scalar.type), scalar)
 
 
+def mapped(
+    inputs: Sequence[emit.Indexed],
+    sizes: Sequence[Size],
+    of: ir.Type,
+    body: Callable[..., ir.Value],
+) -> ir.Value:
+    """A new tensor, each of whose elements is `body` of the inputs' elements."""
+    loops = range(len(sizes))
+    init = empty(sizes, of), loops
+    return emit.generic(inputs, init, [False] * len(loops), lambda *given: body(*given[:-1]))
+
+
+def each(inputs: emit.Values, of: ir.Type, body: Callable[..., ir.Value]) -> ir.Value:
+    """Like `mapped`, for inputs of one shape."""
+    return mapped([(x, range(x.type.rank)) for x in inputs], emit.sizes_of(inputs[0]), of, body)
+
+
 def zero(of: ir.Type) -> ir.Value:
     if isinstance(of, ir.ComplexType):
         return emit.op("complex.create", of, *[emit.constant(of.element_type, 0)] * 2)
@@ -64,7 +81,7 @@ def zero(of: ir.Type) -> ir.Value:
 
 
 def _operands_of(ranges: Sequence[Range]) -> list[list[ir.Value] | list[int]]:
-    columns = [ops.unmixed([each[n] for each in ranges]) for n in range(3)]
+    columns = [ops.unmixed([one[n] for one in ranges]) for n in range(3)]
     return [*(dynamic for dynamic, _ in columns), *(static for _, static in columns)]
 
 
@@ -94,7 +111,7 @@ def pad(x: ir.Value, amounts: dict[int, tuple[Size, Size]], scalar: ir.Value) ->
     """Add elements before and after some dimensions. A negative amount takes some away."""
     sizes = emit.sizes_of(x)
     ends = [amounts.get(dim, (0, 0)) for dim in range(len(sizes))]
-    lows, highs = ([greatest(each[side], 0) for each in ends] for side in (0, 1))
+    lows, highs = ([greatest(end[side], 0) for end in ends] for side in (0, 1))
     if not all(equals(amount, 0) for amount in (*lows, *highs)):
         (low, static_low), (high, static_high) = ops.unmixed(lows), ops.unmixed(highs)
         of = type_of(list(map(plus, sizes, lows, highs)), scalar.type)
@@ -149,7 +166,7 @@ def reshape(x: ir.Value, sizes: Sequence[Size]) -> ir.Value:
 def concatenate(parts: emit.Values, dim: int) -> ir.Value:
     shapes = [part.type.shape for part in parts]
     shape = list(map(max, zip(*shapes, strict=True)))
-    lengths = [each[dim] for each in shapes]
+    lengths = [own[dim] for own in shapes]
     shape[dim] = min(lengths) if min(lengths) < 0 else sum(lengths)
     of = ir.RankedTensorType.get(shape, parts[0].type.element_type)
     return parts[0] if len(parts) == 1 else tensor.concat(of, dim, parts)

@@ -27,7 +27,9 @@ def _scan(op: ir.Operation) -> emit.Values:
     if not op.attributes["inclusive"].value:
         first = sizes.reshape(start, [*shape[:dim], 1, *shape[dim + 1 :]])
         x = sizes.narrow(sizes.concatenate([first, x], dim), {dim: (0, shape[dim], 1)})
-    (totals,) = sequential.scan([x], dim, lambda total, next: rules.call(op, [*total, *next]))
+    (totals,) = sequential.accumulate(
+        [x], dim, lambda total, next: rules.call(op, [*total, *next]), rules.sole_step(op)
+    )
     if not ops.is_used(op.results[1]):
         return [totals, start]
     ranges = [(last, 1, 1) if n == dim else (0, size, 1) for n, size in enumerate(shape)]
@@ -38,12 +40,16 @@ def _scatter(op: ir.Operation) -> emit.Values:
     (updates, indices), targets = _inputs_and_outputs(op)
     rank = targets[0].type.rank
 
+    def start(position: emit.Values, part: int, dim: int) -> ir.Value:
+        """torch-mlir passes on an index that counts from the end."""
+        given = emit.element(indices, [*position, emit.index(part)])
+        index = arith.index_cast(emit.index_type(), given)
+        is_negative = arith.cmpi(arith.CmpIPredicate.slt, index, emit.index(0))
+        return arith.select(is_negative, arith.addi(index, emit.size(targets[0], dim)), index)
+
     def place(position: emit.Values) -> dict[int, ir.Value]:
         return {
-            dim: arith.index_cast(
-                emit.index_type(), emit.element(indices, [*position, emit.index(n)])
-            )
-            for n, dim in enumerate(op.attributes["dimension_map"])
+            dim: start(position, n, dim) for n, dim in enumerate(op.attributes["dimension_map"])
         }
 
     return sequential.scatter(

@@ -6,7 +6,7 @@ from itertools import count
 from mlir import ir
 
 from linfuse._errors import PipelineError
-from linfuse._ir.ops import Op, body_of, find, terminator_of
+from linfuse._ir.ops import Op, body_of, find, name_of, terminator_of
 
 # On the module: the name of the function to call.
 ENTRY = "linfuse.entry"
@@ -117,3 +117,11 @@ def encode(value: object) -> ir.Attribute:
     if isinstance(value, int):
         return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
     return ir.StringAttr.get(value) if isinstance(value, str) else ir.DenseI64ArrayAttr.get(value)
+
+
+def source_op(location: ir.Location) -> str | None:
+    """What a front end's source calls the op that those of this location come from."""
+    while location.is_a_callsite():
+        location = location.callee
+    label = name_of(location) if location.is_a_name() else ""
+    return label.removeprefix(SOURCE_OP) if label.startswith(SOURCE_OP) else None

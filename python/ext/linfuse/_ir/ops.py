@@ -181,7 +181,7 @@ def position_of(location: ir.Location) -> tuple[str, int, int] | None:
         name = name_of(location)
         return UNNAMED_SOURCE if name == "-" else name, location.start_line, location.start_col
     if location.is_a_callsite():
-        return position_of(location.callee)
+        return position_of(location.callee) or position_of(location.caller)
     if location.is_a_name():
         return position_of(location.child_loc)
     parts = reversed(location.locations) if location.is_a_fused() else ()

@@ -107,7 +107,7 @@ def explain(
         source, options = to_linalg(source, options)
     content = Content.of(source)
     with naming(content.path), compiling(), passes.remarks() as remarks:
-        module = read(content, options, is_labelled=True)
+        module = read(content, options)
         signature = select_entry(module, options.entry)
         with module.context, ir.Location.unknown():
             labelled = origins.label(module, content.cleaned)

@@ -71,17 +71,10 @@ def _is_view(op: ir.Operation) -> bool:
     return op.name.partition(".")[2] in _VIEWS
 
 
-def _name(op: ir.Operation) -> str:
-    location = op.location
-    while location.is_a_callsite():
-        location = location.callee
-    label = ops.name_of(location) if location.is_a_name() else ""
-    return label.removeprefix(marks.SOURCE_OP) if label.startswith(marks.SOURCE_OP) else op.name
-
-
 def _describe(op: ir.Operation, ids: dict[ir.Operation, int], lines: "_Lines") -> Origin:
     file, line, _ = ops.position_of(op.location) or (UNNAMED_SOURCE, None, 0)
-    origin = Origin(SourceOp(ids[op], _name(op), None if file == UNNAMED_SOURCE else file, line))
+    name = marks.source_op(op.location) or op.name
+    origin = Origin(SourceOp(ids[op], name, None if file == UNNAMED_SOURCE else file, line))
     buffers = [value for value in op.operands if isinstance(value.type, ir.MemRefType)]
     outputs = list(op.results) or buffers[-1:]
     if buffers:

@@ -4,7 +4,7 @@
 
 This runs as a child process, since StableHLO's legalizer ends the process on some programs. It
 imports nothing of linfuse. Ops that our MLIR lacks are printed in the generic form, as `kept.NAME`.
-If LABEL is not empty, the location of each foreign op is named LABEL and the op's name.
+The location of each StableHLO op is named LABEL and the op's name.
 """
 
 import importlib
@@ -63,7 +63,7 @@ def _recreate(op: Any, name: str, attributes: Mapping[str, Any], location: Any) 
 
 
 def _label(module: Any, label: str) -> None:
-    for op in _ops(module) if label else ():
+    for op in _ops(module):
         location = ir.Location.name(label + op.name, op.location)
         _recreate(op, op.name, _attributes(op.attributes), location)
 

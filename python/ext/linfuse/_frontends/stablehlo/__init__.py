@@ -5,6 +5,7 @@ from linfuse._frontends.stablehlo import (
     calls,
     control,
     convolution,
+    factorizations,
     fourier,
     indexing,
     ordering,
@@ -12,8 +13,10 @@ from linfuse._frontends.stablehlo import (
     windows,
 )
 
+_FAMILIES = (
+    *(calls, control, convolution, factorizations, fourier),
+    *(indexing, ordering, shapes, windows),
+)
 RULES: dict[str, rules.Rule] = {
-    name: rule
-    for family in (calls, control, convolution, fourier, indexing, ordering, shapes, windows)
-    for name, rule in family.RULES.items()
+    name: rule for family in _FAMILIES for name, rule in family.RULES.items()
 }

@@ -6,7 +6,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from linfuse._frontends import rules, scalars, sizes
-from linfuse._frontends.stablehlo import ordering, windows
+from linfuse._frontends.stablehlo import factorizations, ordering, windows
 from linfuse._ir import emit, marks
 
 
@@ -16,33 +16,21 @@ def _unchanged(op: ir.Operation) -> emit.Values:
 
 def _math(name: str, op: ir.Operation) -> ir.Value:
     x = op.operands[0]
-    blank, loops = sizes.empty(emit.sizes_of(x), x.type.element_type), range(x.type.rank)
-    return emit.generic(
-        [(x, loops)], (blank, loops), [False] * len(loops), lambda x, _: emit.apply(name, x)
-    )
+    return sizes.each([x], x.type.element_type, functools.partial(emit.apply, name))
 
 
 def _batch_norm(op: ir.Operation) -> ir.Value:
     x, *statistics = op.operands
-    of, loops = x.type.element_type, range(x.type.rank)
+    of, features = x.type.element_type, [op.attributes["feature_index"].value]
 
-    def normalize(
-        x: ir.Value,
-        scale: ir.Value,
-        offset: ir.Value,
-        mean: ir.Value,
-        variance: ir.Value,
-        _: ir.Value,
-    ) -> ir.Value:
-        spread = emit.apply(
-            "math.sqrt", arith.addf(variance, emit.constant(of, op.attributes["epsilon"].value))
-        )
+    def normalize(*elements: ir.Value) -> ir.Value:
+        x, scale, offset, mean, variance = elements
+        epsilon = emit.constant(of, op.attributes["epsilon"].value)
+        spread = emit.apply("math.sqrt", arith.addf(variance, epsilon))
         return arith.addf(arith.mulf(scale, arith.divf(arith.subf(x, mean), spread)), offset)
 
-    inputs = [(x, loops), *((each, [op.attributes["feature_index"].value]) for each in statistics)]
-    return emit.generic(
-        inputs, (sizes.empty(emit.sizes_of(x), of), loops), [False] * len(loops), normalize
-    )
+    inputs = [(x, range(x.type.rank)), *((each, features) for each in statistics)]
+    return sizes.mapped(inputs, emit.sizes_of(x), of, normalize)
 
 
 def _assertion(op: ir.Operation) -> emit.Values:
@@ -65,6 +53,7 @@ def _saturate(op: ir.Operation) -> ir.Value:
 
 
 _TARGETS: dict[str, rules.Rule] = {
+    **factorizations.CALLS,
     "ApproxTopK": ordering.approximate,
     "LayoutConstraint": _unchanged,
     "Sharding": _unchanged,

@@ -44,7 +44,12 @@ def inline_calls(module: ir.Module, entry: ir.Operation, most_ops: int) -> None:
         known = [(call, name) for call, name in zip(calls, names, strict=True) if name in functions]
         for call, name in known:
             with ir.InsertionPoint(call):
-                results = rules.call(functions[name], list(call.operands))
+                copy = functions[name].clone()
+                for op in ops.nested(copy):  # JAX gives no line to the ops of its own functions.
+                    if not ops.position_of(op.location):
+                        op.location = ir.Location.callsite(op.location, [call.location])
+                results = rules.splice(ops.body_of(copy), list(call.operands))
+                copy.erase()
             ops.replace(call, *results)
         if not known:
             break

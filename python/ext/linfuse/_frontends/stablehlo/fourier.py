@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from mlir import ir
 from mlir.dialects import arith
@@ -16,21 +17,6 @@ _GREATEST_RADIX = 32
 _GREATEST_PRIME = 4096  # Its matrix has the square of that many elements.
 
 
-def _map(
-    inputs: Sequence[emit.Indexed],
-    shape: Sequence[sizes.Size],
-    of: ir.Type,
-    body: Callable[..., ir.Value],
-) -> ir.Value:
-    loops = range(len(shape))
-    return emit.generic(inputs, (sizes.empty(shape, of), loops), [False] * len(loops), body)
-
-
-def _each(x: emit.Values, of: ir.Type, body: Callable[..., ir.Value]) -> ir.Value:
-    inputs = [(each, range(each.type.rank)) for each in x]
-    return _map(inputs, emit.sizes_of(x[0]), of, lambda *elements: body(*elements[:-1]))
-
-
 def _roots(shape: Sequence[int], period: int, of: ir.Type) -> list[ir.Value]:
     """The parts of `exp(2 pi i j k / period)`. The period is negative for a forward transform."""
 
@@ -40,10 +26,8 @@ def _roots(shape: Sequence[int], period: int, of: ir.Type) -> list[ir.Value]:
         value = emit.apply(name, arith.mulf(angle, emit.constant(angle.type, math.tau / period)))
         return value if value.type == of else arith.truncf(of, value)
 
-    return [
-        emit.tabulate(sizes.empty(shape, of), lambda at, name=name: part(name, at))
-        for name in ("math.cos", "math.sin")
-    ]  # type: ignore[misc]
+    blank = sizes.empty(shape, of)
+    return [emit.tabulate(blank, partial(part, name)) for name in ("math.cos", "math.sin")]
 
 
 def _product(z: emit.Values, dim: int, sign: int) -> list[ir.Value]:
@@ -61,7 +45,7 @@ def _product(z: emit.Values, dim: int, sign: int) -> list[ir.Value]:
         )
 
     zeros = sizes.full(emit.sizes_of(z[0]), emit.constant(of, 0))
-    minus_sin = _each([sin], of, arith.negf)
+    minus_sin = sizes.each([sin], of, arith.negf)
     return [add(add(zeros, z[0], cos), z[1], minus_sin), add(add(zeros, z[0], sin), z[1], cos)]
 
 
@@ -81,17 +65,17 @@ def _transform(op: ir.Operation, z: emit.Values, dim: int, sign: int) -> list[ir
     roots = _roots([radix, length // radix], sign * length, of)
     inputs = [*((part, loops) for part in z), *((part, [dim, dim + 1]) for part in roots)]
     z = [
-        _map(
-            inputs, shape, of, lambda a, b, c, s, _: arith.subf(arith.mulf(a, c), arith.mulf(b, s))
+        sizes.mapped(
+            inputs, shape, of, lambda a, b, c, s: arith.subf(arith.mulf(a, c), arith.mulf(b, s))
         ),
-        _map(
-            inputs, shape, of, lambda a, b, c, s, _: arith.addf(arith.mulf(a, s), arith.mulf(b, c))
+        sizes.mapped(
+            inputs, shape, of, lambda a, b, c, s: arith.addf(arith.mulf(a, s), arith.mulf(b, c))
         ),
     ]
     loops[dim : dim + 2] = dim + 1, dim
     swapped = [shape[n] for n in loops]
     z = [
-        _map([(part, loops)], swapped, of, lambda x, _: x)
+        sizes.mapped([(part, loops)], swapped, of, lambda x: x)
         for part in _transform(op, z, dim + 1, sign)
     ]
     return [sizes.merge(part, [1 + (n == dim) for n in range(len(loops) - 1)]) for part in z]
@@ -103,7 +87,7 @@ def _mirrored(z: emit.Values, length: int) -> list[ir.Value]:
     rest = [
         sizes.reverse(sizes.narrow(part, {dim: (1, (length - 1) // 2, 1)}), [dim]) for part in z
     ]
-    rest[1] = _each([rest[1]], of, arith.negf)
+    rest[1] = sizes.each([rest[1]], of, arith.negf)
     return [sizes.concatenate(pair, dim) for pair in zip(z, rest, strict=True)]
 
 
@@ -121,8 +105,7 @@ def _fft(op: ir.Operation) -> ir.Value:
     else:
         of = x.type.element_type.element_type
         z = [
-            _each([x], of, lambda x, name=name: emit.op(name, of, x))
-            for name in ("complex.re", "complex.im")
+            sizes.each([x], of, partial(emit.op, name, of)) for name in ("complex.re", "complex.im")
         ]
     sign = 1 if kind.startswith("I") else -1
     for dim in (*others, last):
@@ -131,13 +114,11 @@ def _fft(op: ir.Operation) -> ir.Value:
         )
     if sign > 0:
         scale = emit.constant(of, 1 / math.prod(lengths))
-        z = [_each([part], of, lambda x: arith.mulf(x, scale)) for part in z]
+        z = [sizes.each([part], of, lambda x: arith.mulf(x, scale)) for part in z]
     if kind == "IRFFT":
         return z[0]
     z = [sizes.narrow(part, {last: (0, to.shape[last], 1)}) for part in z]
-    return _each(
-        z, to.element_type, lambda *parts: emit.op("complex.create", to.element_type, *parts)
-    )
+    return sizes.each(z, to.element_type, partial(emit.op, "complex.create", to.element_type))
 
 
 RULES: dict[str, rules.Rule] = {"stablehlo.fft": _fft}

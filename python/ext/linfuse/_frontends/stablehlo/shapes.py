@@ -32,13 +32,11 @@ def _shape_of(op: ir.Operation) -> ir.Value:
 
 def _broadcast(op: ir.Operation) -> ir.Value:
     """A dynamic size is taken not to expand unless the op says so. A call checks that."""
-    x, shape = op.operands
-    blank = sizes.empty(_result_sizes(op, shape), x.type.element_type)
-    subscripts = sizes.broadcasting(x, blank, numbers(op, "broadcast_dimensions"))
+    x, shape = op.operands[0], _result_sizes(op, op.operands[1])
+    subscripts = sizes.broadcasting(x, op.result, numbers(op, "broadcast_dimensions"))
     for dim in numbers(op, "known_expanding_dimensions"):
         subscripts[dim] = ir.AffineConstantExpr.get(0)
-    loops = range(blank.type.rank)
-    return emit.generic([(x, subscripts)], (blank, loops), [False] * len(loops), lambda x, _: x)
+    return sizes.mapped([(x, subscripts)], shape, x.type.element_type, lambda x: x)
 
 
 def _iota(op: ir.Operation) -> ir.Value:

@@ -1,4 +1,4 @@
-"""StableHLO's sliding windows: reductions over them, and the gradient of a selection from them."""
+"""StableHLO's reductions, over whole axes or sliding windows, and the gradient of a selection."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -117,8 +117,11 @@ def _reduce(op: ir.Operation, windows: Sequence[Window]) -> emit.Values:
 
     def by_scan() -> emit.Values:
         backward = [dim] * sizes.equals(w.low, 0)
-        totals = sequential.scan([sizes.reverse(x, backward) for x in inputs], dim, combine)
-        return [sizes.reverse(each, backward) for each in totals]
+        terms = [sizes.reverse(x, backward) for x in inputs]
+        totals = sequential.accumulate(terms, dim, combine, rules.sole_step(op))
+        inits = [sizes.full(emit.sizes_of(inputs[0]), start) for start in starts]
+        reads = [(sizes.reverse(each, backward), range(len(windows))) for each in totals]
+        return _fold(reads, inits, [], combine)
 
     moving = [(n, w) for n, w in enumerate(windows) if (w.taps, w.low, w.high) != (1, 0, 0)]
     if len(moving) != 1 or any((w.stride, w.dilation, w.spread) != (1, 1, 1) for w in windows):
@@ -134,6 +137,21 @@ def _reduce(op: ir.Operation, windows: Sequence[Window]) -> emit.Values:
     )
     ways = [lambda way=way: rules.cast_like(way(), op.results) for way in (by_scan, by_windows)]
     return emit.branch(is_whole, op.results.types, *ways)
+
+
+def _reduce_whole(op: ir.Operation) -> emit.Values:
+    """The windows of `stablehlo.reduce`. The legalizer refuses those without elements."""
+    count, dims = len(op.results), sorted(reading.numbers(op, "dimensions"))
+    inputs, shape = list(op.operands)[:count], emit.sizes_of(op.operands[0])
+    reading.require_same_types(op, inputs)
+    kept = [dim for dim in range(len(shape)) if dim not in dims]
+    starts = map(scalars.element, list(op.operands)[count:])
+    inits = [sizes.full([shape[dim] for dim in kept], start) for start in starts]
+    if any(0 in x.type.shape for x in inputs):
+        return inits
+    subscripts = list(map([*kept, *dims].index, range(len(shape))))
+    reads, taps = [(x, subscripts) for x in inputs], [shape[dim] for dim in dims]
+    return _fold(reads, inits, taps, lambda totals, new: reading.call(op, [*totals, *new]))
 
 
 def reduce_dynamic(op: ir.Operation) -> emit.Values:
@@ -230,6 +248,7 @@ def _select_and_scatter(op: ir.Operation) -> ir.Value:
 
 
 RULES: dict[str, rules.Rule] = {
+    "stablehlo.reduce": _reduce_whole,
     "stablehlo.reduce_window": lambda op: _reduce(op, _windows_of(op)),
     "stablehlo.select_and_scatter": _select_and_scatter,
 }
