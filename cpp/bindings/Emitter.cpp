@@ -49,19 +49,45 @@ static void expose(GlobalValue &value) {
   value.setDSOLocal(false);
 }
 
-std::vector<std::string> linfuse::python::splitToBitcode(MlirOperation source) {
-  mlirRegisterAllLLVMTranslations(mlirOperationGetContext(source));
-  LLVMContext context;
+/// Whether `object` is a function that is better compiled quickly than well.
+static bool isHasty(const GlobalObject &object) {
+  const auto *function = dyn_cast<Function>(&object);
+  return function && function->hasFnAttribute("linfuse-hasty");
+}
+
+static void runPasses(Module &module, const char *passes) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  cantFail(unwrap(LLVMRunPasses(wrap(&module), passes, nullptr, options)));
+  LLVMDisposePassBuilderOptions(options);
+}
+
+static std::unique_ptr<Module> translate(MlirOperation source,
+                                         LLVMContext &context) {
   std::unique_ptr<Module> module(
       unwrap(mlirTranslateModuleToLLVMIR(source, wrap(&context))));
   if (!module)
     throw std::runtime_error("it cannot be translated to LLVM's IR");
-  // This inlines the math functions, which ask for it.
-  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  cantFail(unwrap(
-      LLVMRunPasses(wrap(module.get()), "default<O0>", nullptr, options)));
-  LLVMDisposePassBuilderOptions(options);
+  runPasses(*module, "always-inline"); // The math functions ask for it.
+  return module;
+}
 
+static std::string writeBitcode(const Module &module) {
+  std::string bitcode;
+  raw_string_ostream stream(bitcode);
+  WriteBitcodeToFile(module, stream);
+  return bitcode;
+}
+
+std::vector<std::string>
+linfuse::python::splitToBitcode(const std::vector<MlirOperation> &wholes,
+                                MlirOperation source) {
+  mlirRegisterAllLLVMTranslations(mlirOperationGetContext(source));
+  LLVMContext context;
+  std::vector<std::string> parts;
+  for (MlirOperation whole : wholes)
+    parts.push_back(writeBitcode(*translate(whole, context)));
+
+  std::unique_ptr<Module> module = translate(source, context);
   std::vector<GlobalObject *> defined; // The variables, and then the functions.
   uint64_t codeWeight = 0;
   for (GlobalVariable &variable : module->globals())
@@ -75,24 +101,25 @@ std::vector<std::string> linfuse::python::splitToBitcode(MlirOperation source) {
   DenseMap<const GlobalObject *, size_t> partOf;
   size_t last = 0;
   uint64_t weight = 0;
+  const GlobalObject *previous = nullptr;
   for (GlobalObject *object : defined) {
-    if (weight >= std::max(kLeastWeight, codeWeight / kMostParts)) {
+    if (weight >= std::max(kLeastWeight, codeWeight / kMostParts) ||
+        (previous && isHasty(*previous) != isHasty(*object))) {
       ++last;
       weight = 0;
     }
     weight += getWeight(*object);
     partOf[object] = last;
     expose(*object);
+    previous = object;
   }
 
-  std::vector<std::string> parts(last + 1);
   for (size_t part = 0; part <= last; ++part) {
     ValueToValueMapTy clones;
     auto isOwn = [&](const GlobalValue *value) {
       return partOf.lookup(value->getAliaseeObject()) == part;
     };
-    raw_string_ostream stream(parts[part]);
-    WriteBitcodeToFile(*CloneModule(*module, clones, isOwn), stream);
+    parts.push_back(writeBitcode(*CloneModule(*module, clones, isOwn)));
   }
   return parts;
 }
@@ -104,15 +131,16 @@ void linfuse::python::registerBackEnds() {
   InitializeAllAsmParsers();
 }
 
-static std::unique_ptr<TargetMachine> createMachine(const Triple &triple) {
+static std::unique_ptr<TargetMachine> createMachine(const Triple &triple,
+                                                    CodeGenOptLevel level) {
   std::string error;
   const Target *target = TargetRegistry::lookupTarget(triple, error);
   if (!target)
     throw std::runtime_error(error);
   TargetOptions options;
   options.EmulatedTLS = true; // The JIT's linker has no other kind.
-  return std::unique_ptr<TargetMachine>(
-      target->createTargetMachine(triple, "", "", options, Reloc::PIC_));
+  return std::unique_ptr<TargetMachine>(target->createTargetMachine(
+      triple, "", "", options, Reloc::PIC_, std::nullopt, level));
 }
 
 /// LLVM's own handler ends the process, as for a mistake in inline assembly.
@@ -123,14 +151,21 @@ static void noteError(const DiagnosticInfo *diagnostic, void *errors) {
     diagnostic->print(printer);
 }
 
-static std::string emitObject(StringRef bitcode, TargetMachine &machine) {
+static std::string emitObject(StringRef bitcode, TargetMachine &usual) {
   LLVMContext context;
   std::string errors;
   context.setDiagnosticHandlerCallBack(noteError, &errors);
   std::unique_ptr<Module> module =
       cantFail(parseBitcodeFile({bitcode, "linfuse"}, context));
-  module->setTargetTriple(machine.getTargetTriple());
-  module->setDataLayout(machine.createDataLayout());
+  module->setTargetTriple(usual.getTargetTriple());
+  module->setDataLayout(usual.createDataLayout());
+  std::unique_ptr<TargetMachine> hasty;
+  if (any_of(module->getFunctionDefs(), isHasty)) {
+    // The quick instruction selector takes no structures, so they have to go.
+    runPasses(*module, "instsimplify,adce");
+    hasty = createMachine(usual.getTargetTriple(), CodeGenOptLevel::None);
+  }
+  TargetMachine &machine = hasty ? *hasty : usual;
 
   SmallString<0> object;
   raw_svector_ostream stream(object);
@@ -154,7 +189,8 @@ linfuse::python::emitObjects(const std::vector<std::string> &parts,
   std::vector<std::string> objects(parts.size());
   std::atomic<size_t> next{0};
   auto work = [&] {
-    std::unique_ptr<TargetMachine> machine = createMachine(Triple(triple));
+    std::unique_ptr<TargetMachine> machine =
+        createMachine(Triple(triple), CodeGenOptLevel::Default);
     for (size_t turn; (turn = next++) < parts.size();)
       objects[order[turn]] = emitObject(parts[order[turn]], *machine);
   };

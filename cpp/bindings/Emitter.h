@@ -14,8 +14,10 @@ namespace linfuse::python {
 void registerBackEnds();
 
 /// Translates `module` to LLVM's IR, and cuts that into parts that compile on
-/// their own. Returns the bitcode of each. The cuts depend on the module alone.
-std::vector<std::string> splitToBitcode(MlirOperation module);
+/// their own. Returns the bitcode of each of `wholes`, which are not cut, and
+/// then of each part. The cuts depend on the module alone.
+std::vector<std::string>
+splitToBitcode(const std::vector<MlirOperation> &wholes, MlirOperation module);
 
 /// Returns a position-independent object file for each part. Each function
 /// names its own CPU and features. This touches neither MLIR nor Python.

@@ -10,6 +10,7 @@
 #include "llvm/ADT/ScopeExit.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <memory>
 #include <mutex>
@@ -28,9 +29,10 @@ static std::shared_mutex emitting;
 /// The caller has the GIL, or has shut Python down, so no other can begin.
 static void waitForEmitters() { std::unique_lock lock(emitting); }
 
-static nb::list emit(MlirOperation module, const std::string &triple,
+static nb::list emit(const std::vector<MlirOperation> &wholes,
+                     MlirOperation module, const std::string &triple,
                      int threads) {
-  std::vector<std::string> parts = splitToBitcode(module);
+  std::vector<std::string> parts = splitToBitcode(wholes, module);
   {
     std::shared_lock lock(emitting);
     llvm::scope_exit resume([&lock, state = PyEval_SaveThread()] {
@@ -100,7 +102,7 @@ void linfuse::python::bindObjects(nb::module_ &module) {
   pthread_atfork(waitForEmitters, nullptr, nullptr);
   Py_AtExit(waitForEmitters);
   module.def("emit_objects", emit,
-             "Compile a module of the LLVM dialect, on several threads.");
+             "Compile modules of the LLVM dialect, on several threads.");
   nb::class_<LoadedObjects>(module, "LoadedObjects")
       .def(nb::init<const nb::iterable &, const nb::dict &>())
       .def("lookup", &LoadedObjects::lookup);

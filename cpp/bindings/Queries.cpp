@@ -49,6 +49,26 @@ static std::vector<MlirOperation> find(MlirOperation root,
   });
 }
 
+static std::optional<MlirOperation> producer(MlirValue value,
+                                             const nb::tuple &names) {
+  if (!mlirValueIsAOpResult(value))
+    return std::nullopt;
+  MlirOperation op = mlirOpResultGetOwner(value);
+  MlirStringRef own = mlirIdentifierStr(mlirOperationGetName(op));
+  for (nb::handle name : names)
+    if (nb::cast<const char *>(name) == std::string_view(own.data, own.length))
+      return op;
+  return std::nullopt;
+}
+
+static bool
+fill(MlirContext context, const std::string &name,
+     const nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig> &digits) {
+  return fillResource(
+      context, name,
+      {reinterpret_cast<const char *>(digits.data()), digits.size()});
+}
+
 static nb::bytes fingerprint(MlirOperation root, const std::string &ignored) {
   std::vector<uintptr_t> words = getFingerprint(root, ignored);
   return nb::bytes(words.data(), words.size() * sizeof(uintptr_t));
@@ -58,6 +78,7 @@ void linfuse::python::bindQueries(nb::module_ &module) {
   module.def("register_extensions", registerExtensions);
   module.def("op_names", getOpNames);
   module.def("find", find, nb::arg(), nb::arg().none());
+  module.def("producer", producer);
   module.def("find_on_sizes", findOpsOnSizes);
   module.def("outside_values", getOutsideValues);
   module.def("fingerprint", fingerprint);
@@ -80,6 +101,7 @@ void linfuse::python::bindQueries(nb::module_ &module) {
   module.def("written_arguments", getWrittenArguments);
   module.def("buffer_edges", getBufferEdges);
   module.def("take_bytes", takeBytes);
+  module.def("fill_resource", fill);
   module.def("parse_in_place", parseInPlace);
   module.def("is_dead", isDead);
   module.def("allow_unsigned_wrap", allowUnsignedWrap);

@@ -10,6 +10,8 @@
 #include "mlir/CAPI/AffineMap.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Endian.h"
 
 namespace mlir::linfuse::queries {
 using linalg::LinalgOp;
@@ -232,6 +234,40 @@ std::optional<Elements> takeElements(MlirAttribute attribute) {
     return std::nullopt;
   auto owner = std::make_shared<AsmResourceBlob>(std::move(*blob));
   return Elements{{owner->getData().data(), owner->getData().size()}, owner};
+}
+
+static constexpr uint32_t kMostAlignment = 4096;
+
+static bool decode(std::string_view digits, MutableArrayRef<char> bytes) {
+  unsigned all = 0; // A character that is no digit has all bits set.
+  for (size_t n = 0; n < bytes.size(); ++n) {
+    unsigned high = llvm::hexDigitValue(digits[2 * n]);
+    unsigned low = llvm::hexDigitValue(digits[2 * n + 1]);
+    all |= high | low;
+    bytes[n] = static_cast<char>(high << 4 | low);
+  }
+  return all < 16;
+}
+
+bool fillResource(MlirContext context, const std::string &name,
+                  std::string_view digits) {
+  std::array<char, 4> head{};
+  if (digits.size() % 2 != 0 || digits.size() <= 2 * head.size() ||
+      !decode(digits, head))
+    return false;
+  uint32_t alignment = llvm::support::endian::read32le(head.data());
+  if (!llvm::isPowerOf2_32(alignment) || alignment > kMostAlignment)
+    return false;
+  digits.remove_prefix(2 * head.size());
+  AsmResourceBlob blob =
+      HeapAsmResourceBlob::allocate(digits.size() / 2, alignment);
+  if (!decode(digits, blob.getMutableData()))
+    return false;
+  auto &manager =
+      DenseResourceElementsHandle::getManagerInterface(unwrap(context));
+  if (auto *entry = manager.getBlobManager().lookup(name))
+    entry->setBlob(std::move(blob));
+  return true;
 }
 
 } // namespace mlir::linfuse::queries

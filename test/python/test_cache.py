@@ -11,6 +11,7 @@ from pathlib import Path
 import linfuse
 import numpy as np
 import pytest
+from linfuse import _native
 from linfuse._driver import compile as driver
 from linfuse._runtime import cache
 from support.checks import adds, data, equal, raises
@@ -36,7 +37,7 @@ def builds(monkeypatch):
 
 
 def entries():
-    return sorted(Path("cache").glob("*"))
+    return sorted(Path("cache").glob("*.*"))
 
 
 def test_a_second_compile_is_loaded(builds):
@@ -196,3 +197,43 @@ def test_processes_share_it():
     with ProcessPoolExecutor(4, get_context("fork")) as pool:
         assert list(pool.map(compile_and_call, [1, 2] * 8)) == [1, 2] * 8
     assert len(entries()) == 2
+
+
+def layers(scale, blank_lines=0):
+    """`scale` changes the last kernel alone. The first may fault."""
+    return (
+        "\n" * blank_lines
+        + f"""!t = tensor<40x40xf32>
+    !i = tensor<40x40xi32>
+    func.func @main(%x: !t, %n: !i) -> (!i, !t, !t) {{
+      %quotient = arith.divsi %n, %n : !i
+      %product = linalg.matmul ins(%x, %x : !t, !t) outs(%x : !t) -> !t
+      %sine = math.sin %x : !t
+      %scale = arith.constant dense<{scale}> : !t
+      %scaled = arith.mulf %sine, %scale : !t
+      return %quotient, %product, %scaled : !i, !t, !t
+    }}"""
+    )
+
+
+def test_an_edit_compiles_only_the_kernels_that_it_changes(monkeypatch):
+    emitted, emit = [], _native.emit_objects
+    monkeypatch.setattr(_native, "emit_objects", lambda *a: emitted.append(len(a[0])) or emit(*a))
+    x, n = data(40, 40), np.ones((40, 40), np.int32)
+    x[0, 0] = 1e30  # The sine of this is libm's.
+    for scale, blank_lines in ((2.0, 0), (3.0, 0), (2.0, 5)):
+        exe = linfuse.compile(layers(scale, blank_lines))
+        equal(exe(x, n), linfuse.compile(layers(scale), cache=False)(x, n))
+        with raises(f":{4 + blank_lines}:.*division by zero"):
+            exe(x, n - 1)
+    assert emitted[0] >= 3
+    assert emitted[2::2] == [1, 0]
+
+
+def test_a_damaged_kernel_is_compiled_again():
+    linfuse.compile(add())
+    (kernel,) = Path("cache/kernels").iterdir()
+    whole = kernel.read_bytes()
+    kernel.write_bytes(whole[:-1])
+    adds(linfuse.compile("\n" + add()))
+    assert kernel.read_bytes() == whole

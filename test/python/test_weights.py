@@ -5,6 +5,7 @@ from pathlib import Path
 import linfuse
 import numpy as np
 import pytest
+from linfuse._driver.weights import Weights
 from support.checks import data, equal, parse, raises
 
 MODELS = sorted((Path(__file__).parents[1] / "cases" / "models").glob("*.mlir"))
@@ -29,6 +30,27 @@ def test_resources_are_lifted_and_packed(columns):
     equal(exe(x, start), start + x @ w)
     assert all(w[:8].tobytes() not in file for file in exe._program.image.code.files)
     assert sum(array.nbytes for array in exe._program.constants) < 1.5 * w.nbytes
+
+
+def printed(*entries):
+    listed = ",\n".join(f'      {name}: "0x{digits}"' for name, digits in entries)
+    return f"{{-#\n  dialect_resources: {{\n    builtin: {{\n{listed}\n    }}\n  }}\n#-}}\n"
+
+
+def test_printed_weights_skip_the_parser():
+    w, x = data(8, 8), data(3, 8)
+    digits = "40000000" + w[:4].tobytes().hex().upper() + w[4:].tobytes().hex()
+    source = product(
+        8, 8, "dense_resource<w.0>", printed(("unused", "0100000000"), ("w.0", digits))
+    )
+    assert Weights.ending(source.encode()).digits.keys() == {"unused", "w.0"}
+    equal(linfuse.compile(source)(x, x), x + x @ w)
+
+
+@pytest.mark.parametrize("digits", ["04000000" + "0g" * 256, "04000000" + "0" * 511, "03" * 260])
+def test_damaged_weights_are_refused(digits):
+    with raises(r":9:\d+: expected hex string blob"):
+        linfuse.compile(product(8, 8, "dense_resource<w>", printed(("w", digits))))
 
 
 def test_elided_weights_are_refused():

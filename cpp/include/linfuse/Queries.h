@@ -118,6 +118,10 @@ struct Elements {
 /// Returns the raw data of a dense attribute. That of a resource is taken out
 /// of its context, so this works once for each resource.
 std::optional<Elements> takeElements(MlirAttribute attribute);
+/// Gives the resource `name`, if there is one, the blob that `digits` spell in
+/// IR. Returns whether they are well formed.
+bool fillResource(MlirContext context, const std::string &name,
+                  std::string_view digits);
 
 } // namespace mlir::linfuse::queries
 

@@ -17,6 +17,9 @@ using linfuse::collect;
 /// Marks the op that stands for a read of an init during the analysis.
 static constexpr StringLiteral kReadsInitAttr = "linfuse.reads_init";
 
+/// The analysis takes time in the square of a value's uses.
+static constexpr size_t kMostSharedUses = 32;
+
 static void setOperand(RewriterBase &rewriter, OpOperand &use, Value value) {
   rewriter.modifyOpInPlace(use.getOwner(), [&] { use.set(value); });
 }
@@ -198,6 +201,23 @@ static void splitEmptyTensor(RewriterBase &rewriter, tensor::EmptyOp empty) {
   rewriter.eraseOp(empty);
 }
 
+/// Gives each user of a much used view of `tensor` a view of its own.
+static void splitViews(RewriterBase &rewriter, Value tensor) {
+  for (Operation *view : llvm::to_vector(tensor.getUsers())) {
+    if (!isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+             tensor::ExtractSliceOp>(view))
+      continue;
+    splitViews(rewriter, view->getResult(0));
+    auto uses = llvm::to_vector(llvm::make_pointer_range(view->getUses()));
+    if (uses.size() <= kMostSharedUses)
+      continue;
+    OpBuilder::InsertionGuard guard(rewriter);
+    rewriter.setInsertionPointAfter(view);
+    for (OpOperand *use : llvm::drop_begin(uses))
+      setOperand(rewriter, *use, rewriter.clone(*view)->getResult(0));
+  }
+}
+
 /// Reads each use of a borrowed tensor through its own read-only view, which
 /// keeps the argument from being written and the analysis linear.
 static void protectArguments(RewriterBase &rewriter, func::FuncOp function) {
@@ -207,6 +227,7 @@ static void protectArguments(RewriterBase &rewriter, func::FuncOp function) {
     if (!type ||
         function.getArgAttr(argument.getArgNumber(), linfuse::kDonatedAttr))
       continue;
+    splitViews(rewriter, argument);
     auto uses = llvm::to_vector(llvm::make_pointer_range(argument.getUses()));
     Value buffer = ToBufferOp::create(
         rewriter, argument.getLoc(),

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from mlir import ir
 
+from linfuse._driver.kernel_cache import KernelCache
 from linfuse._driver.options import Options
 from linfuse._driver.specialization import Specialization
 from linfuse._errors import PipelineError
@@ -75,7 +76,7 @@ class Unit:
         with blaming(steps):
             steps.run(self.module, dump_dir=dump_dir)
 
-    def link(self, libraries: Sequence[Path]) -> Code:
+    def link(self, libraries: Sequence[Path], kernels: KernelCache | None = None) -> Code:
         """Generate machine code, once a pipeline has lowered the module."""
         with self.module.context, ir.Location.unknown():
             symbols = ir.SymbolTable(self.module.operation)
@@ -86,12 +87,22 @@ class Unit:
             initializer = initializer_of(self.module, self.resources)
             _logger.debug("generating machine code")
             try:
-                objects = ObjectCode.of(self.module, Target.of(self.module).triple)
+                emit = kernels.compile if kernels else ObjectCode.of
+                objects = emit(self.module, Target.of(self.module).triple)
             except RuntimeError as error:
                 raise PipelineError(f"LLVM does not take what the pipeline left: {error}") from None
         return Code(self.signature, objects, initializer, libraries)
 
 
-def build(unit: Unit, options: Options, dump_dir: str | os.PathLike[str] | None = None) -> Code:
-    unit.run(options.steps(), options.pipeline is None, dump_dir)
-    return unit.link(options.libraries)
+def build(
+    unit: Unit,
+    options: Options,
+    dump_dir: str | os.PathLike[str] | None = None,
+    kernels: KernelCache | None = None,
+) -> Code:
+    """`kernels` is for the default pipeline only."""
+    steps = options.steps()
+    if kernels:
+        steps = steps.insert_before("plan_microkernels", kernels.leave_out_known)
+    unit.run(steps, options.pipeline is None, dump_dir)
+    return unit.link(options.libraries, kernels)

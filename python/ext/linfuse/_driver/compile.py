@@ -1,5 +1,6 @@
 """`linfuse.compile`."""
 
+import ctypes
 import functools
 import os
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from mlir import ir
 from linfuse._driver.build import Code, Unit, build
 from linfuse._driver.entry import select_entry
 from linfuse._driver.front_ends import read, to_linalg
+from linfuse._driver.kernel_cache import KernelCache
 from linfuse._driver.options import Libraries, Options
 from linfuse._driver.recipe import Recipe, SourceHandle
 from linfuse._driver.source import Source
@@ -22,6 +24,9 @@ from linfuse._runtime.process import compiling
 from linfuse._runtime.signature import Signature
 from linfuse._target.target import Target
 from linfuse.passes._pipeline import Pipeline
+
+# With more weights than this, what the compile has freed is handed back to the system.
+_MOST_UNRETURNED_BYTES = 16 << 20
 
 
 def compile(
@@ -90,6 +95,10 @@ def compile_for(
             recipe = Recipe(source, options, special, copies)
         except MemoryError as error:
             raise ArgumentError(f"the constants need a copy: {error}") from None
+    is_large = sum(array.nbytes for array in program.constants) > _MOST_UNRETURNED_BYTES
+    del code  # It holds the weights as the source had them.
+    if is_large:
+        ctypes.CDLL(None).malloc_trim(0)
     return Executable(program, target.threads, source.path, recipe.ingredients)
 
 
@@ -120,5 +129,6 @@ def code_of(
     key = disk.key_of(source.digest, options.entry, target, special.key)
     if stored := disk.load(key):
         return replace(stored, libraries=options.libraries), special
-    disk.store(key, code := build(Unit.of(*entry(), special, target), options))
+    code = build(Unit.of(*entry(), special, target), options, kernels=KernelCache())
+    disk.store(key, code)
     return code, special

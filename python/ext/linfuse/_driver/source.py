@@ -14,6 +14,7 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse._driver import respelling
+from linfuse._driver.weights import Weights
 from linfuse._errors import UNNAMED_SOURCE, SourceError
 from linfuse._ir import ops
 from linfuse._lazy import cached_property
@@ -94,6 +95,10 @@ def parse(content: Content, scripted: bool = False, is_lenient: bool = False) ->
     For a user's steps, `scripted` admits ops of any dialect. Loading them all takes 20 ms.
     `is_lenient` admits them in the generic form.
     """
+    if not content.is_bytecode and (weights := Weights.ending(content.data)):
+        module = parse(Content(content.data[: weights.start], content.path), scripted, is_lenient)
+        if weights.give_to(module):
+            return module
     data = content.cleaned
     context = ir.Context(load_on_create_dialects=None if scripted else sorted(DIALECTS))
     context.allow_unregistered_dialects = scripted or is_lenient

@@ -121,9 +121,9 @@ class Contraction:
 
 def contractions(root: ops.Op) -> list[Contraction]:
     """Those on tensors in `root` whose operands may be laid out anew."""
-    found = (op for op in ops.find(root, ["linalg.generic"]) if op.results and not is_pinned(op))
-    reducing = (op for op in found if "reduction" in str(op.attributes["iterator_types"]))
-    return [each for op in reducing if (each := Contraction.of(Generic(op)))]
+    reducing = (op for op in ops.find(root, ["linalg.generic"]) if any(_native.reduction_flags(op)))
+    found = (op for op in reducing if len(op.operands) > 2 and op.results and not is_pinned(op))
+    return [each for op in found if (each := Contraction.of(Generic(op)))]
 
 
 def reused_inputs(generic: Generic) -> list[Operand]:

@@ -65,7 +65,8 @@ class Generic:
     def __init__(self, op: ops.Op) -> None:
         self.op, self.body, attributes = op, ops.body_of(op), op.attributes
         self.reduces = _native.reduction_flags(op)
-        parts = zip(op.operands, attributes["indexing_maps"], self.body.arguments, strict=True)
+        # Not strict, as running off the end of an attribute throws in C++, which is slow.
+        parts = zip(op.operands, attributes["indexing_maps"], self.body.arguments, strict=False)
         operands = [Operand(value, list(of.value.results), own) for value, of, own in parts]
         count = attributes["operandSegmentSizes"][0]
         self.inputs, self.inits = operands[:count], operands[count:]
@@ -75,8 +76,13 @@ class Generic:
         """`op` in parts, if it is a generic on tensors that may be changed."""
         if op.name != "linalg.generic" or not op.results or is_pinned(op):
             return None
-        shaped = (value for value in op.operands if isinstance(value.type, ir.ShapedType))
-        return cls(op) if all(map(ops.is_plain_tensor, shaped)) else None
+        generic = cls(op)
+        for operand in generic.operands:
+            of = operand.value.type
+            is_plain = isinstance(of, ir.RankedTensorType) and of.encoding is None
+            if not is_plain and isinstance(of, ir.ShapedType):
+                return None
+        return generic
 
     @property
     def operands(self) -> list[Operand]:
@@ -220,7 +226,7 @@ class Generic:
 
 def is_pinned(op: ops.Op) -> bool:
     """Whether the op has to keep its loops and operands as they are."""
-    return any(name in op.attributes for name in _PINNING_ATTRIBUTES)
+    return any(map(op.attributes.__contains__, _PINNING_ATTRIBUTES))
 
 
 def generics(function: ir.Operation) -> list[Generic]:

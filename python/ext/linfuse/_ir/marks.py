@@ -59,7 +59,7 @@ SOURCE_OP = "linfuse.source:"
 
 # On a function that runs a range of one kernel's tiles.
 TASK = "linfuse.task"
-# On a `cf.assert` in a task: the word of the closure that points to its message.
+# On a `cf.assert` or an allocation in a task: the word of the closure that points to its message.
 MESSAGE_WORD = "linfuse.message_word"
 
 

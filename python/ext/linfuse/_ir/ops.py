@@ -34,12 +34,7 @@ def names_in(root: Op) -> set[str]:
 
 def producer(value: ir.Value, *names: str) -> ir.Operation | None:
     """The op that defines `value`, if it has one of `names`."""
-    owner = value.owner
-    return (
-        None
-        if isinstance(owner, ir.Block) or owner.operation.name not in names
-        else owner.operation
-    )
+    return _native.producer(value, names)
 
 
 def is_used(value: ir.Value) -> bool:

@@ -1,6 +1,7 @@
 """The results of an affine map as plain Python data."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from mlir import ir
 
@@ -28,7 +29,7 @@ class Subscript:
     def of(cls, expression: ir.AffineExpr, dims: int = 0) -> "Subscript":
         """Symbols are numbered after the `dims` dimensions, as an affine op's operands are."""
         if isinstance(expression, ir.AffineDimExpr):
-            return cls({expression.position: 1})
+            return _of_loop(expression.position)
         if isinstance(expression, ir.AffineSymbolExpr):
             return cls({dims + expression.position: 1})
         if isinstance(expression, ir.AffineConstantExpr):
@@ -50,6 +51,11 @@ class Subscript:
             if divides and left.loop is not None and not right.coefficients and right.offset > 0:
                 return cls(loops, is_linear=False, panel=right.offset, is_within_panel=is_mod)
         return cls(loops, is_linear=False)
+
+
+@cache
+def _of_loop(loop: int) -> Subscript:
+    return Subscript({loop: 1})
 
 
 def subscripts(of: ir.AffineMap) -> list[Subscript]:

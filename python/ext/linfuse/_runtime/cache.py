@@ -1,4 +1,4 @@
-"""Compiled programs on disk.
+"""Compiled programs and kernels on disk.
 
 It is only a cache: an entry that cannot be read or written is passed over, and one from another
 build is never looked for. An entry is a line with the sizes of its parts, the parts, and a checksum
@@ -8,9 +8,10 @@ of these and its key. The first part is a pickle, and the others are the arrays 
 import hashlib
 import os
 import pickle
+import re
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,9 @@ from linfuse._runtime.constants import aligned_bytes
 _MOST_BYTES = 4 << 30
 _MOST_ENTRIES = 2000
 _ABANDONED_SECONDS = 3600  # A partial file this old belongs to a writer that died.
+# Other releases share the folder, and the first wrote zip archives.
+_ENTRY = re.compile(r"[0-9a-f]{64}\.(entry|zip)")
+_PARTIAL = re.compile(r"tmp.*\.partial")
 _PACKAGE = Path(__file__).parents[1]
 _SHARED_LIBRARIES = ("mlir/_mlir_libs/libMLIRPythonCAPI.so", "llvm/lib/libLLVM.so")
 _IMPORTED_NS = time.time_ns()
@@ -35,10 +39,10 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(repr((_build(), *parts)).encode()).hexdigest()
 
 
-def load(key: str) -> Any:
-    """What was stored under `key`, or None."""
+def load(key: str, shelf: str = "") -> Any:
+    """What was stored under `key`, or None. A `shelf` is a subfolder with limits of its own."""
     with suppress(OSError, RuntimeError, ValueError):
-        path = _private_folder() / f"{key}.entry"
+        path = _private_folder(shelf) / f"{key}.entry"
         with path.open("rb") as file:
             sizes = [int(size) for size in file.readline().split()]
             if sum(map(abs, sizes)) > os.fstat(file.fileno()).st_size:
@@ -55,51 +59,60 @@ def load(key: str) -> Any:
 
 
 def store(key: str, value: object) -> None:
+    store_all({key: value})
+
+
+def store_all(values: Mapping[str, object], shelf: str = "") -> None:
+    with suppress(OSError, RuntimeError):
+        for key, value in values.items():
+            _write(_private_folder(shelf), key, value)
+        if values:
+            _evict(_private_folder(shelf))
+
+
+def _write(folder: Path, key: str, value: object) -> None:
     arrays: list[pickle.PickleBuffer] = []
     parts = [memoryview(pickle.dumps(value, 5, buffer_callback=arrays.append))]
     parts += [array.raw() for array in arrays]
     if sum(map(len, parts)) > _MOST_BYTES // 2:
         return
-    with suppress(OSError, RuntimeError):
-        folder = _private_folder()
-        with tempfile.NamedTemporaryFile(dir=folder, suffix=".partial") as file:
-            sizes = " ".join(str(len(part)) for part in parts)
-            file.writelines([f"{sizes}\n".encode(), *parts, _checksum(key, parts)])
-            file.flush()
-            os.link(file.name, whole := Path(f"{file.name}.whole"))
-            whole.replace(folder / f"{key}.entry")
-        _evict(folder)
+    with tempfile.NamedTemporaryFile(dir=folder, suffix=".partial") as file:
+        sizes = " ".join(str(len(part)) for part in parts)
+        file.writelines([f"{sizes}\n".encode(), *parts, _checksum(key, parts)])
+        file.flush()
+        os.link(file.name, whole := Path(f"{file.name}.whole"))
+        whole.replace(folder / f"{key}.entry")
 
 
 def is_enabled() -> bool:
     return os.environ.get("LINFUSE_CACHE") != "0"
 
 
-def _private_folder() -> Path:
+def _private_folder(shelf: str) -> Path:
     """Entries are run as code, so a folder that someone else can write to is not used."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "linfuse")
-    folder = Path(os.environ.get("LINFUSE_CACHE_DIR") or usual)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    status = folder.stat()
-    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-        raise PermissionError(f"{folder} is not private")
-    return folder
+    top = Path(os.environ.get("LINFUSE_CACHE_DIR") or usual)
+    for folder in (top, top / shelf):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+            raise PermissionError(f"{folder} is not private")
+    return top / shelf
 
 
 def _evict(folder: Path) -> None:
     """Remove the entries that were used longest ago."""
-    named = folder.glob("[0-9a-f]" * 64 + ".*")
-    # Other releases share the folder, and the first wrote zip archives.
-    entries = [(path.stat(), path) for path in named if path.suffix in (".entry", ".zip")]
+    files = list(os.scandir(folder))
+    entries = [(file.stat(), file) for file in files if _ENTRY.fullmatch(file.name)]
     entries.sort(key=lambda entry: -entry[0].st_mtime)
     total = 0
-    for count, (status, path) in enumerate(entries):
+    for count, (status, file) in enumerate(entries):
         total += status.st_size
         if total > _MOST_BYTES or count >= _MOST_ENTRIES:
-            path.unlink(missing_ok=True)
-    for path in folder.glob("tmp*.partial*"):
-        if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
-            path.unlink(missing_ok=True)
+            Path(file).unlink(missing_ok=True)
+    for file in (file for file in files if _PARTIAL.match(file.name)):
+        if time.time() - file.stat().st_mtime > _ABANDONED_SECONDS:
+            Path(file).unlink(missing_ok=True)
 
 
 def _checksum(key: str, parts: Iterable[memoryview | bytes]) -> bytes:

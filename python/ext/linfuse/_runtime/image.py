@@ -31,10 +31,14 @@ class ObjectCode:
     imports: tuple[str, ...]  # What the module declares, and does not define.
 
     @classmethod
-    def of(cls, module: ir.Module, triple: str) -> "ObjectCode":
-        """Compile a lowered module, on all cores and without the GIL."""
+    def of(cls, module: ir.Module, triple: str, others: Sequence[ir.Module] = ()) -> "ObjectCode":
+        """Compile a lowered module, on all cores and without the GIL.
+
+        The first files are those of `others`, one for each.
+        """
         imports = (op.attributes["sym_name"].value for op in module.body if _is_import(op))
-        files = _native.emit_objects(module.operation, triple, usable_cores())
+        wholes = [other.operation for other in others]
+        files = _native.emit_objects(wholes, module.operation, triple, usable_cores())
         return cls(tuple(files), tuple(imports))
 
 
@@ -52,9 +56,6 @@ class Image:
     def __init__(self, code: ObjectCode, libraries: Sequence[Path]) -> None:
         self.code = code
         self._loaded = _native.LoadedObjects(code.files, _resolve(code.imports, libraries))
-
-    def object_code(self) -> bytes:
-        return max(self.code.files, key=len)
 
     def bind(
         self, name: str, signature: Signature, constants: Sequence[np.ndarray], threads: int

@@ -64,11 +64,13 @@ class Sizes:
 
     def shape(self, tensor: ir.Value) -> Shape:
         """The sizes of a ranked tensor."""
-        if tensor in self._shapes:
+        if self._shapes and tensor in self._shapes:
             return tuple(map(self.symbols.resolve, self._shapes[tensor]))
+        if not (shape := tuple(tensor.type.shape)) or min(shape) >= 0:
+            return shape
         return tuple(
             size if size >= 0 else self.symbols.unknown(tensor, dim)
-            for dim, size in enumerate(tensor.type.shape)
+            for dim, size in enumerate(shape)
         )
 
     def record(self, tensor: ir.Value, shape: Shape) -> ir.Value:

@@ -4,9 +4,8 @@ from mlir import ir
 
 from linfuse import _native
 from linfuse import _tuning as tuning
-from linfuse._errors import SourceError
 from linfuse._ir import marks, ops
-from linfuse._ir.slots import slot_of
+from linfuse._ir.slots import has_slot
 from linfuse._ir.types import bytes_of
 
 _UNGUARDED = {"tensor.collapse_shape", "tensor.empty", "tensor.expand_shape"}
@@ -80,7 +79,4 @@ def _is_static(value: ir.Value) -> bool:
 
 
 def has_dtypes(op: ir.Operation) -> bool:
-    try:
-        return all(slot_of(result.type, "") for result in op.results)
-    except SourceError:
-        return False
+    return all(map(has_slot, op.results.types))

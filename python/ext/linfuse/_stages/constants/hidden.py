@@ -9,7 +9,7 @@ from mlir import ir
 from linfuse import _native
 from linfuse._errors import PipelineError, SourceError
 from linfuse._ir import emit, marks, ops
-from linfuse._ir.slots import slot_of
+from linfuse._ir.slots import hidden_slot_of
 from linfuse._ir.types import element_bytes
 from linfuse._runtime.constants import Initializer, Origin
 from linfuse._runtime.image import INITIALIZER, MAIN
@@ -62,7 +62,7 @@ def initializer_of(module: ir.Module, bound: Mapping[int, ir.Attribute]) -> Init
     }
     elements = _Elements(bound)
     inputs, outputs = ([*map(elements.origin, record.get(f, []))] for f in (INITIALIZER, MAIN))
-    computed = tuple(slot_of(of.value, "a constant") for of in record.get(_COMPUTED, []))
+    computed = tuple(hidden_slot_of(of.value) for of in record.get(_COMPUTED, []))
     initializer = Initializer(list(elements.literals), inputs, computed, outputs)
     for op in module.body.operations:
         if op.operation.name == "llvm.mlir.global" and (resource := resource_in(op, "value")):

@@ -5,6 +5,7 @@ from hashlib import sha256
 from mlir import ir
 from mlir.dialects import func, memref
 
+from linfuse._errors import UNNAMED_SOURCE
 from linfuse._ir import emit, ops
 from linfuse._ir.types import element_bytes
 
@@ -19,6 +20,9 @@ RUNTIME_FUNCTIONS = {
     "linfuse_poll": "() -> !llvm.ptr",
     "linfuse_result": "(i64, !llvm.ptr, !llvm.ptr) -> !llvm.ptr",
 }
+TEXT = "linfuse.text."  # Starts the name of each text.
+# Stands for a line in what a task says, since the task may serve many.
+SHARED_PLACE = UNNAMED_SOURCE.encode()
 _CAST = "builtin.unrealized_conversion_cast"
 _DESCRIPTOR = "!llvm.struct<(ptr, ptr, i64)>"  # Of a buffer of rank zero.
 
@@ -27,6 +31,10 @@ def fault_message(assertion: ir.OpView) -> bytes:
     return (
         f"{ops.place_of(assertion.location)}: ".encode() + assertion.attributes["msg"].value_bytes
     )
+
+
+def name_of_text(text: bytes) -> str:
+    return TEXT + sha256(text).hexdigest()[:16]
 
 
 class Runtime:
@@ -53,7 +61,7 @@ class Runtime:
 
     def text(self, text: bytes) -> ir.Value:
         """A pointer to `text`, with a zero after it."""
-        name = f"linfuse.text.{sha256(text).hexdigest()[:16]}"
+        name = name_of_text(text)
         if name not in self.symbols:
             attributes = {
                 "sym_name": ir.StringAttr.get(name),

@@ -2,13 +2,17 @@
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._errors import PipelineError
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.types import element_bytes
 from linfuse._runtime.image import INITIALIZER, MAIN
 from linfuse._stages.constants.hidden import record_hidden_arguments
 from linfuse._stages.interface import check_interface
-from linfuse._stages.lower import abi
+from linfuse._stages.lower import abi, polls
+
+_HASTY = "linfuse-hasty"  # Has the back end compile a function quickly, rather than well.
+_WORKING_OPS = (*polls.LOOPS, "cf.br", "cf.cond_br", "cf.switch", "linalg.", "math.", "vector.")
 
 
 def take_frames(module: ir.Module) -> None:
@@ -23,6 +27,14 @@ def take_frames(module: ir.Module) -> None:
     for function in functions.values():
         with function.location:
             _take_frame(function, runtime)
+        if _only_calls_kernels(function):
+            function.attributes["passthrough"] = ir.ArrayAttr.get([marks.encode(_HASTY)])
+
+
+def _only_calls_kernels(function: ir.OpView) -> bool:
+    """Whether it is long, and runs each of its ops once. Optimizing it would then not pay."""
+    is_straight = not any(name.startswith(_WORKING_OPS) for name in ops.names_in(function))
+    return is_straight and len(ops.find(function, ["func.call"])) >= tuning.LEAST_HASTY_CALLS
 
 
 def _set_aside_names(module: ir.Module) -> None:

@@ -15,6 +15,7 @@ from mlir.dialects import func
 from linfuse import _native
 from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
+from linfuse._ir.types import bytes_of
 from linfuse._stages.lower import abi, offsets, polls
 
 Index: TypeAlias = int | ir.Value
@@ -24,6 +25,8 @@ _LOOPS = {"linalg.generic", "scf.for", "scf.forall", "scf.parallel", "scf.while"
 _ORDERED = {"memref.atomic_rmw", "memref.generic_atomic_rmw", "vector.print"}
 # A task has its own copies of these.
 _CONSTANTS = ("arith.constant", "complex.constant")
+# If there is no memory for so little, that is no line's fault.
+_MOST_TILE_BYTES = 16 << 20
 
 
 def outline_kernels(module: ir.Module) -> None:
@@ -82,12 +85,18 @@ class _Outliner:
 
 
 def _take_messages(kernel: ir.OpView) -> list[bytes]:
-    """Have each assertion find its message in the closure, so that each call gives its own."""
-    assertions = ops.find(kernel, ["cf.assert"])
-    messages = [abi.fault_message(assertion) for assertion in assertions]
-    for number, assertion in enumerate(assertions):
-        assertion.attributes["msg"] = ir.StringAttr.get("")
-        assertion.attributes[marks.MESSAGE_WORD] = marks.encode(number)
+    """Have what may fault find its message in the closure, so that each call gives its own."""
+    messages: list[bytes] = []
+    for op in ops.find(kernel, ("cf.assert", "memref.alloc")):
+        if op.name == "cf.assert":
+            message = abi.fault_message(op)
+            op.attributes["msg"] = ir.StringAttr.get("")
+        elif (size := bytes_of(op.result)) is None or size > _MOST_TILE_BYTES:
+            message = ops.place_of(op.location).encode()
+        else:
+            continue
+        op.attributes[marks.MESSAGE_WORD] = marks.encode(len(messages))
+        messages.append(message)
     return messages
 
 

@@ -31,7 +31,7 @@ _GENERIC_SPEEDUP = 4  # Most run in vectors, and the others still take well unde
 _MOST_STEP_WORK = 1 << 10
 _SWEEP_WORK = _MOST_WORK // 8
 
-_LOOPS = ("scf.for", "scf.while", "scf.parallel", "scf.forall", "affine.for", "affine.parallel")
+LOOPS = ("scf.for", "scf.while", "scf.parallel", "scf.forall", "affine.for", "affine.parallel")
 _PLAIN_OPS = ("arith.", "math.", "vector.broadcast")  # The most common that have no regions.
 _CALLS = ("func.call", "func.call_indirect", "llvm.call")
 
@@ -51,7 +51,7 @@ def mark_if_short(task: ir.OpView, tiles: int) -> None:
             return _most_points(Generic(op)) * inner / _GENERIC_SPEEDUP
         if name == "scf.for" and _uncast(op.operands[1]) == ops.body_of(task).arguments[2]:
             return tiles * inner
-        is_loop = name in _LOOPS or name.startswith("linalg.")
+        is_loop = name in LOOPS or name.startswith("linalg.")
         return _most_trips(op.operation) * inner if is_loop else inner
 
     if (work := work_of(task)) <= _MOST_WORK:
@@ -80,7 +80,7 @@ class _Poller:
         if name.startswith(_PLAIN_OPS) or not op.regions:
             return _own_work(op, name)
         inner = sum(map(self._cover_region, op.regions))
-        if name not in _LOOPS:
+        if name not in LOOPS:
             return inner
         if (total := _most_trips(op) * inner) <= _MOST_WORK:
             return total

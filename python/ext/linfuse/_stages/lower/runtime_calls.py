@@ -85,14 +85,16 @@ def _lower_assertion(assertion: ir.OpView, runtime: abi.Runtime) -> None:
     with ir.InsertionPoint(passed):
         emit.effect("scf.yield")
     with ir.InsertionPoint(failed):
-        if marks.MESSAGE_WORD in assertion.attributes:
-            closure = ops.body_of(ops.enclosing_function(assertion)).arguments[0]
-            word = assertion.attributes[marks.MESSAGE_WORD].value
-            message = abi.Words(closure, word).read(emit.pointer_type())
-        else:
-            message = runtime.text(abi.fault_message(assertion))
+        message = _message_in_closure(assertion) or runtime.text(abi.fault_message(assertion))
         runtime.call("linfuse_fault", message)
         emit.effect("llvm.unreachable")
+
+
+def _message_in_closure(op: ir.OpView) -> ir.Value | None:
+    if marks.MESSAGE_WORD not in op.attributes:
+        return None
+    closure = ops.body_of(ops.enclosing_function(op)).arguments[0]
+    return abi.Words(closure, op.attributes[marks.MESSAGE_WORD].value).read(emit.pointer_type())
 
 
 def _static_bytes(of: ir.MemRefType) -> int:
@@ -139,8 +141,13 @@ def _allocate(alloc: ir.OpView, runtime: abi.Runtime) -> ir.Value:
         excess = emit.apply("arith.ori", excess, emit.apply("arith.shrui", signs, abi.word(63)))
         fits = arith.cmpi(arith.CmpIPredicate.eq, excess, abi.word(0))
         size = emit.apply("arith.select", fits, size, abi.word(_IMPOSSIBLE_SIZE))
-    place = runtime.text(ops.place_of(alloc.location).encode())
-    return runtime.call("linfuse_allocate", size, place)[0]
+    return runtime.call("linfuse_allocate", size, _place_of(alloc, runtime))[0]
+
+
+def _place_of(alloc: ir.OpView, runtime: abi.Runtime) -> ir.Value:
+    if marks.TASK in ops.enclosing_function(alloc).attributes:
+        return _message_in_closure(alloc) or runtime.text(abi.SHARED_PLACE)
+    return runtime.text(ops.place_of(alloc.location).encode())
 
 
 def _buffer_for(alloc: ir.OpView, pointer: ir.Value) -> ir.Value:

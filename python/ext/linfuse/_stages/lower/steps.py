@@ -29,6 +29,7 @@ def lowering_steps() -> list[Step]:
         expand_arithmetic,
         passes.arith_expand(),
         passes.loop_invariant_code_motion(),
+        to_llvm.cut_long_blocks,
         passes.convert_scf_to_cf(),
         passes.convert_vector_to_llvm(),
         passes.convert_math_to_llvm(),

@@ -1,5 +1,6 @@
 """The last steps to the LLVM dialect that upstream's passes do not take, or take wrongly."""
 
+from itertools import pairwise
 from math import prod
 
 from mlir import ir
@@ -15,6 +16,8 @@ _ONLY_FLAT = (
     *("arith.addui_extended", "arith.mulsi_extended", "arith.mului_extended"),
     *("math.absi", "math.ctlz", "math.cttz"),
 )
+_STRUCTURED = ("scf.execute_region", "scf.for", "scf.if", "scf.index_switch", "scf.while")
+_MOST_STRUCTURED = 16  # In one block.
 
 
 def legalize(module: ir.Module) -> None:
@@ -37,6 +40,21 @@ def _flatten(op: ir.Operation) -> None:
     built = ir.Operation.create(op.name, list(map(flat, op.results)), operands)
     pairs = zip(op.results, built.results, strict=True)
     ops.replace(op, *(emit.op("vector.shape_cast", old.type, new) for old, new in pairs))
+
+
+def cut_long_blocks(module: ir.Module) -> None:
+    """To lower a loop or a branch, upstream moves all the rest of its block. Keep that short."""
+    for function in ops.functions(module):
+        blocks = [ops.body_of(function)]
+        structured = [op for op in ops.find(function, _STRUCTURED) if op.block == blocks[0]]
+        cuts = set(structured[_MOST_STRUCTURED::_MOST_STRUCTURED])
+        for op in list(blocks[0].operations) if cuts else []:
+            if op.operation in cuts:
+                blocks.append(blocks[-1].create_after())
+            if len(blocks) > 1:
+                blocks[-1].append(op)
+        for block, following in pairwise(blocks):
+            ir.Operation.create("cf.br", successors=[following], ip=ir.InsertionPoint(block))
 
 
 def guard_recursion(module: ir.Module) -> None:
