@@ -2,8 +2,10 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from math import prod
 
 import linfuse
+import pytest
 from support.checks import (
     adds,
     build,
@@ -64,3 +66,21 @@ def test_bad_thread_count():
             linfuse.compile(add(), threads=threads)
     for threads in (None, 1, 7):
         adds(linfuse.compile(add(), threads=threads))
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_a_vector_times_a_matrix_has_tiles_for_many_threads(cpu, is_bound):
+    source = """!v = tensor<768xf32>
+    !m = tensor<768x768xf32>
+    func.func @main(%x: !v, %w: !m, %sum: !v) -> !v {
+      %y = linalg.vecmat ins(%x, %w : !v, !m) outs(%sum : !v) -> !v
+      return %y : !v
+    }"""
+    x, w = data(768), data(768, 768)
+    options = {"threads": 32, "target": cpu, "constants": {1: w} if is_bound else None}
+    kernel = max(linfuse.explain(source, **options).kernels, key=lambda kernel: kernel.flops)
+    assert kernel.threaded
+    assert prod(kernel.loop_sizes) >= 24 * prod(kernel.tile_sizes)
+    executable = build(source, **options | {"target": None})
+    equal(executable(x, x) if is_bound else executable(x, w, x), x @ w + x)

@@ -128,9 +128,11 @@ WINOGRAD_KERNELS = 1 << 20  # Starting those, and a margin for compiling two ver
 
 # --- Kernels and their tiles.
 
+MOST_KERNEL_ARRAYS = 256  # Pricing and compiling a kernel take time by the square of its size.
 FUSION_MARGIN = 1.01  # Prices are rough, and a tie goes to fusing, which also saves memory.
 CLOSE_CALL = 0.1  # A fusion that changes the price by less is priced at other sizes too.
 TILE_ROW_BYTES = 256  # The narrowest tile of a contraction's result that suits any register block.
+TILES_PER_THREAD = 4  # With fewer, narrower tiles are worth a look.
 HIDING_ROWS = 192  # Up to so many, a contraction computes too little to hide the packing.
 SEARCH_RISE = 1.5  # The search for tile sizes goes on until the price has risen this much.
 # Dynamic sizes are priced as guessed, grown to about so many iterations in all, and shrunk.
@@ -164,7 +166,6 @@ FEW_QUERIES = 8  # Up to so many that share their keys do not fill the vectors.
 LEAST_SWEPT_KEYS = 32
 LEAST_SKIPPING_KEYS = 512  # To pay for a sweep that gains only by the blocks that it skips.
 BLOCKS_PER_MASKED_ROW = 16  # Half of each block on a diagonal is computed in vain.
-TILES_PER_THREAD = 4
 SWEPT_STEP = 0.1  # A multiplication and an addition.
 
 # --- Register blocks.

@@ -65,23 +65,28 @@ def _for_many(attention: Attention, may_skip: bool, target: Target) -> Blocking:
         is_dense(term, attention.keys + others) for term, others in sides
     )
 
-    def is_too_large(tile: int) -> bool:
+    def lacks_tiles(tile: int) -> bool:
         tiles = others * ceil((count or tuning.TYPICAL_SIZE) / tile)
+        return target.threads > 1 and tiles < tuning.TILES_PER_THREAD * target.threads
+
+    def is_too_large(tile: int) -> bool:
         return (
             tile * row_bytes > cost.panel_bytes(target)
             or (count is None and tile > tuning.KEY_BLOCK // 2)
-            or (target.threads > 1 and tiles < tuning.TILES_PER_THREAD * target.threads)
+            or lacks_tiles(tile)
             or (may_skip and tile * tuning.BLOCKS_PER_MASKED_ROW > length)
         )
 
     tile = least if are_at_hand else max(tuning.KEY_BLOCK, least)
     while tile > least and is_too_large(tile):
         tile //= 2
+    if count and lacks_tiles(tile):
+        tile = max(tile // 2, 2 * target.vector_bytes // each)
     is_square = may_skip and count is not None  # Then a diagonal crosses few blocks.
-    keys = _key_steps(attention, tile if is_square else tuning.KEY_BLOCK, is_even=not may_skip)
+    keys = _key_steps(attention, max(tile, least) if is_square else tuning.KEY_BLOCK, is_even=not may_skip)
     skips = may_skip and keys < (attention.extent(attention.keys[0]) or keys + 1)
     grain = _grain(attention, min(tile, count or tile))
-    return Blocking({lanes: tile}, keys, skips, grain, lanes, tile == least or columns < panel)
+    return Blocking({lanes: tile}, keys, skips, grain, lanes, tile <= least or columns < panel)
 
 
 def _key_steps(attention: Attention, block: int, is_even: bool) -> int:

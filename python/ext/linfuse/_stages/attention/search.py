@@ -7,6 +7,7 @@ from linfuse._ir.generic import Generic
 from linfuse._stages.attention.terms import is_elementwise
 
 _ON_ONE_THREAD = {"linalg.generic", "scf.forall", "scf.parallel"}
+_MOST_SEEN = 32  # Each search stops there, or a chain of softmaxes would take quadratic time.
 
 
 def exponentials(module: ir.Module) -> list[ir.Operation]:
@@ -23,8 +24,8 @@ def exponentials(module: ir.Module) -> list[ir.Operation]:
 def contractions_before(start: ir.Operation) -> list[ir.Operation]:
     """Those with a result for each score of a generic, which reach it by elementwise ops."""
     found, seen, pending = [], set(), [Generic(start)]
-    while pending:
-        generic = pending.pop()
+    while pending and len(seen) <= _MOST_SEEN:
+        generic = pending.pop(0)
         rank = max((len(operand.indices) for operand in generic.inputs), default=0)
         for operand in generic.inputs:
             op = ops.producer(operand.value, "linalg.generic")
@@ -41,8 +42,8 @@ def contractions_before(start: ir.Operation) -> list[ir.Operation]:
 def contractions_after(start: ir.Operation) -> list[ir.Operation]:
     """Those that the result of a generic reaches by elementwise ops."""
     found, seen, pending = [], set(), [Generic(start)]
-    while pending:
-        generic = pending.pop()
+    while pending and len(seen) <= _MOST_SEEN:
+        generic = pending.pop(0)
         if _is_contraction(generic):
             found.append(generic.op.operation)
         for number, result in enumerate(generic.op.results):

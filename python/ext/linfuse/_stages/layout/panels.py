@@ -95,6 +95,8 @@ def _choose_panels(
         width = max(width, lanes * tuning.DECODED_PANEL_VECTORS)
         while written[-1] not in contraction.rhs.stored.loops | contraction.lhs.loops:
             written.pop()
+    elif not _has_rows(contraction):
+        width = _shared_out(width, contraction, target)
     if written[-1] not in n:
         return None
     dim = contraction.rhs.stored.dim_loops.index(written[-1])
@@ -108,6 +110,19 @@ def _choose_panels(
     elif count < lanes:
         return None
     return loops, min(width, extents[loops[0]] or 1)
+
+
+def _has_rows(contraction: Contraction) -> bool:
+    return contraction.generic.points(contraction.init.loops - {*contraction.n}) > 1
+
+
+def _shared_out(width: int, contraction: Contraction, target: Target) -> int:
+    """A tile of a single row is a whole panel. So there should be one for each thread."""
+    size, points = contraction.rhs.stored.element_bytes, contraction.generic.points
+    least = max(tuning.LINE_BYTES, target.l1_bytes // max(1, points({*contraction.k}))) // size
+    while width >= 2 * least and points({*contraction.n}) < width * target.threads:
+        width //= 2
+    return width
 
 
 def _pack(

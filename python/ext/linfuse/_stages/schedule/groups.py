@@ -141,6 +141,8 @@ class _Scheduler:
         is_closed = group.number is not None and not only_spreads(Generic(other.nodes[-1].op))
         if is_closed or other.sizes or other.number is not None:
             return "the program's own schedule keeps them apart"
+        if len({array for node in nodes for array in node.arrays}) > tuning.MOST_KERNEL_ARRAYS:
+            return "one kernel would have too many arrays"
         outside = (user for node in nodes for user in node.consumers if user not in nodes)
         readers = [(user.op, self._runs_at(user).op) for user in outside]
         if reason := _native.why_not_gather([node.op for node in nodes], readers):

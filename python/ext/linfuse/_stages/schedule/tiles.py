@@ -50,9 +50,7 @@ def choose_tiling(kernel: Kernel, target: Target, growth: float | None) -> Tilin
     """The cheapest if dynamic sizes are `growth` times their guesses, or for None, over a range."""
     anchor = kernel.works[-1]
     cases, weights = zip(*_cases(kernel, growth), strict=True)
-    options = [
-        _options(kernel, n, extent, target) for n, extent in enumerate(_cut(kernel, cases[0]))
-    ]
+    options = _options(kernel, _cut(kernel, cases[0]), target)
     whole = [_price(kernel, case, _cut(kernel, case), target)[0] for case in cases]
     scales = [weight / cycles for weight, cycles in zip(weights, whole, strict=True)]
     prices: dict[tuple[int, ...], float] = {}
@@ -123,10 +121,21 @@ def _cases(kernel: Kernel, growth: float | None) -> list[tuple[_Case, float]]:
     return [(scaled(most), 1), (scaled(1 / tuning.SHRINKAGE), 1), (scaled(1), 1)]
 
 
-def _options(kernel: Kernel, number: int, extent: int, target: Target) -> list[int]:
-    """Tile sizes for one loop, each about half the one before."""
+def _options(kernel: Kernel, extents: list[int], target: Target) -> list[list[int]]:
+    """The sizes for each cut. Rows are narrow only where the threads would lack tiles otherwise."""
+    for row_bytes in (tuning.TILE_ROW_BYTES, tuning.LINE_BYTES):
+        vectors = row_bytes // target.vector_bytes
+        options = [_sizes(kernel, n, extent, vectors) for n, extent in enumerate(extents)]
+        most = prod(ceil(n / sizes[-1]) for n, sizes in zip(extents, options, strict=True))
+        if target.threads == 1 or most >= tuning.TILES_PER_THREAD * target.threads:
+            break
+    return options
+
+
+def _sizes(kernel: Kernel, number: int, extent: int, vectors: int) -> list[int]:
+    """Each is about half the one before. A row of a contraction's result takes whole `vectors`."""
     loop, granule, windows = kernel.cuts[number]
-    unit, vectors = 1, tuning.TILE_ROW_BYTES // target.vector_bytes
+    unit = 1
     for work, window in zip(kernel.works, windows, strict=True):
         has_reuse = any(use.is_reused for use in work.uses)
         for use in work.uses if window else ():
@@ -173,8 +182,10 @@ def _price(kernel: Kernel, case: _Case, sizes: list[int], target: Target) -> tup
     tile = sum(
         max(both) + min(both) * tuning.UNHIDDEN for both in zip(computing, waiting, strict=True)
     )
-    threads = min(target.threads, tiles)
-    shared = tile * (ceil(tiles / threads) + tuning.STRAGGLER) + tuning.FORK
+    # Remainders make the other tiles longer than the mean.
+    longest = prod(map(min, sizes, extents)) * tiles / prod(extents) if all(extents) else 1
+    rounds = max(ceil(tiles / target.threads), longest)
+    shared = tile * (rounds + tuning.STRAGGLER) + tuning.FORK
     return min(tile * tiles, shared), tile
 
 
