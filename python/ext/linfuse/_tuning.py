@@ -104,6 +104,7 @@ MOST_WIDENING = 64  # An array that is spread further is a broadcast, or a table
 DEEPEST_DECODE = 32
 MOST_UNROLLED_PARTS = 16  # The fields of one stored element.
 LEAST_BROADCAST_REUSE = 16  # With fewer columns, the lanes of a contraction run along its rows.
+LEAST_FACTORED_STEPS = 4  # Of one accumulator, for a scale to leave their sum.
 DECODED_PANEL_VECTORS = 4
 MOST_WIDENED_BYTES = 64 << 10  # A constant that a microkernel cannot decode is stored up to this.
 

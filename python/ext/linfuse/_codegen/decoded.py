@@ -5,7 +5,7 @@ its rows, or packing does them once for all the rows of a tile.
 """
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
@@ -55,6 +55,25 @@ class Decoded(Access):
         sides = (isinstance(side, Access) and side.depends_on(loop) for side in self.sides)
         return [super().depends_on(loop), *sides]
 
+    def factored(self, loops: list[int]) -> tuple["Decoded", "Decoded"] | None:
+        """If it is a product: one factor, and the other, which `loops` do not change."""
+        body = self.body
+        last = body.definitions.get(body.region.yielded[0])
+        if last is None or last.name != "arith.mulf":
+            return None
+        steady = body.independent_of(self.changing(loops), loops).region.yielded
+        for rest, factor in (last.operands, last.operands[::-1]):
+            if factor in steady and rest not in steady:
+                every = {step.op.operation for step in body.instructions}
+                parts = body.part(body.inputs, every, rest), body.part(body.inputs, (), factor)
+                return replace(self, body=parts[0]), replace(self, body=parts[1])
+        return None
+
+    def changing(self, loops: list[int]) -> list[ir.Value]:
+        """The inputs of `body` that some of `loops` move through."""
+        moved = map(any, zip(*map(self.varying, loops), strict=True))
+        return [value for value, moves in zip(self.body.inputs, moved, strict=True) if moves]
+
 
 def read(b: Builder, at: Access, loop: int, lanes: Lanes) -> ir.Value:
     """The vector of elements along `loop`, decoded if they need to be."""
@@ -66,8 +85,7 @@ def read(b: Builder, at: Access, loop: int, lanes: Lanes) -> ir.Value:
 def read_invariants(b: Builder, at: Access, loop: int, lanes: Lanes, inner: list[int]) -> None:
     """Build what `read` needs that the `inner` loops do not change, such as a group's scale."""
     if isinstance(at, Decoded) and at.sides:
-        moved = [any(own) for own in zip(*map(at.varying, inner), strict=True)]
-        changing = [value for value, moves in zip(at.body.inputs, moved, strict=True) if moves]
+        changing = at.changing(inner)
         _evaluate(b, at, at.body.independent_of(changing, inner), loop, lanes, changing)
 
 

@@ -11,6 +11,7 @@ from linfuse._codegen import decoded, memory
 from linfuse._codegen.builder import Builder, Index
 from linfuse._codegen.emit import neighbours, partial_sums, prefetch
 from linfuse._codegen.emit.by_lane import inputs_by_lane, loop_by_lane
+from linfuse._codegen.emit.common_factors import common_factor
 from linfuse._codegen.emit.vectorize import evaluate
 from linfuse._codegen.extent import sweep
 from linfuse._codegen.memory import Access, Lanes
@@ -120,6 +121,8 @@ class BlockEmitter:
             return self._step(nest, points, totals)
         loop, *inner = loops
         extent = nest.extents[loop]
+        if factored := common_factor(nest, plan, loops):
+            return self._reduce_and_scale(*factored, loops, points, totals)
         if nest.decoded and all(isinstance(n := nest.extents[i].value, int) and n for i in loops):
             for point in points:
                 for source in self._at(nest, point).decoded:
@@ -160,6 +163,23 @@ class BlockEmitter:
         if plan.reused is None or inner or extent.typical < 2 * tuning.PREFETCH_STEPS:
             return run(nest, extent.value, totals)
         return b.loop((0, extent.value, tuning.PREFETCH_STEPS), totals, prefetch_and_run)
+
+    def _reduce_and_scale(
+        self, nest: Nest, factor: Access, loops: list[int], points: list[_Point], totals: Values
+    ) -> Values:
+        b, each = self.b, len(totals) // len(points)
+        zeros = partial_sums.identities(b, nest, self.plan.lanes) * len(totals)
+        sums = self._reduce(nest, loops, points, zeros)
+        scales = [
+            self._vector(
+                reduce(lambda at, offset: at.along(b, *offset), p.offsets, factor), p.lanes
+            )
+            for p in points
+        ]
+        return [
+            b.apply("llvm.intr.fmuladd", own, scales[n // each], total)
+            for n, (own, total) in enumerate(zip(sums, totals, strict=True))
+        ]
 
     def _reduce_lanes(self, nest: Nest, rows: list[_Point], totals: Values) -> Values:
         b, loop, size = self.b, self.plan.vector_loop, len(nest.combiners)

@@ -26,7 +26,7 @@ Chain = Callable[[Nest, list[int], Values], Values]
 def is_long_sum(nest: Nest, plan: Plan) -> bool:
     """Or a part of one: what adds to its output's values may be called again and again."""
     sums = [n for n, combiner in nest.combiners.items() if combiner == "arith.addf"]
-    steps = _most_steps(nest, plan, [loop for loop in nest.loops if nest.reduces[loop]])
+    steps = most_steps(nest, plan, [loop for loop in nest.loops if nest.reduces[loop]])
     goes_on = any(nest.inits[n] == nest.outputs[n] for n in sums)
     longest = tuning.LONGEST_CONTINUED_CHAIN if goes_on else tuning.LONGEST_CHAIN
     return bool(sums) and nest.may_reorder and steps > longest
@@ -51,10 +51,10 @@ def in_parts(
         terms = zip(cycle(nest.combiners.values()), now, chain(part, loops, first))
         return [b.apply(str(combiner), *pair) for combiner, *pair in terms]
 
-    if _most_steps(nest, plan, loops) <= tuning.LONGEST_CHAIN:
+    if most_steps(nest, plan, loops) <= tuning.LONGEST_CHAIN:
         return add(nest, totals)
     loop, *inner = loops
-    extent, each = nest.extents[loop], _most_steps(nest, plan, inner)
+    extent, each = nest.extents[loop], most_steps(nest, plan, inner)
     size = max(1, tuning.PART_STEPS // each) * plan.register_block.get(loop, 1)
 
     def step(start: Index, now: Values) -> Values:
@@ -65,7 +65,7 @@ def in_parts(
     return b.loop((0, extent.value, size), totals, step)
 
 
-def _most_steps(nest: Nest, plan: Plan, loops: list[int]) -> int:
+def most_steps(nest: Nest, plan: Plan, loops: list[int]) -> int:
     """Of one accumulator."""
     bounds = {loop: nest.extents[loop].bound or tuning.LARGEST_GUESS for loop in loops}
     return prod(-(-bound // plan.register_block.get(loop, 1)) for loop, bound in bounds.items())
