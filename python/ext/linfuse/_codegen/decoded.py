@@ -59,7 +59,7 @@ class Decoded(Access):
         """If it is a product: one factor, and the other, which `loops` do not change."""
         body = self.body
         last = body.definitions.get(body.region.yielded[0])
-        if last is None or last.name != "arith.mulf":
+        if last is None or last.name != "arith.mulf" or not loops:
             return None
         steady = body.independent_of(self.changing(loops), loops).region.yielded
         for rest, factor in (last.operands, last.operands[::-1]):

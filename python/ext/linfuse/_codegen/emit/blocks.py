@@ -1,7 +1,8 @@
 """Emits a nest as loops over register blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby, product
 
 from mlir import ir
@@ -110,6 +111,10 @@ class BlockEmitter:
             return self._reduce(part, own, points, first)
 
         loops = [loop for loop in self.plan.loop_order if nest.reduces[loop]]
+        if factored := common_factor(nest, self.plan, loops):
+            return self._scaled(
+                factored[1], points, totals, partial(self._accumulate, factored[0], points)
+            )
         if self.is_long_sum:
             return partial_sums.in_parts(self.b, self.plan, chain, nest, loops, totals)
         return chain(nest, loops, totals)
@@ -122,7 +127,9 @@ class BlockEmitter:
         loop, *inner = loops
         extent = nest.extents[loop]
         if factored := common_factor(nest, plan, loops):
-            return self._reduce_and_scale(*factored, loops, points, totals)
+            return self._scaled(
+                factored[1], points, totals, partial(self._reduce, factored[0], loops, points)
+            )
         if nest.decoded and all(isinstance(n := nest.extents[i].value, int) and n for i in loops):
             for point in points:
                 for source in self._at(nest, point).decoded:
@@ -164,12 +171,12 @@ class BlockEmitter:
             return run(nest, extent.value, totals)
         return b.loop((0, extent.value, tuning.PREFETCH_STEPS), totals, prefetch_and_run)
 
-    def _reduce_and_scale(
-        self, nest: Nest, factor: Access, loops: list[int], points: list[_Point], totals: Values
+    def _scaled(
+        self, factor: Access, points: list[_Point], totals: Values, add: Callable[[Values], Values]
     ) -> Values:
+        """`totals`, plus `factor` times what `add` adds to zeros."""
         b, each = self.b, len(totals) // len(points)
-        zeros = partial_sums.identities(b, nest, self.plan.lanes) * len(totals)
-        sums = self._reduce(nest, loops, points, zeros)
+        sums = add([b.constant(total.type, -0.0) for total in totals])
         scales = [
             self._vector(
                 reduce(lambda at, offset: at.along(b, *offset), p.offsets, factor), p.lanes

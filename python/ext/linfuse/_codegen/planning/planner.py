@@ -68,7 +68,8 @@ def _order(nest: Nest, plan: Plan) -> tuple[int, ...]:
     is_free = isinstance(streamed, Decoded) and nest.inputs.index(streamed) in plan.packed
     if nest.may_reorder and not is_free:
         reductions.sort(key=lambda loop: depth(loop)[1:])
-        if reductions and nest.picks_a_field(reductions[-1]):
+        holds_scales = any(a.sides and not a.factored(reductions[-2:]) for a in nest.decoded)
+        if reductions and holds_scales and nest.picks_a_field(reductions[-1]):
             # Loading an element again for each field takes fewer registers than keeping it.
             reductions[-2:] = reversed(reductions[-2:])
     reductions.sort(key=lambda loop: loop == plan.vector_loop)

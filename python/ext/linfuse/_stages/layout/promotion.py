@@ -55,5 +55,23 @@ def promote_integers(steps: list[ir.Operation]) -> None:
             op.erase()
 
 
+def offset_integers(steps: list[ir.Operation]) -> None:
+    """`sitofp(%q) - 8.0` becomes `sitofp(%q - 8)`, since conversions share the float adders."""
+    for op in steps:
+        if op.name not in ("arith.addf", "arith.subf") or str(op.result.type) != "f32":
+            continue
+        conversion = ops.producer(op.operands[0], "arith.sitofp", "arith.uitofp")
+        offset = ops.number(op.operands[1])
+        if conversion is None or offset is None or not float(offset).is_integer():
+            continue
+        integer, is_signed = conversion.operands[0], conversion.name == "arith.sitofp"
+        if integer.type.width <= 16 and abs(offset) < 2**16:  # Then nothing rounds.
+            with ir.InsertionPoint(op), op.location:
+                i32 = emit.integer_type(32)
+                wide = (arith.extsi if is_signed else arith.extui)(i32, integer)
+                moved = emit.apply(f"{op.name[:-1]}i", wide, emit.constant(i32, int(offset)))
+                op.result.replace_all_uses_with(arith.sitofp(op.result.type, moved))
+
+
 def _reads(kind: str, operand: int) -> bool | None:
     return False if kind.startswith("sh") and operand else _READS[kind]

@@ -11,10 +11,12 @@ from linfuse._ir.contraction import Contraction, Multiplicand, contractions
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.types import bytes_of
 from linfuse._stages.layout.checks import drop_settled_checks
-from linfuse._stages.layout.promotion import promote_integers
+from linfuse._stages.layout.promotion import offset_integers, promote_integers
 
 
 def place_decodes(module: ir.Module) -> None:
+    for contraction in contractions(module.operation):
+        offset_integers([*contraction.lhs.decode, *contraction.rhs.decode])
     for contraction in contractions(module.operation):
         sides = [side for side in (contraction.lhs, contraction.rhs) if side.is_decoded]
         for side in sorted(sides, key=contraction.broadcasts):  # Lifting rebuilds the op.
