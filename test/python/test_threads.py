@@ -82,5 +82,5 @@ def test_a_vector_times_a_matrix_has_tiles_for_many_threads(cpu, is_bound):
     kernel = max(linfuse.explain(source, **options).kernels, key=lambda kernel: kernel.flops)
     assert kernel.threaded
     assert prod(kernel.loop_sizes) >= 24 * prod(kernel.tile_sizes)
-    executable = build(source, **options | {"target": None})
+    executable = linfuse.compile(source, **options | {"target": None})
     equal(executable(x, x) if is_bound else executable(x, w, x), x @ w + x)
