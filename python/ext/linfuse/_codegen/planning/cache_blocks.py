@@ -17,6 +17,7 @@ from linfuse._codegen.plan import (
     reuse_of,
     streamed_by,
 )
+from linfuse._codegen.planning.prices import is_crowded
 from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 from linfuse._target.target import Target
@@ -101,12 +102,15 @@ def _around_held(nest: Nest, plan: Plan, is_reused: bool, target: Target) -> Pla
         sizes |= dict.fromkeys(reductions[:innermost], 1)
     if not (is_reused and is_column_block and streamed in nest.inputs):
         return replace(plan, cache_block=sizes)
+    # On Zen, asking for the next rows costs a fifth if they share sets of L1 with those at hand.
+    with_next = {loop: 2 * size for loop, size in plan.register_block.items()}
     passing = tuple(
         n
         for n, a in enumerate(nest.inputs)
         if isinstance(a, Access)
         and not a.depends_on(vector_loop)
         and _bytes(nest, a) > target.l2_bytes
+        and not (target.has_local_l3 and is_crowded(a, with_next, target))
     )
     kept = type_read(streamed) if plan.packed else streamed.element
     panel = width * prod(sizes[loop] for loop in reductions if loop in sizes)

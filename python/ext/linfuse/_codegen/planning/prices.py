@@ -70,10 +70,12 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
             vectors * target.vector_bytes / tuning.L2_RATE,
             latency if nest.combiners else 0,
         ]
-        crowding = max((_crowding(a, shape, target) for a, _, _ in moved), default=1)
+        is_slowed = any(is_crowded(a, shape, target) for a, _, _ in moved)
         # Among equals, the one with the fewest broadcasts, and then with the most slack.
         broadcasts = 0 if by_lane else (sum(copies) - vectors) * tuning.UNHIDDEN_BROADCAST
-        return (max(limits) + broadcasts + sum(limits) / 100) * crowding
+        return (max(limits) + broadcasts + sum(limits) / 100) * (
+            tuning.CROWDED_SETS if is_slowed else 1
+        )
 
     def parts(loop: int) -> list[tuple[int, int]]:
         """(Unrolled points, blocks) for the whole blocks of a loop, and for its remainder."""
@@ -100,16 +102,16 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
     return total + sum(_packing_cycles(nest, plan, position) for position in plan.packed)
 
 
-def _crowding(access: Access, shape: dict[int, int], target: Target) -> float:
-    """The slowdown if a block's rows of `access` fall into the same sets of L1."""
+def is_crowded(access: Access, shape: dict[int, int], target: Target) -> bool:
+    """Whether a block's rows of `access` fall into the same sets of L1."""
     for loop, rows in shape.items():
         stride = access.strides[loop]
         apart = (
             stride * element_bytes(access.element) if isinstance(stride, int) else tuning.WAY_BYTES
         )
         if apart and rows * gcd(apart, tuning.WAY_BYTES) > target.l1_bytes * tuning.L1_SHARE:
-            return tuning.CROWDED_SETS
-    return 1
+            return True
+    return False
 
 
 def _walks_a_column(nest: Nest, access: Access, reductions: list[int]) -> bool:
