@@ -34,10 +34,11 @@ def conversions(op, pairs, **options):
     """A function that converts one array for each pair of types."""
     sources, results = ([f"tensor<?x{name}>" for name in side] for side in zip(*pairs, strict=True))
     numbers = range(len(pairs))
+    steps = (f"%y{n} = {op.format(f'%x{n}')} : {sources[n]} to {results[n]}" for n in numbers)
     return linfuse.compile(
         f"""func.func @main({", ".join(f"%x{n}: {sources[n]}" for n in numbers)})
             -> ({", ".join(results)}) {{
-          {" ".join(f"%y{n} = {op.format(f'%x{n}')} : {sources[n]} to {results[n]}" for n in numbers)}
+          {" ".join(steps)}
           return {", ".join(f"%y{n}" for n in numbers)} : {", ".join(results)}
         }}""",
         **options,

@@ -93,6 +93,8 @@ MOST_FUSED_INSERTS = 4  # Each part of a concatenation costs every element a tes
 DEEPEST_INSERT = 8  # How many ops deep those parts are computed in place, rather than read.
 LEAST_DIVISIONS = 64  # By one divisor, to pay for finding its multiplier.
 DEEPEST_INVARIANT = 4  # How many ops deep a divisor is followed.
+LEAST_HOISTED_OPS = 3  # Behind a position of a gather, to pay for loading it.
+LEAST_HOISTED_REUSE = 8
 MOST_INLINE_ELEMENTS = 64  # A literal of up to this many elements stays in the code.
 MOST_CONSTANT_GROWTH = 4  # A constant may outgrow its operands so much, and still be stored.
 

@@ -13,11 +13,12 @@ from linfuse._lazy import cached_property
 
 _OTHER_VECTOR_OPS = {
     *("affine.apply", "cf.assert", "linalg.index", "linalg.yield"),
+    *("complex.constant", "complex.create", "complex.im", "complex.re"),
     *("memref.dim", "memref.load", "scf.for", "scf.if", "scf.yield"),
     *("tensor.dim", "tensor.extract"),  # Until they are bufferized.
 }
 _ELEMENT_TYPES = {"i1", "i8", "i16", "i32", "i64", "index", "f16", "bf16", "f32", "f64"}
-_ELEMENT_TYPES |= {"f8E4M3FN", "f8E5M2"}
+_ELEMENT_TYPES |= {"f8E4M3FN", "f8E5M2", "complex<f32>", "complex<f64>"}
 
 # Associative and commutative ops, by the value that leaves the other operand as it is. "min" and
 # "max" stand for the limits of a signed integer.
@@ -213,9 +214,10 @@ class Body:
     @cached_property
     def lane_bytes(self) -> int:
         """The size of the type that fills one register. Wider ones take several."""
+        parts = (of.element_type if isinstance(of, ir.ComplexType) else of for of in self.types)
         sizes = {
             4 if isinstance(of, ir.FloatType) and of.width < 32 else element_bytes(of)
-            for of in self.types
+            for of in parts
             if str(of) not in ("index", "i1")
         }
         if self.indexed_loops or self.reads:

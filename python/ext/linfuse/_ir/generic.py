@@ -181,6 +181,11 @@ class Generic:
             values.update(zip(op.results, copy.results, strict=True))
         return values
 
+    def drop_unused_ops(self) -> None:
+        for view in reversed(list(self.body.operations)):
+            if ops.is_pure(view.operation) and not any(map(ops.is_used, view.results)):
+                view.erase()
+
     def add_input(self, operand: Operand) -> ir.Value:
         """Append an input, and return the argument of the body that holds its element."""
         # The bindings can only append arguments, so those of the inits move to the end.

@@ -18,6 +18,7 @@ from linfuse._stages.needs import require_buffers
 from linfuse._stages.normalize import arithmetic, decodes, inserts, loops, operands, pads, slices
 from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.division import divide_by_invariants
+from linfuse._stages.normalize.invariants import hoist_positions
 from linfuse._stages.normalize.keep import keep_constant_results
 from linfuse._stages.prepare import dynamic
 from linfuse._stages.prepare.accumulators import convert_accumulators
@@ -68,6 +69,7 @@ def default_pipeline() -> Pipeline:
             split_columns,
             inserts.generalize_inserts,
             pads.generalize_pads,
+            slices.merge_slices,
             slices.squeeze_accesses,
             loops.absorb_reshapes,
             operands.simplify_operands,
@@ -81,6 +83,7 @@ def default_pipeline() -> Pipeline:
             passes.linfuse_fuse_elementwise(**cost.elementwise_options()),
             decodes.unmark_decodes,
             *clean,
+            hoist_positions,
             operands.simplify_operands,
             divide_by_invariants,
             sweep_attention,

@@ -1,5 +1,6 @@
-"""Reads a small table by permuting registers that hold it, where a gather would load each lane."""
+"""Reads neighbouring elements by permuting registers, where a gather would load each lane."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from mlir import ir
@@ -26,6 +27,24 @@ def look_up(b: Builder, table: Access, entries: int, indices: ir.Value) -> ir.Va
     indices, parts = _resized(b, indices, i32), count // width
     found = b.join([_permute(b, registers, b.part(indices, n, parts)) for n in range(parts)])
     return memory.from_stored(b, _resized(b, found, bits.element), table.element)
+
+
+def look_nearby(
+    b: Builder, row: Access, length: int, indices: ir.Value, gather: Callable[[], ir.Value]
+) -> ir.Value:
+    """Elements of a long row: from one vector at the first of `indices`, if it has them all."""
+    i32, width = emit.integer_type(32), b.target.vector_bytes // 4
+    start = b.minimum(b.lane(indices, 0), length - width)
+    first = b.broadcast(b.op("arith.trunci", i32, b.value(start)), width)
+    places = b.apply("arith.subi", _resized(b, indices, i32), first)
+    beyond = b.apply("arith.andi", places, b.constant(places.type, -width))
+    is_far = b.compare("ne", beyond, b.constant(places.type, 0))
+
+    def permute() -> Values:
+        return [look_up(b, replace(row.moved(b, start), strides=(1,)), width, places)]
+
+    of = ir.VectorType.get([width], row.element)
+    return b.branch(b.any_lane(is_far), [of], lambda: [gather()], permute)[0]
 
 
 def _permute(b: Builder, registers: Values, indices: ir.Value) -> ir.Value:

@@ -5,16 +5,18 @@ same in all lanes is computed once, and a load at a linear position is not a gat
 """
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from mlir import ir
 
 from linfuse._codegen import memory
-from linfuse._codegen.builder import Builder, Index
-from linfuse._codegen.emit.lookup import look_up
+from linfuse._codegen.builder import Builder, Index, equals
+from linfuse._codegen.emit.lookup import look_nearby, look_up
 from linfuse._codegen.memory import Lanes
 from linfuse._ir import emit, marks
 from linfuse._ir.body import Body, Instruction, Region, Steps
 from linfuse._ir.emit import Values
+from linfuse._ir.types import element_bytes
 from linfuse._target import cost
 from linfuse._target.dots import dot_product_of
 
@@ -144,16 +146,21 @@ class _Evaluation:
         return b.lane(result, 0) if self.is_uniform(instruction.results[0]) else result
 
     def check(self, assertion: Instruction, lanes: Lanes) -> None:
-        b, (condition,) = self.b, assertion.operands
-        if self.is_uniform(condition):
-            holds = self.scalar(condition)
-        else:
-            failing = lanes.where(b, b.negate(self.vector(condition)))
-            holds = b.negate(b.any_lane(failing.full_mask(b)))
+        holds = self.in_every_lane(assertion.operands[0], lanes)
         with assertion.op.location:
-            b.once(
+            self.b.once(
                 (assertion, holds), lambda: emit.effect("cf.assert", holds, **assertion.attributes)
             )
+
+    def in_every_lane(self, condition: ir.Value, lanes: Lanes) -> ir.Value:
+        """What a conjunction has of scalars stays scalar, and other asserts may share the rest."""
+        b, made = self.b, self.body.definitions.get(condition)
+        if self.is_uniform(condition):
+            return self.scalar(condition)
+        if made and made.name == "arith.andi" and any(map(self.is_uniform, made.operands)):
+            return b.apply("arith.andi", *(self.in_every_lane(v, lanes) for v in made.operands))
+        failing = lanes.where(b, b.negate(self.vector(condition)))
+        return b.negate(b.any_lane(failing.full_mask(b)))
 
     def load(self, load: Instruction, lanes: Lanes) -> ir.Value:
         b, (memref, *indices) = self.b, load.operands
@@ -161,20 +168,25 @@ class _Evaluation:
         if self.reads_small_table(load):
             return look_up(b, at, memref.type.shape[0], self.vector(indices[0]))
         stride: Index = 0
-        offsets = None
+        scattered = [dim for dim, index in enumerate(indices) if self.steps.get(index, 0) is None]
         for dim, index in enumerate(indices):
-            step = self.steps.get(index, 0)
-            if step is not None:
+            if (step := self.steps.get(index, 0)) is not None:
                 at = at.along(b, dim, self.scalar(index))
                 stride = b.add(stride, b.multiply(step, at.strides[dim]))
-            else:
-                apart = b.broadcast(b.value(at.strides[dim]), self.width)
-                term = b.apply("arith.muli", self.vector(index), apart)
-                offsets = term if offsets is None else b.apply("arith.addi", offsets, term)
-        if offsets is not None:
-            linear = b.broadcast(b.value(stride), self.width)
-            linear = b.apply("arith.muli", linear, b.integers(b.i64, list(range(self.width))))
-            return memory.gather(b, at, b.apply("arith.addi", offsets, linear), lanes)
+
+        def gather() -> ir.Value:
+            terms = [(b.integers(b.i64, list(range(self.width))), stride)]
+            terms += [(self.vector(indices[dim]), at.strides[dim]) for dim in scattered]
+            offsets = (
+                b.apply("arith.muli", counts, b.broadcast(b.value(apart), self.width))
+                for counts, apart in terms
+            )
+            return memory.gather(b, at, reduce(partial(b.apply, "arith.addi"), offsets), lanes)
+
+        if scattered:
+            if lanes.mask is None and equals(at.strides[-1], 1) and self.resamples_a_row(load):
+                return look_nearby(b, at, memref.type.shape[-1], self.vector(indices[-1]), gather)
+            return gather()
         if self.is_uniform(load.results[0]):
             return memory.load_scalar(b, at)
         return memory.load(b, at, stride, lanes)
@@ -182,11 +194,25 @@ class _Evaluation:
     def reads_small_table(self, load: Instruction) -> bool:
         target, (table, *indices) = self.b.target, load.operands
         return (
-            self.body.lane_bytes == 4
+            self.can_permute()
             and cost.table_registers(table.type, target.vector_bytes // 4) is not None
             and self.steps.get(indices[0], 0) is None
-            and (target.has("ssse3") or target.has("neon"))
         )
+
+    def resamples_a_row(self, load: Instruction) -> bool:
+        """Whether the lanes of a gather stay within one row, and so may well be neighbours."""
+        array, *outer, _ = load.operands
+        return (
+            self.can_permute()
+            and self.width == self.b.target.vector_bytes // 4
+            and self.width <= array.type.shape[-1] < 2**31
+            and element_bytes(array.type.element_type) <= 4
+            and all(map(self.is_uniform, outer))
+        )
+
+    def can_permute(self) -> bool:
+        target = self.b.target
+        return self.body.lane_bytes == 4 and (target.has("ssse3") or target.has("neon"))
 
     def choose(self, branch: Instruction, lanes: Lanes) -> Values:
         b, (condition,) = self.b, branch.operands

@@ -52,9 +52,7 @@ def _drop_dead_results(generic: Generic) -> list[ir.Value]:
             kept = [value for i, value in enumerate(terminator.operands) if i != position]
             emit.effect("linalg.yield", *kept)
         terminator.erase()
-        for view in reversed(list(generic.body.operations)):
-            if ops.is_pure(view.operation) and not any(map(ops.is_used, view.results)):
-                view.erase()
+        generic.drop_unused_ops()
         generic.body.erase_argument(argument.arg_number)
         del generic.inits[position], results[position]
     return results

@@ -49,6 +49,33 @@ def corner(sizes: Sizes, source: ir.Value, shape: Shape) -> ir.Value:
     return _extract(sizes, source, [Range(0, size, 1) for size in shape], shape)
 
 
+def merge_slices(module: ir.Module) -> None:
+    """Make one slice of `x[1:][:, 2:]`, through which the ops on either side can share tiles."""
+    for function in ops.functions(module):
+        found = ops.find(function, ["tensor.extract_slice"])
+        if not any(ops.producer(op.operands[0], "tensor.extract_slice") for op in found):
+            continue
+        sizes = Sizes(function)
+        for op in found:
+            first = ops.producer(op.operands[0], "tensor.extract_slice")
+            if first and ops.is_plain_tensor(op.result) and (ranges := _merged(sizes, first, op)):
+                with ir.InsertionPoint(op), op.location:
+                    shape = tuple(taken.size for taken in ranges)
+                    part = _extract(sizes, first.operands[0], ranges, shape)
+                    reshapes.replace(sizes, op.result, part)
+        ops.erase(op for op in reversed(found) if not ops.is_used(op.result))
+
+
+def _merged(sizes: Sizes, first: ir.Operation, second: ir.Operation) -> list[Range] | None:
+    outer, inner, merged = ranges_of(sizes, first), ranges_of(sizes, second), []
+    for a, b in zip(outer, inner, strict=True) if len(outer) == len(inner) else ():
+        is_static = all(isinstance(n, int) for n in (a.offset, a.stride, b.offset, b.stride))
+        if not is_static or b.size == 0:
+            return None
+        merged.append(Range(a.offset + b.offset * a.stride, b.size, a.stride * b.stride))
+    return merged
+
+
 def squeeze_accesses(module: ir.Module) -> None:
     """Drop the unit dimensions on both sides of each slice, and of each `tensor.extract`.
 
