@@ -178,6 +178,7 @@ MOST_BLOCK_ROWS = 14
 WIDEST_BLOCK = 8  # The vectors of a block with one row, which are accumulators enough.
 MAP_VECTORS = {4: 4, 24: 2}  # The vectors in the block of a map, by the most ops in its body.
 INTERLEAVED_VECTORS = 4  # Without AVX-512, a math function is longer than a core looks ahead.
+STEPS_APART = 3  # The multiply-adds by which one of those may get ahead of the others.
 LONGEST_UNROLLED = 7  # Steps of a reduction, as along a filter, whose windows then share loads.
 LEAST_SHARED = 9  # The registers in which such steps keep their operands, as for a 3x3 filter.
 MOST_BY_LANE_OPS = 2  # The body of a loop over K that is unrolled by the lanes of a vector.

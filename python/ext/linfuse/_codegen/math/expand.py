@@ -23,6 +23,7 @@ from linfuse._codegen.math import (
     sigmoids,
     trigonometric,
 )
+from linfuse._codegen.math.abreast import keep_abreast
 from linfuse._codegen.math.lanes import Floats, Integers
 from linfuse._ir import emit, ops
 from linfuse._ir.types import is_narrow_float
@@ -62,7 +63,7 @@ class _Library:
     """The routines for one target, each added to the module when it is first used."""
 
     def __init__(self, module: ir.Module, target: Target, inline: bool) -> None:
-        self._module = module
+        self._module, self._target = module, target
         self._register_bits = 8 * target.vector_bytes
         self._has_avx512 = target.has("avx512f") and self._register_bits == 512
         self._defined: set[str] = set()
@@ -195,6 +196,8 @@ class _Library:
             body = function.regions[0].blocks.append(*types)
             with ir.InsertionPoint(body):
                 emit.effect("func.return", routine(*map(Floats, body.arguments)).value)
+            if self._target.has("avx"):
+                keep_abreast(function, self._target)
         return emit.op("func.call", register, *on, callee=ir.FlatSymbolRefAttr.get(symbol))
 
     def _libm_where(

@@ -81,17 +81,24 @@ def moderate_expm1(x: Floats) -> Floats:
     return scaled_expm1(x, power=0)
 
 
+def negative_expm1(x: Floats) -> Floats:
+    """The same for `x <= 0`, where `2**n` shrinks the error of a rough remainder."""
+    return scaled_expm1(x, 0, lambda y, n: fma(n, -_LN2, y))
+
+
 def tanh(x: Floats) -> Floats:
     grown = moderate_expm1(abs(x + x).at_most(_saturation(x.format)))
     return (grown / (grown + 2)).with_sign_of(x)
 
 
-def scaled_expm1(x: Floats, power: int) -> Floats:
+def scaled_expm1(
+    x: Floats, power: int, remainder: Callable[[Floats, Floats], Floats] | None = None
+) -> Floats:
     """`expm1(x) * 2**power`."""
     shift = shifter(x.format) + x.format.bias + power
     shifted = fma(x, 1 / _LN2, shift)
     scale = x.from_bits(shifted.bits << x.format.fraction_bits)
-    return fma(_small_expm1(_remainder(x, shifted - shift)), scale, scale - 2.0**power)
+    return fma(_small_expm1((remainder or _remainder)(x, shifted - shift)), scale, scale - 2.0**power)
 
 
 def _small_expm1(r: Floats) -> Floats:

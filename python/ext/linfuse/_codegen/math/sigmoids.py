@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from linfuse._codegen.math import avx512, fitted
-from linfuse._codegen.math.exponential import moderate_expm1, scaled_exp
+from linfuse._codegen.math.exponential import negative_expm1, scaled_exp
 from linfuse._codegen.math.lanes import Floats, fma, polynomial, shifter
 
 
@@ -11,7 +11,7 @@ def erf(x: Floats) -> Floats:
     """`1 - exp(log(erfc(x)))`: that logarithm is nearly a parabola, so one fit covers it all."""
     a = abs(x).at_most(fitted.ERF_LIMIT[x.format])
     log_erfc = fma(a, polynomial(a, fitted.ERF[x.format]), -a)
-    return moderate_expm1(log_erfc).with_sign_of(x)
+    return negative_expm1(log_erfc).with_sign_of(x)
 
 
 def erfc(x: Floats) -> Floats:
