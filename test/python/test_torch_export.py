@@ -101,6 +101,17 @@ def test_composite_ops_and_dropout_that_is_off():
     assert_close(torch.from_numpy(executable(x)), model(x))
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_bytes_keep_their_sign():
+    def function(image, shift):
+        return image, image // 2 + 100, image.view(torch.int8) + shift, image.float()
+
+    arguments = torch.tensor([0, 7, 200, 255], dtype=torch.uint8), torch.ones(4, dtype=torch.int8)
+    executable = linfuse.compile(export(Calls(function), arguments))
+    for each in (executable, pickle.loads(pickle.dumps(executable))):
+        assert_close(tuple(map(torch.from_numpy, each(*arguments))), function(*arguments))
+
+
 def test_a_program_that_was_saved(tagger):
     torch.export.save(tagger[1], file := io.BytesIO())
     file.seek(0)

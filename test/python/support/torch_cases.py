@@ -160,6 +160,11 @@ INDEXING = {
 PRODUCTS = {
     "matmul": lambda x: [x[0] @ x[1].T, x @ x.mT, x[0] @ x[1, -1], x[0, -1] @ x[1, -1]],
     "addmm": lambda x: [torch.addmm(x[0, :, :1], x[-1], x[-2].T, beta=b, alpha=2) for b in (0, 3)],
+    "bytes": lambda x: torch._weight_int8pack_mm(
+        x[-1, :, :4].repeat(1, 4),
+        torch.arange(-128, 128, dtype=torch.int8).view(16, 16),
+        x[-2, :4, :4].flatten(),
+    ),
     "attention": lambda x: F.scaled_dot_product_attention(
         *[x[None, 1:].nan_to_num(0, 0, 0)] * 3, is_causal=True
     ),

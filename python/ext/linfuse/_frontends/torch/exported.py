@@ -1,6 +1,8 @@
 """A `torch.export.ExportedProgram` as one Linalg function, whose last arguments are its weights."""
 
 import operator
+import warnings
+from itertools import starmap, zip_longest
 from typing import Any
 
 import sympy
@@ -12,6 +14,7 @@ from torch.fx import Node
 
 from linfuse._driver.front_ends import Translation
 from linfuse._errors import SourceError
+from linfuse._frontends import signs
 from linfuse._frontends.torch import layouts, shaping
 from linfuse._frontends.torch.expansion import Expander, tensors_in
 from linfuse._frontends.torch.function import Function, plan
@@ -27,7 +30,9 @@ _CONSEQUENCE = "which an exported program needs; torch.compile can leave it to P
 
 def translate(program: ExportedProgram) -> Translation:
     try:
-        program = program.run_decompositions({})
+        with warnings.catch_warnings():  # PyTorch 2.13 copies an object that it has deprecated.
+            warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+            program = program.run_decompositions({})
     except (AssertionError, RuntimeError) as error:
         raise SourceError(f"PyTorch cannot reduce the program to pure ATen ops: {error}") from error
     _check_signature(program)
@@ -68,16 +73,16 @@ class _Translator:
             self._attempt(node, self._take_input, node)
         for node in calls:
             self._values[node] = self._attempt(node, self._lower, node, plans.get(node))
-        results = [
-            self._attempt(output, self._result, each) for each in output.args[0] if each is not None
-        ]
+        returned = [each for each in output.args[0] if each is not None]
+        results = [self._attempt(output, self._result, each) for each in returned]
         facts = [*self._ranges(), *(guard.expr for guard in guards[checked:])]
         self._function.set_results(results, lambda argument: argument.key in self._inputs)
         if symbols := self._attempt(output, self._function.finish, facts):
             raise SourceError(f"no input of the exported program gives the size {symbols[0]}")
         weights = (each for each in self._function.arguments if each.key in self._weights)
         constants = [as_array(self._weights[each.key].cpu(), each.order) for each in weights]
-        taken = (n for n in self._inputs if is_number(n) or isinstance(fake_of(n), torch.Tensor))
+        taken = [n for n in self._inputs if is_number(n) or isinstance(fake_of(n), torch.Tensor)]
+        self._declare_signs(taken, returned)
         return Translation(self._function.module, list(map(_example, taken)), constants)
 
     def _attempt(self, node: Node, action: Any, *arguments: Any) -> Any:
@@ -123,6 +128,21 @@ class _Translator:
             if isinstance(value, int | float | sympy.Basic):
                 return as_scalar(value, dtype_of(value)).value
             return shaping.as_value(value)
+
+    def _declare_signs(self, inputs: list[Node], results: list[Any]) -> None:
+        """Only the function's type tells `uint8` from `int8`."""
+
+        def declared(of: ir.Type, node: Any) -> ir.Type:
+            fake = fake_of(node) if isinstance(node, Node) else None
+            if getattr(fake, "dtype", None) != torch.uint8:
+                return of
+            return ir.RankedTensorType.get(of.shape, ir.IntegerType.get_unsigned(8))
+
+        (entry,) = self._function.module.body
+        with self._function.building():
+            sides = (entry.type.inputs, inputs), (entry.type.results, results)
+            types = (list(starmap(declared, zip_longest(*side))) for side in sides)
+            signs.restore(entry.operation, ir.FunctionType.get(*types))
 
     def _ranges(self) -> list[Any]:
         """Export traces as if each size were at least 2, but its graph serves 0 and 1 too."""

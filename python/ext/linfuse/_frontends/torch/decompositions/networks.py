@@ -106,6 +106,12 @@ def _embedding_bag(
     return result[:count], None, None, None
 
 
+@spells("_weight_int8pack_mm")
+def _linear_of_bytes(x: Tensor, weights: Tensor, scales: Tensor) -> Tensor:
+    wide = widened(x.dtype)
+    return (x.to(wide) @ weights.to(wide).T) * scales
+
+
 @spells("_native_batch_norm_legit_no_training")
 def _batch_norm(
     x: Tensor,

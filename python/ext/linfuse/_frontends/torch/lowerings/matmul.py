@@ -24,9 +24,7 @@ def multiply_add(x: Scalar, y: Scalar, so_far: Scalar) -> list[Scalar]:
 def contract(equation: str, x: Tensor, y: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """As `einsum` with two operands."""
     left, right, result = equation.replace("->", ",").split(",")
-    if dtype is None:
-        dtype = widened(x.dtype)
-        x, y = x.to(dtype), y.to(dtype)
+    dtype = dtype or widened(x.dtype)
     sizes = dict(zip(right + left, y.shape + x.shape, strict=True))
     letters = list(dict.fromkeys(result + left + right))
     nest = Nest([sizes[letter] for letter in letters])
