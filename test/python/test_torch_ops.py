@@ -43,6 +43,25 @@ def test_views_of_dynamic_sizes():
     assert differences("views", torch.float32, dynamic=True) == {}
 
 
+@pytest.mark.parametrize(
+    ("queries", "keys", "is_causal", "dynamic"), [(300, 270, True, False), (263, 40, False, True)]
+)
+def test_gradients_of_long_attention_go_block_by_block(queries, keys, is_causal, dynamic):
+    def attention(*inputs):
+        return F.scaled_dot_product_attention(*inputs, is_causal=is_causal, enable_gqa=True)
+
+    torch.compiler.reset()
+    shapes = (1, 4, queries, 8), (1, 2, keys, 8), (1, 2, keys, 8)
+    inputs, reports = [torch.randn(shape, requires_grad=True) for shape in shapes], []
+    masks, grad = [] if is_causal else [torch.randn(queries, keys)], torch.randn(shapes[0])
+    options = {"fallback": False, "explain": reports.append}
+    compiled = torch.compile(attention, backend="linfuse", dynamic=dynamic, options=options)
+    assert_close(
+        *(torch.autograd.grad(f(*inputs, *masks), inputs, grad) for f in (compiled, attention))
+    )
+    assert not any({queries, keys} <= {*kernel.loop_sizes} for kernel in reports[1].kernels)
+
+
 def test_long_sums_do_not_stall():
     def sums(x, halves):
         return x.sum(0), x.mean(), (x + 1000).var(0), x[:, 0].cumsum(0)[-1] + 0, halves.sum(0)

@@ -1,7 +1,8 @@
 """PyTorch's symbolic sizes and scalars, as SymPy expressions and as values of the program."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
 from typing import Any, TypeAlias
@@ -115,6 +116,18 @@ class Prologue:
                 self._values[key] = self._compute(expression)
         return self._values[key]
 
+    @contextmanager
+    def in_loop(self, counter: ir.Value) -> Iterator[sympy.Symbol]:
+        """Gives a symbol for the counter of the loop whose body is being built."""
+        mark = emit.index(0).owner.operation
+        inner = _LoopPrologue(mark, self, counter)
+        token = self.current.set(inner)
+        try:
+            yield inner.counter
+        finally:
+            self.current.reset(token)
+        mark.erase()
+
     def _compute(self, expression: Any) -> ir.Value:
         dtype = dtype_of(expression)
         kind = emit.index_type() if dtype == torch.int64 else type_of(dtype)
@@ -138,6 +151,19 @@ class Prologue:
                 )
         result = _other(expression, name, args).to(dtype)
         return result.as_index() if dtype == torch.int64 else result.value
+
+
+class _LoopPrologue(Prologue):
+    """The top of a loop's body, for the expressions that depend on its counter."""
+
+    def __init__(self, end: ir.Operation, outer: Prologue, counter: ir.Value) -> None:
+        super().__init__(end, lambda _: False)
+        self.counter, self._outer = sympy.Dummy(integer=True, nonnegative=True), outer
+        self._values[sympy.Dummy, self.counter] = counter
+
+    def value(self, expression: Any) -> ir.Value:
+        varies = self.counter in getattr(expression, "free_symbols", ())
+        return super().value(expression) if varies else self._outer.value(expression)
 
 
 def _other(expression: Any, name: str, args: list[Any]) -> Scalar:

@@ -12,9 +12,10 @@ from typing import Any, TypeAlias
 
 import torch
 from mlir import ir
+from torch.utils._sympy.functions import Min
 
 from linfuse._frontends.torch.scalars import Scalar, require, type_of
-from linfuse._frontends.torch.sizes import Shape, Size, as_index, as_scalar, mixed, plain
+from linfuse._frontends.torch.sizes import Prologue, Shape, Size, as_index, as_scalar, mixed, plain
 from linfuse._ir import emit
 
 Order: TypeAlias = Sequence[int]  # Dimensions or loops, outermost first.
@@ -252,3 +253,25 @@ def fold(
     ]
     reads = [(operand.expanded(shape), nest.loops) for operand in operands]
     return nest.run(reads, inits, written, lambda *xs: step(nest.index, *xs))
+
+
+def in_blocks(
+    size: Size, block: int, state: Sequence[Tensor], step: Callable[..., Sequence[Tensor]]
+) -> Sequence[Tensor]:
+    """Replace `state` by `step(first, count, *state)` for each range of about `block` of `size`."""
+    if isinstance(size, int) and size <= 2 * block:
+        return step(0, size, *state)
+    nearby = sorted(range(block * 3 // 4, 2 * block), key=lambda n: abs(n - block))
+    even = next((n for n in nearby if size % n == 0), None)
+    state = [each.stored() for each in state]
+
+    def holding(values: emit.Values) -> list[Tensor]:
+        return [replace(each, value=value) for each, value in zip(state, values, strict=True)]
+
+    def body(counter: ir.Value, carried: emit.Values) -> emit.Values:
+        with Prologue.current.get().in_loop(counter) as first:
+            results = step(first, even or Min(block, size - first), *holding(carried))
+            return [new.stored(old.order).value for new, old in zip(results, state, strict=True)]
+
+    bounds = map(as_index, (0, size, even or block))
+    return holding(emit.loop(*bounds, [each.value for each in state], body))

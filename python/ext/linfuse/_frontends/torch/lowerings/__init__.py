@@ -1,6 +1,7 @@
 """How to build each ATen op that is not decomposed into others, in a file for each family."""
 
 from linfuse._frontends.torch.lowerings import (  # noqa: F401
+    attention,
     convolution,
     indexing,
     matmul,
