@@ -37,3 +37,31 @@ func.func @short_sum(%x: tensor<100xf32>, %start: !s) -> !s {
   %r = linalg.reduce { arith.addf } ins(%x : tensor<100xf32>) outs(%start : !s) dimensions = [0]
   return %r : !s
 }
+
+!even = tensor<1000000xf32>
+
+// CHECK-LABEL: @sum_that_stores_its_terms
+// CHECK: %[[PARTS:.+]]:2 = linalg.generic {{.*}} ["parallel", "reduction"]} ins(%arg0,
+// CHECK: tensor.collapse_shape %[[PARTS]]#0 {{.*}} tensor<16x62500xf32> into
+func.func @sum_that_stores_its_terms(%x: !even, %start: !s) -> (!even, !s) {
+  %r:2 = linalg.generic {indexing_maps = [#each, #each, #one], iterator_types = ["reduction"]}
+      ins(%x : !even) outs(%x, %start : !even, !s) {
+  ^bb0(%in: f32, %unread: f32, %sum: f32):
+    %term = arith.mulf %in, %in : f32
+    %next = arith.addf %sum, %term : f32
+    linalg.yield %term, %next : f32, f32
+  } -> (!even, !s)
+  return %r#0, %r#1 : !even, !s
+}
+
+// CHECK-LABEL: @sum_that_stores_its_totals
+// CHECK-NOT: "parallel"
+func.func @sum_that_stores_its_totals(%x: !even, %start: !s) -> (!even, !s) {
+  %r:2 = linalg.generic {indexing_maps = [#each, #each, #one], iterator_types = ["reduction"]}
+      ins(%x : !even) outs(%x, %start : !even, !s) {
+  ^bb0(%in: f32, %unread: f32, %sum: f32):
+    %next = arith.addf %sum, %in : f32
+    linalg.yield %next, %next : f32, f32
+  } -> (!even, !s)
+  return %r#0, %r#1 : !even, !s
+}

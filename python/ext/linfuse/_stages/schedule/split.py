@@ -53,12 +53,27 @@ def _steps_of_a_part(generic: Generic, guesses: Guesses) -> int | None:
         return None
     if any(loop in s.coefficients and s.loop is None for o in generic.inputs for s in o.subscripts):
         return None
-    if not all(
-        loop not in init.loops and init.is_projection and (selects or body.combiner(number))
+    stored = [init for init in generic.inits if _is_stored(generic, init)]
+    if len(stored) == len(generic.inits) or not all(
+        init in stored
+        or (loop not in init.loops and init.is_projection and (selects or body.combiner(number)))
         for number, init in enumerate(generic.inits)
     ):
         return None
-    return steps if body.why_scalar() is None or body.reads else None
+    if body.why_scalar() is not None and not body.reads:
+        return None
+    if not stored:
+        return steps
+    # Those results are reshaped to have a dimension of parts, which leaves no room for a remainder.
+    if selects or any(None in init.shape for init in stored):
+        return None
+    nearby = sorted(range(-(-steps // 4), 2 * steps), key=lambda size: abs(size - steps))
+    return next((size for size in nearby if (generic.extents[loop] or 0) % size == 0), None)
+
+
+def _is_stored(generic: Generic, init: Operand) -> bool:
+    """Whether it gets an element in each iteration, as a fused producer's result does."""
+    return init.is_projection and not init.is_read and len(init.loops) == len(generic.loops)
 
 
 def _split(generic: Generic, steps: int) -> list[ir.Value]:
@@ -86,6 +101,12 @@ def _split(generic: Generic, steps: int) -> list[ir.Value]:
     def first_values(number: int) -> emit.Indexed:
         init = generic.inits[number]
         of, loops = init.argument.type, range(len(init.shape) + 1)
+        if loop in init.loops:
+            at = init.dim_loops.index(loop)
+            indices, shape = [n + 1 for n in init.dim_loops], list(init.shape)
+            indices.insert(at, 0)
+            shape[at : at + 1] = parts, steps
+            return emit.blank(init.value, shape, of), indices
         blank = emit.blank(init.value, [parts, *emit.sizes_of(init.value)], of)
         if selection:
             spread = [(init.value, loops[1:])], (blank, loops), [False] * len(loops)
@@ -109,7 +130,12 @@ def _split(generic: Generic, steps: int) -> list[ir.Value]:
         totals = selection.merge(list(partial.results), totals)
     else:
         for number, values in enumerate(partial.results):
-            totals[number] = _merge(values, totals[number], str(body.combiner(number)))
+            init = generic.inits[number]
+            totals[number] = (
+                _joined(values, init, loop)
+                if loop in init.loops
+                else _merge(values, init.value, str(body.combiner(number)))
+            )
     if isinstance(rest, int):
         return _finish(generic, totals, extent - rest, rest) if rest else totals
     return _finish(generic, totals, arith.subi(extent, rest), rest)
@@ -119,6 +145,12 @@ def _merge(partials: ir.Value, init: ir.Value, combiner: str) -> ir.Value:
     loops = range(partials.type.rank)
     fold = functools.partial(emit.apply, combiner)
     return emit.generic([(partials, loops)], (init, loops[1:]), [n == 0 for n in loops], fold)
+
+
+def _joined(parts: ir.Value, init: Operand, loop: int) -> ir.Value:
+    at = init.dim_loops.index(loop)
+    runs = [[n, n + 1] if n == at else [n + (n > at)] for n in range(len(init.shape))]
+    return tensor.collapse_shape(init.value.type, parts, runs)
 
 
 def _copy_body(generic: Generic, into: ir.Operation, dims: list[ir.AffineExpr]) -> None:
