@@ -100,7 +100,9 @@ def parse(content: Content, scripted: bool = False, is_lenient: bool = False) ->
         if weights.give_to(module):
             return module
     data = content.cleaned
-    context = ir.Context(load_on_create_dialects=None if scripted else sorted(DIALECTS))
+    context = ir.Context(load_on_create_dialects=None if scripted else [])
+    for dialect in sorted(DIALECTS):
+        context.get_dialect_descriptor(dialect)  # This loads it, but not its module in Python.
     context.allow_unregistered_dialects = scripted or is_lenient
     context.enable_multithreading(False)  # MLIR's threads would not survive a fork.
     try:
