@@ -15,7 +15,7 @@ from linfuse._runtime.float_mode import default_float_mode
 # What a compile imports when it first needs it, mostly through MLIR's bindings.
 LATE_IMPORTS = (
     *(f"mlir.dialects.{name}" for name in ("affine", "bufferization", "builtin", "complex")),
-    *(f"mlir.dialects.{name}" for name in ("index", "linalg", "llvm", "math", "scf", "ub")),
+    *(f"mlir.dialects.{name}" for name in ("index", "llvm", "math", "scf", "ub")),
     *("encodings.cp437", "encodings.utf_8_sig"),
 )
 # A thread that does not leave in this many turns is blocked in a step of its user's.

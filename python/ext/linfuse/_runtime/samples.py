@@ -19,7 +19,7 @@ def sample_arguments(signature: Signature) -> list[Any]:
         raise ArgumentError(f"cannot make inputs for @{signature.name}: {error}") from None
 
 
-def _sample(slot: Slot, random: np.random.Generator) -> Any:
+def _sample(slot: Slot, random: "np.random.Generator") -> Any:  # It is slow to import.
     if slot.type == "index":  # Most likely a size.
         return DYNAMIC_SIZE
     shape = [DYNAMIC_SIZE if size is None else size for size in slot.shape]
