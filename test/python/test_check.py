@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from linfuse._cli import compare, main
+from linfuse._cli import main
+from linfuse._runtime import compare
 from support.checks import file, library
 
 RANDOM = np.random.default_rng(0)

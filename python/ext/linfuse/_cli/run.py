@@ -1,7 +1,6 @@
 """`linfuse run`."""
 
 import argparse
-import copy
 import functools
 import statistics
 import time
@@ -11,21 +10,22 @@ from typing import Any
 import numpy as np
 
 from linfuse._cli import files
-from linfuse._cli.compare import Outputs, difference, trials
 from linfuse._cli.progress import showing_progress
 from linfuse._driver.compile import compile
 from linfuse._errors import ArgumentError, Error, ExecutionError
 from linfuse._report.phrases import duration, plural
 from linfuse._runtime.arguments import convert
+from linfuse._runtime.compare import Outputs, difference, trials
 from linfuse._runtime.executable import Executable
+from linfuse._runtime.outputs import call_on_copies, output_names
 from linfuse._runtime.samples import DYNAMIC_SIZE, sample_arguments
-from linfuse._runtime.signature import Signature
 from linfuse._stages.reference import reference_pipeline
 
 SUMMARY = "run a program, and print a summary of each result and the time"
 
 _TIMING_SECONDS = 0.2
 _MOST_TIMED_CALLS = 100
+_TUNING_SECONDS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--check", action="store_true", help="compare with scalar loops, and fail if they differ"
+    )
+    parser.add_argument(
+        "--tune",
+        type=float,
+        nargs="?",
+        const=_TUNING_SECONDS,
+        metavar="SECONDS",
+        help=f"time other plans on the inputs, for {_TUNING_SECONDS} s by default",
     )
     parser.add_argument("--no-cache", action="store_true", help="do not use the disk cache")
 
@@ -57,13 +65,17 @@ def execute(options: argparse.Namespace) -> int:
         executable = compiled(cache=not options.no_cache)
     can_repeat = not (executable.signature.has_side_effects or options.library)
     compile_seconds = time.perf_counter() - start
-    count = len(_output_names(executable.signature))
+    count = len(output_names(executable.signature))
     if options.output and options.output.suffix == ".npy" and count != 1:
         raise ArgumentError(f"the program has {count} outputs, so save them to an .npz file")
 
     arguments = given or sample_arguments(executable.signature)
     try:
-        outputs, seconds = _call(executable, arguments)
+        if options.tune is not None:
+            if can_repeat:  # So that wrong inputs are refused before the time is spent.
+                call_on_copies(executable, arguments)
+            executable = compiled(example=arguments, tune=options.tune, cache=not options.no_cache)
+        outputs, seconds = call_on_copies(executable, arguments)
     except ExecutionError as fault:
         if given or not arguments:
             raise
@@ -74,7 +86,7 @@ def execute(options: argparse.Namespace) -> int:
     for name, array in outputs.items():
         print(f"{name}: {_summary(array)}")
     more = min(int(_TIMING_SECONDS / seconds), _MOST_TIMED_CALLS) if can_repeat else 0
-    times = [_call(executable, arguments)[1] for _ in range(more)] or [seconds]
+    times = [call_on_copies(executable, arguments)[1] for _ in range(more)] or [seconds]
     timing = f"{duration(statistics.median(times))} on {plural(executable.threads, 'thread')}"
     print(
         f"compiled in {duration(compile_seconds)}; a call takes {timing} (median of {len(times)})"
@@ -95,37 +107,17 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def _output_names(signature: Signature) -> list[str]:
-    """The results, and then the memref arguments that the program writes."""
-    written = (f"arg{n}" for n, slot in enumerate(signature.parameters) if slot.is_written)
-    return [*(f"result{n}" for n in range(len(signature.results))), *written]
-
-
-def _call(executable: Executable, arguments: list[Any]) -> tuple[Outputs, float]:
-    """The outputs and the seconds of one call. `arguments` stay as they are."""
-    signature = executable.signature
-    written = [n for n, slot in enumerate(signature.parameters) if slot.is_written]
-    own = [copy.copy(value) if n in written else value for n, value in enumerate(arguments)]
-    start = time.perf_counter()
-    returned = executable(*own)
-    seconds = time.perf_counter() - start
-    results = returned if len(signature.results) > 1 else [returned][: len(signature.results)]
-    arrays = [np.asarray(r, slot.dtype) for r, slot in zip(results, signature.results, strict=True)]
-    arrays += [convert(own[n], signature.parameters[n], "") for n in written]
-    return dict(zip(_output_names(signature), arrays, strict=True)), seconds
-
-
 def _check(outputs: Outputs, plain: Executable, arguments: list[Any], can_repeat: bool) -> None:
     @functools.cache
     def tried() -> list[Outputs]:
         slots = plain.signature.parameters
         arrays = [convert(value, slot, "") for value, slot in zip(arguments, slots, strict=True)]
-        return list(trials(lambda shaken: _call(plain, shaken)[0], arrays))
+        return list(trials(lambda shaken: call_on_copies(plain, shaken)[0], arrays))
 
     def tried_for(name: str) -> list[np.ndarray]:
         return [trial[name] for trial in tried()]
 
-    for name, expected in _call(plain, arguments)[0].items():
+    for name, expected in call_on_copies(plain, arguments)[0].items():
         shaken = functools.partial(tried_for, name) if can_repeat else None
         if found := difference(outputs[name], expected, shaken):
             raise Error(f"{name} is not what scalar loops give: {found}")

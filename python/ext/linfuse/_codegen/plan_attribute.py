@@ -24,16 +24,30 @@ _MOST_UNROLLED_VECTORS = 256
 
 
 def write(op: ops.Op, has_strided_rows: bool, plan: Plan, loops: int) -> None:
-    """A block has a size for each loop, with 0 where it has none. Defaults are left out."""
-    entries = {n: value for n in _NAMES if (value := getattr(plan, n)) != getattr(_BLANK, n)}
-    for name in entries.keys() & _BLOCKS:
-        entries[name] = [entries[name].get(loop, 0) for loop in range(loops)]
-    written, old = {name: marks.encode(value) for name, value in entries.items()}, _entries(op)
+    """Defaults are left out."""
+    entries = {n: value for n, value in fields_of(plan).items() if value != getattr(_BLANK, n)}
+    written, old = _entries(op, encode(entries, loops)), _entries(op)
     if has_strided_rows:
         written = old | {_STRIDED: ir.DictAttr.get(written)}
     elif _STRIDED in old:
         written[_STRIDED] = old[_STRIDED]
     op.attributes[marks.PLAN] = ir.DictAttr.get(written)
+
+
+def fields_of(plan: Plan) -> dict[str, Any]:
+    return {name: getattr(plan, name) for name in _NAMES}
+
+
+def listed(given: dict[str, Any], loops: int) -> dict[str, Any]:
+    """The same with a list for each block: a size for each loop, and 0 where it has none."""
+    blocks = {
+        name: [given[name].get(n, 0) for n in range(loops)] for name in given.keys() & _BLOCKS
+    }
+    return given | blocks
+
+
+def encode(given: dict[str, Any], loops: int) -> ir.DictAttr:
+    return marks.encode(listed(given, loops))
 
 
 def read(op: ops.Op, has_strided_rows: bool = False) -> dict[str, Any]:

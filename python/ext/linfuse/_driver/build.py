@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from linfuse._runtime.constants import Bound, Initializer
 from linfuse._runtime.image import MAIN, Image, ObjectCode, Program
 from linfuse._runtime.signature import Signature
 from linfuse._stages.constants.bind import bind_arguments
-from linfuse._stages.constants.hidden import initializer_of
+from linfuse._stages.constants.hidden import Elements, initializer_of
 from linfuse._stages.interface import pin_interface
 from linfuse._stages.needs import blaming
 from linfuse._target.target import Target
@@ -53,7 +53,7 @@ class Unit:
 
     module: ir.Module
     signature: Signature  # Without the bound arguments.
-    resources: Mapping[int, ir.Attribute]  # What stands for each bound array.
+    elements: Elements
 
     @classmethod
     def of(
@@ -63,7 +63,17 @@ class Unit:
         with module.context, ir.Location.unknown():
             special.mark(marks.entry_function(module))
             resources = bind_arguments(module, special.bound) if special.bound else {}
-        return cls(module, special.applied_to(signature), resources)
+        return cls(module, special.applied_to(signature), Elements(resources))
+
+    def copy(self) -> "Unit":
+        """The same with a module of its own. The two share the bytes of their literals."""
+        with self.module.context, ir.Location.unknown():
+            module, attributes = ir.Module.create(), self.module.operation.attributes
+            for name in attributes:
+                module.operation.attributes[name] = attributes[name]
+            for op in self.module.body.operations:
+                op.operation.clone(ir.InsertionPoint(module.body))
+        return replace(self, module=module)
 
     def run(
         self, steps: Pipeline, is_trusted: bool, dump_dir: str | os.PathLike[str] | None = None
@@ -84,7 +94,7 @@ class Unit:
                 raise PipelineError(
                     "the pipeline did not lower the program: it needs the stage 'lower'"
                 )
-            initializer = initializer_of(self.module, self.resources)
+            initializer = initializer_of(self.module, self.elements)
             _logger.debug("generating machine code")
             try:
                 emit = kernels.compile if kernels else ObjectCode.of

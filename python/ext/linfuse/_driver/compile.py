@@ -23,6 +23,7 @@ from linfuse._runtime.executable import Executable
 from linfuse._runtime.process import compiling
 from linfuse._runtime.signature import Signature
 from linfuse._target.target import Target
+from linfuse._tuner.tune import tuned_code
 from linfuse.passes._pipeline import Pipeline
 
 # With more weights than this, what the compile has freed is handed back to the system.
@@ -41,6 +42,7 @@ def compile(
     flush_subnormals: bool = False,
     pipeline: Pipeline | None = None,
     libraries: Libraries = (),
+    tune: float | None = None,
     cache: bool = True,
     dump_dir: str | os.PathLike[str] | None = None,
 ) -> Executable:
@@ -63,6 +65,8 @@ def compile(
             `bf16` dot products of AVX-512 and Arm.
         pipeline: What to run in place of `default_pipeline()`. Its result is never cached.
         libraries: Shared libraries that define the program's external functions.
+        tune: For how many seconds to time other tiles and plans, on the arrays of `example` or on
+            random ones. The winners are cached, for compiles that give `tune` too.
         cache: Whether to look for the result on disk, and to keep it there.
         dump_dir: Where to write the IR at first and after each step. The cache is not used.
 
@@ -70,10 +74,19 @@ def compile(
         SourceError: The program cannot be read or run.
         ArgumentError: An option is invalid.
         PipelineError: A step of the pipeline failed.
-        ExecutionError: The program's work on its constants faulted.
+        ExecutionError: The program's work on its constants faulted, or a call while tuning did.
     """
     options = Options.checked(
-        entry, threads, constants, example, donate, target, pipeline, libraries, flush_subnormals
+        entry,
+        threads,
+        constants,
+        example,
+        donate,
+        target,
+        pipeline,
+        libraries,
+        flush_subnormals,
+        tune,
     )
     machine = options.runnable_machine()
     source, options = to_linalg(source, options)
@@ -116,19 +129,29 @@ def code_of(
 
     if not isinstance(dump_dir, str | os.PathLike | None):
         raise ArgumentError(f"dump_dir has to be the path of a folder, not {dump_dir!r}")
+    if dump_dir is not None and options.tune is not None:
+        raise ArgumentError("tune compiles many times, so it cannot go with dump_dir")
+    key, special = None, Specialization({}, {}, {})
     if not (cache and options.pipeline is None and dump_dir is None and disk.is_enabled()):
         special = Specialization.of(entry()[1], options)
-        return build(Unit.of(*entry(), special, target), options, dump_dir), special
+    else:
+        if options.specializes:  # The key then depends on the signature, which has its own entry.
+            key = disk.key_of(source.digest, options.entry)
+            if (signature := disk.load(key)) is None:
+                disk.store(key, signature := entry()[1])
+            special = Specialization.of(signature, options)
+        key = disk.key_of(source.digest, options.entry, target, special.key)
 
-    special = Specialization({}, {}, {})
-    if options.specializes:  # The key then depends on the signature, which has an entry of its own.
-        key = disk.key_of(source.digest, options.entry)
-        if (signature := disk.load(key)) is None:
-            disk.store(key, signature := entry()[1])
-        special = Specialization.of(signature, options)
-    key = disk.key_of(source.digest, options.entry, target, special.key)
+    def unit() -> Unit:
+        module, signature = entry()
+        entry.cache_clear()  # A pipeline uses the module up.
+        return Unit.of(module, signature, special, target)
+
+    if options.tune is not None and (code := tuned_code(unit, options, special, key, source.path)):
+        return code, special
+    if key is None:
+        return build(unit(), options, dump_dir), special
     if stored := disk.load(key):
         return replace(stored, libraries=options.libraries), special
-    code = build(Unit.of(*entry(), special, target), options, kernels=KernelCache())
-    disk.store(key, code)
-    return code, special
+    disk.store(key, built := build(unit(), options, kernels=KernelCache()))
+    return built, special

@@ -5,6 +5,8 @@ come through its closure. It is named after its text and the target. If the cach
 only a declaration goes on through the pipeline. Otherwise it gets an object file of its own.
 """
 
+from functools import partial
+
 from mlir import ir
 
 from linfuse import passes
@@ -28,9 +30,11 @@ _REFERENCES = {
 
 
 class KernelCache:
-    """Serves one compile."""
+    """Serves one compile. With a `memory`, that takes the place of the disk."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: dict[str, bytes] | None = None) -> None:
+        self._load = partial(disk.load, shelf=_SHELF) if memory is None else memory.get
+        self._store = partial(disk.store_all, shelf=_SHELF) if memory is None else memory.update
         self._objects: dict[str, bytes | None] = {}  # By name. None if it is yet to be compiled.
 
     def leave_out_known(self, module: ir.Module) -> None:
@@ -44,7 +48,7 @@ class KernelCache:
                     task.erase()
                     continue
                 task.attributes["sym_name"] = ir.StringAttr.get(name)
-                self._objects[name] = disk.load(key, _SHELF)
+                self._objects[name] = self._load(key)
                 if self._objects[name]:
                     _leave_declaration(task).erase()
         for op in ops.find(module.operation, _REFERENCES):
@@ -64,7 +68,7 @@ class KernelCache:
         Pipeline([passes.symbol_dce()]).run(module, verify=False)
         made = ObjectCode.of(module, triple, list(apart.values()))
         fresh = dict(zip(apart, made.files, strict=False))
-        disk.store_all({name.removeprefix(_PREFIX): code for name, code in fresh.items()}, _SHELF)
+        self._store({name.removeprefix(_PREFIX): code for name, code in fresh.items()})
         kernels = [code for code in (self._objects | fresh).values() if code]
         imports = (name for name in made.imports if name not in self._objects)
         return ObjectCode((*made.files[len(fresh) :], *kernels), tuple(imports))

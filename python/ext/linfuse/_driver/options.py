@@ -3,7 +3,7 @@
 import os
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,6 +30,7 @@ class Options:
     pipeline: Pipeline | None
     libraries: tuple[Path, ...]
     flush_subnormals: bool
+    tune: float | None
 
     @classmethod
     def checked(
@@ -43,6 +44,7 @@ class Options:
         pipeline: Pipeline | None = None,
         libraries: Libraries = (),
         flush_subnormals: bool = False,
+        tune: float | None = None,
     ) -> "Options":
         """Refuse what is wrong with any program."""
         if not isinstance(entry, str | None):
@@ -62,6 +64,9 @@ class Options:
             )
         if not isinstance(flush_subnormals, bool):
             raise ArgumentError(f"flush_subnormals has to be a bool, not {flush_subnormals!r}")
+        is_number = isinstance(tune, Real) and not isinstance(tune, bool)
+        if tune is not None and not (is_number and tune >= 0):
+            raise ArgumentError(f"tune has to be None or a number of seconds from 0, not {tune!r}")
         constants = _by_number("constants", constants, "{1: weights}")
         return cls(
             entry,
@@ -73,6 +78,7 @@ class Options:
             pipeline,
             _paths(libraries),
             flush_subnormals,
+            None if tune is None else float(tune),
         )
 
     @property

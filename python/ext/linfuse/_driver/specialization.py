@@ -13,6 +13,7 @@ from linfuse._errors import ArgumentError
 from linfuse._ir import marks
 from linfuse._runtime.arguments import convert
 from linfuse._runtime.constants import Bound
+from linfuse._runtime.samples import sample_arguments
 from linfuse._runtime.signature import Signature, Slot
 
 # The typical shape of an array, or the typical value of an integer.
@@ -48,6 +49,16 @@ class Specialization:
             for number, value in values.items():
                 attributes[number][name] = marks.encode(value)
         marks.set_on_arguments(entry, attributes)
+
+    def samples(self, signature: Signature) -> list[Any]:
+        """Random arguments for the executable, of the sizes of the hints."""
+        hints = [self.hints.get(number) for number in signature.numbers]
+        slots = (
+            replace(slot, shape=hint) if isinstance(hint, tuple) else slot
+            for slot, hint in zip(signature.parameters, hints, strict=True)
+        )
+        samples = sample_arguments(replace(signature, parameters=tuple(slots)))
+        return [h if isinstance(h, int) else s for h, s in zip(hints, samples, strict=True)]
 
     def applied_to(self, signature: Signature) -> Signature:
         """The signature of the executable."""

@@ -23,8 +23,6 @@ from linfuse._report.records import Facts, Kernel, Note, Unfused, Unvectorized
 from linfuse._report.stopwatch import Stopwatch
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.process import compiling
-from linfuse._runtime.samples import sample_arguments
-from linfuse._runtime.signature import Signature
 from linfuse._stages import decisions
 from linfuse._stages.needs import cut, require_buffers
 from linfuse.passes._pipeline import Pipeline
@@ -129,7 +127,7 @@ def explain(
     limits = None
     if profile:
         executable = Executable(program, machine.threads, content.path)
-        arguments = _samples(unit.signature, special) if inputs is None else inputs
+        arguments = special.samples(unit.signature) if inputs is None else inputs
         times = zip(survey.kernels, stopwatch.measure(lambda: executable(*arguments)), strict=True)
         survey.kernels = [replace(kernel, seconds=seconds) for kernel, seconds in times]
         limits = measure_limits(machine)
@@ -145,16 +143,6 @@ def explain(
             notes,
         )
     )
-
-
-def _samples(signature: Signature, special: Specialization) -> list[Any]:
-    hints = [special.hints.get(number) for number in signature.numbers]
-    slots = (
-        replace(slot, shape=hint) if isinstance(hint, tuple) else slot
-        for slot, hint in zip(signature.parameters, hints, strict=True)
-    )
-    samples = sample_arguments(replace(signature, parameters=tuple(slots)))
-    return [h if isinstance(h, int) else s for h, s in zip(hints, samples, strict=True)]
 
 
 def _watched(pipeline: Pipeline, survey: Survey, stopwatch: Stopwatch | None) -> Pipeline:

@@ -22,6 +22,15 @@ from linfuse._target.target import Target
 
 def choose_plan(nest: Nest, op: ops.Op, given: dict[str, Any], target: Target) -> Plan:
     """The cheapest plan that has the `given` fields, for a nest of `op`."""
+    _, plan = priced_blocks(nest, given, target)[0]
+    plan = replace(plan, unrolls=has_spare_registers(nest, plan, target))
+    plan = replace(plan, loop_order=given.get("loop_order") or _order(nest, plan))
+    plan = replace(with_cache_block(nest, plan, target), **given)
+    return replace(_with_hints(nest, plan, op), **given)
+
+
+def priced_blocks(nest: Nest, given: dict[str, Any], target: Target) -> list[tuple[float, Plan]]:
+    """Each register block with its price, the cheapest first."""
     loops = [loop for loop in nest.loops if nest.may_reorder or not nest.reduces[loop]]
     priced = []
     for loop in [given["vector_loop"]] if "vector_loop" in given else loops:
@@ -30,11 +39,7 @@ def choose_plan(nest: Nest, op: ops.Op, given: dict[str, Any], target: Target) -
         for plan in register_blocks(nest, start, target):
             plan = replace(plan, **given) if given else plan
             priced.append((cycles(nest, plan, arithmetic, target), plan))
-    _, plan = min(priced, key=lambda pair: pair[0])
-    plan = replace(plan, unrolls=has_spare_registers(nest, plan, target))
-    plan = replace(plan, loop_order=given.get("loop_order") or _order(nest, plan))
-    plan = replace(with_cache_block(nest, plan, target), **given)
-    return replace(_with_hints(nest, plan, op), **given)
+    return sorted(priced, key=lambda pair: pair[0])
 
 
 def _with_hints(nest: Nest, plan: Plan, op: ops.Op) -> Plan:

@@ -55,12 +55,11 @@ def record_hidden_arguments(module: ir.Module, functions: Mapping[str, ir.OpView
     module.operation.attributes[marks.CONSTANTS] = ir.DictAttr.get(arrays)
 
 
-def initializer_of(module: ir.Module, bound: Mapping[int, ir.Attribute]) -> Initializer:
-    """Take the literals out of a lowered module. `bound` has the resources that are none."""
+def initializer_of(module: ir.Module, elements: "Elements") -> Initializer:
+    """Take the literals out of a lowered module."""
     record = {
         named.name: list(named.attr) for named in module.operation.attributes[marks.CONSTANTS]
     }
-    elements = _Elements(bound)
     inputs, outputs = ([*map(elements.origin, record.get(f, []))] for f in (INITIALIZER, MAIN))
     computed = tuple(hidden_slot_of(of.value) for of in record.get(_COMPUTED, []))
     initializer = Initializer(list(elements.literals), inputs, computed, outputs)
@@ -78,8 +77,8 @@ def resource_in(op: ops.Op, name: str) -> ir.Attribute | None:
         return None
 
 
-class _Elements:
-    """Takes each literal once, however many attributes have it."""
+class Elements:
+    """Takes each literal once, however many attributes have it. `bound` has those that are none."""
 
     def __init__(self, bound: Mapping[int, ir.Attribute]) -> None:
         self.literals: list[np.ndarray] = []

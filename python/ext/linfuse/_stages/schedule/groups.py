@@ -58,6 +58,16 @@ def groups_in(function: ir.Operation, guesses: Guesses, target: Target) -> list[
     return groups
 
 
+def given_groups(module: ir.Module) -> Iterator[Group]:
+    """The kernels of a module that has been scheduled, priced at the tile sizes that they have."""
+    target = Target.of(module)
+    for function in ops.functions(module):
+        guesses = Guesses(function)
+        for block in _shared_blocks(ops.find(function, ["linalg.generic"])):
+            groups = _Scheduler(build_graph(block, target, guesses), target).groups.values()
+            yield from (group for group in dict.fromkeys(groups) if group.sizes)
+
+
 def _shared_blocks(generics: list[ir.Operation]) -> Iterator[ir.Block]:
     """Their blocks, less those that already belong to one thread."""
     for block in dict.fromkeys(op.block for op in generics):

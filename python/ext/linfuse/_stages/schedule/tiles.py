@@ -1,8 +1,8 @@
 """Prices one kernel, and finds the tile sizes at which it is cheapest."""
 
 from collections import Counter
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from math import ceil, prod
 from operator import mul
 from typing import NamedTuple
@@ -62,13 +62,7 @@ def choose_tiling(kernel: Kernel, target: Target, growth: float | None) -> Tilin
             prices[choice] = sum(map(mul, cycles, scales))
         return prices[choice]
 
-    def neighbours(choice: tuple[int, ...], steps: tuple[int, ...]) -> list[tuple[int, ...]]:
-        return [
-            (*choice[:loop], n + step, *choice[loop + 1 :])
-            for loop, n in enumerate(choice)
-            for step in steps
-            if 0 <= n + step < len(options[loop])
-        ]
+    neighbours = partial(_neighbours, options)
 
     # Halve the best loop each time, well past the first rise: caches make steps in the price.
     choice = (0,) * len(options)
@@ -97,6 +91,43 @@ def choose_tiling(kernel: Kernel, target: Target, growth: float | None) -> Tilin
     tile_cycles = _price(kernel, cases[0], chosen, target)[1]
     grain = ceil(tuning.FORK / 2 / tile_cycles)
     return Tiling(kernel, _price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
+
+
+def nearby_tilings(tiling: Tiling, target: Target) -> list[Tiling]:
+    """Others than a given one: this model's own, and then those a step or two away, by price."""
+    kernel = replace(tiling.kernel, given=())
+    extents = _cut(kernel, _cases(kernel, 1)[0][0])
+    options = _options(kernel, extents, target)
+    given = (tiling.sizes[loop] or n for (loop, _, _), n in zip(kernel.cuts, extents, strict=True))
+    here = tuple(
+        min((abs(each - size), n) for n, each in enumerate(sizes))[1]
+        for sizes, size in zip(options, given, strict=True)
+    )
+    near = [here, *_neighbours(options, here, (-1, 1, -2, 2))]
+    near += [
+        c for each in _neighbours(options, here, (-1,)) for c in _neighbours(options, each, (1,))
+    ]
+
+    def priced(choice: tuple[int, ...]) -> Tiling:
+        sizes = list(tiling.sizes)
+        for (loop, _, _), own, n in zip(kernel.cuts, options, choice, strict=True):
+            sizes[loop] = own[n]
+        return choose_tiling(replace(kernel, given=tuple(sizes)), target, 1)
+
+    found = [choose_tiling(kernel, target, 1), *sorted(map(priced, near), key=lambda t: t.cycles)]
+    return list({each.sizes: each for each in found if each.sizes != tiling.sizes}.values())
+
+
+def _neighbours(
+    options: list[list[int]], choice: tuple[int, ...], steps: tuple[int, ...]
+) -> list[tuple[int, ...]]:
+    """The choices that differ from one by so many options, in a single cut."""
+    return [
+        (*choice[:cut], n + step, *choice[cut + 1 :])
+        for cut, n in enumerate(choice)
+        for step in steps
+        if 0 <= n + step < len(options[cut])
+    ]
 
 
 def _cases(kernel: Kernel, growth: float | None) -> list[tuple[_Case, float]]:

@@ -1,4 +1,4 @@
-"""What `linfuse run --check` takes for the same result.
+"""What `linfuse run --check` and the tuner take for the same result.
 
 Integers have to be equal. A float has to share half the digits of its type with the expected one,
 unless rounding explains more: sums may be reordered, and their terms may cancel.

@@ -1,0 +1,1 @@
+"""`compile(tune=...)`: times other tiles and plans than those that the cost model chose."""
