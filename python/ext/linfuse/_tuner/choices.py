@@ -65,7 +65,7 @@ class Choices:
 def mark_sites(module: ir.Module) -> list[str]:
     """Mark each op of a scheduled module, and return where a kernel of each kind is."""
     kinds: dict[Hashable, int] = {}
-    places = []
+    places: list[str] = []
     for kernel in _kernels(module):
         key = tuple(_native.fingerprint(op, marks.GROUP) for op in kernel)
         generics = [generic for op in kernel for generic in ops.find(op, ["linalg.generic"])]

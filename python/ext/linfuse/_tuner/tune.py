@@ -45,7 +45,7 @@ def tuned_code(
         known = _tune(read, options, special, known, path)
         if key:
             disk.store(key, known)
-    return known and replace(known.code, libraries=options.libraries)
+    return known.code if known else None
 
 
 def _tune(

@@ -83,7 +83,8 @@ def _for_many(attention: Attention, may_skip: bool, target: Target) -> Blocking:
     if count and lacks_tiles(tile):
         tile = max(tile // 2, 2 * target.vector_bytes // each)
     is_square = may_skip and count is not None  # Then a diagonal crosses few blocks.
-    keys = _key_steps(attention, max(tile, least) if is_square else tuning.KEY_BLOCK, is_even=not may_skip)
+    block = max(tile, least) if is_square else tuning.KEY_BLOCK
+    keys = _key_steps(attention, block, is_even=not may_skip)
     skips = may_skip and keys < (attention.extent(attention.keys[0]) or keys + 1)
     grain = _grain(attention, min(tile, count or tile))
     return Blocking({lanes: tile}, keys, skips, grain, lanes, tile <= least or columns < panel)

@@ -113,7 +113,7 @@ class Masks:
             if term in self._dots:
                 return arith.addf(ceiling(parts[0]), bound(self._dots[term]))
             if term.name == "arith.select":
-                (always, ever), first, second = ends(parts[0]), *map(ceiling, parts[1:])
+                (always, ever), (first, second) = ends(parts[0]), map(ceiling, parts[1:])
                 either = arith.select(ever, arith.maximumf(first, second), second)
                 return arith.select(always, first, either)
             if term.name == "arith.subf":

@@ -214,17 +214,11 @@ class _Matcher:
             op = element.tensor.owner.operation
             if op not in self.dots and element.loops.isdisjoint(self.keys):
                 generic, keys = Generic(op), iter(terms.along(self.keys))
-                at = dict(
-                    zip(
-                        generic.inits[element.tensor.result_number].dim_loops,
-                        element.indices,
-                        strict=True,
-                    )
-                )
-                if len(generic.loops) == len(at) + len(self.keys) and None not in at:
-                    self.reader.yielded(
-                        generic, tuple(at.get(n) or next(keys) for n in generic.loops)
-                    )
+                written = generic.inits[element.tensor.result_number].dim_loops
+                rows = dict(zip(written, element.indices, strict=True))
+                if len(generic.loops) == len(rows) + len(self.keys) and None not in rows:
+                    loops = tuple(rows.get(n) or next(keys) for n in generic.loops)
+                    self.reader.yielded(generic, loops)
 
         statistics = []
         arrays = [(e.tensor, e.indices) for e in elements if e.tensor.owner.operation in self.dots]
@@ -244,10 +238,10 @@ class _Matcher:
                     if terms.is_elementwise(generic, number):
                         arrays.append((result, at))
                     elif init.is_projection and terms.loops_in(at) == {*self.rows}:
-                        element = self.reader.element(result, at)
-                        assert isinstance(element, Element)
+                        total = self.reader.element(result, at)
+                        assert isinstance(total, Element)
                         first = self.reader.element(init.value, at)
-                        statistics.append(Statistic(element, first, *_fold(yielded)))
+                        statistics.append(Statistic(total, first, *_fold(yielded)))
                     else:
                         raise Refusal(_NEEDED_WHOLE)
         return statistics
@@ -320,7 +314,9 @@ def _dependents(sources: list[ir.Operation], last: ir.Operation) -> set[ir.Opera
         for use in (use for result in pending.pop().results for use in result.uses):
             user = use.owner.operation
             user = user if user.block == last.block else within(last.block.region, user)
-            if user.block == last.block and user not in found and user.is_before_in_block(last):
+            if user is None or user.block != last.block:
+                continue
+            if user not in found and user.is_before_in_block(last):
                 found.add(user)
                 pending.append(user)
     return found

@@ -23,7 +23,8 @@ def exponentials(module: ir.Module) -> list[ir.Operation]:
 
 def contractions_before(start: ir.Operation) -> list[ir.Operation]:
     """Those with a result for each score of a generic, which reach it by elementwise ops."""
-    found, seen, pending = [], set(), [Generic(start)]
+    seen: set[ir.Operation] = set()
+    found, pending = [], [Generic(start)]
     while pending and len(seen) <= _MOST_SEEN:
         generic = pending.pop(0)
         rank = max((len(operand.indices) for operand in generic.inputs), default=0)
@@ -41,7 +42,8 @@ def contractions_before(start: ir.Operation) -> list[ir.Operation]:
 
 def contractions_after(start: ir.Operation) -> list[ir.Operation]:
     """Those that the result of a generic reaches by elementwise ops."""
-    found, seen, pending = [], set(), [Generic(start)]
+    seen: set[ir.Operation] = set()
+    found, pending = [], [Generic(start)]
     while pending and len(seen) <= _MOST_SEEN:
         generic = pending.pop(0)
         if _is_contraction(generic):

@@ -244,7 +244,7 @@ class _Tile:
         total = apply(_of_kind("add", sums), sums, apply(_of_kind("mul", sums), left, right))
         if self.lanes is None or not sums.order:
             return block.update({sums: total})[0]
-        unpacked = {"packed": []} if self.blocking.is_narrow else {}
+        unpacked = {"packed": ()} if self.blocking.is_narrow else {}
         return block.update({sums: total}, vector_loop=sums.order[-1], **unpacked)[0]
 
     def _finish(self, rows: Rows, common: ir.Value, is_first: ir.Value) -> tuple[Rows, ir.Value]:

@@ -38,7 +38,7 @@ class Term:
         op: ir.Operation | None = None,
     ) -> None:
         self.build, self.operands = build, operands
-        self.type = operands[-1].type if of is None and operands else of
+        self.type: ir.Type = operands[-1].type if of is None and operands else of
         self.op, self.name = op, "" if op is None else op.name  # The program's own, if any.
         self.loops: frozenset[int] = frozenset().union(*(each.loops for each in operands))
         self.depth: int = 1 + max((each.depth for each in operands), default=0)

@@ -145,7 +145,7 @@ class Window:
         return all(element.dim_loops.count(loop) == moving.count(loop) == 1 for loop in moving)
 
     def slice(self, element: Element) -> Array:
-        loops = [loop for loop in element.dim_loops if loop in self.sizes]
+        loops = self.moving(loop for loop in element.dim_loops if loop is not None)
         _, shape = ops.unmixed([self.sizes[loop] for loop in loops])
         of = ir.RankedTensorType.get(shape, element.type)
         return Array(tensor.extract_slice(of, element.tensor, *self._bounds(element)), loops)
