@@ -116,3 +116,49 @@ def test_nothing_leaks_through_a_masked_tap(layer):
 def test_negative_zeros_stay(layer):
     x, w, y = operands()
     assert np.signbit(layer(0 * abs(x), -abs(w), -y)).all()
+
+
+def transposed(x, w, y, spreads, lows, zero, is_dynamic):
+    """Channels first, with the input spread over `zero`, as torch-mlir gives it."""
+    of = f"{x.dtype.kind}{8 * x.itemsize}"
+    wide = (*x.shape[:2], *(n + k - 1 for n, k in zip(y.shape[2:], w.shape[2:], strict=True)))
+    types = [tensor(shape, of, [0] * is_dynamic) for shape in (x.shape, wide, y.shape)]
+    source, spread, sums = types
+    name = {3: "conv_1d_ncw_fcw", 4: "conv_2d_nchw_fchw"}[x.ndim]
+    sizes = ", ".join(map(str, ["%n" if is_dynamic else len(x), *x.shape[1:]]))
+    body = f"""%first = arith.constant 0 : index
+      %n = tensor.dim %x, %first : {source}
+      %zero = arith.constant {x.dtype.type(zero)} : {of}
+      %blank = tensor.empty({"%n" * is_dynamic}) : {spread}
+      %zeros = linalg.fill ins(%zero : {of}) outs(%blank : {spread}) -> {spread}
+      %wide = tensor.insert_slice %x into %zeros{[0, 0, *lows]} [{sizes}] {[1, 1, *spreads]}
+        : {source} into {spread}
+      %r = linalg.{name} ins(%wide, %w : {spread}, {tensor(w.shape, of)})
+        outs(%y : {sums}) -> {sums}"""
+    return function({"x": source, "w": tensor(w.shape, of), "y": sums}, sums, body), wide
+
+
+@pytest.mark.parametrize(
+    ("taps", "spreads", "lows", "dtype", "zero", "is_dynamic"),
+    [
+        ((4, 4), (2, 2), (2, 2), np.float32, 0, True),
+        ((3, 5), (2, 3), (1, 4), np.float32, 0, False),
+        ((3, 1), (1, 2), (1, 0), np.float64, 0, False),
+        ((2,), (3,), (1,), np.int32, -7, False),
+    ],
+)
+def test_a_transposed_one_skips_its_zeros(taps, spreads, lows, dtype, zero, is_dynamic):
+    x, w = data(2, 17, *[5, 4][: len(taps)], dtype=dtype), data(16, 17, *taps, dtype=dtype)
+    y = data(2, 16, *(n * s + 3 for n, s in zip(x.shape[2:], spreads, strict=True)), dtype=dtype)
+    if dtype != np.int32:
+        x.flat[7], w.flat[40] = np.inf, -np.inf
+    source, shape = transposed(x, w, y, spreads, lows, zero, is_dynamic)
+    wide, places = np.full(shape, zero, dtype), zip(lows, x.shape[2:], spreads, strict=True)
+    wide[(..., *(slice(low, low + n * s, s) for low, n, s in places))] = x
+    formula = {1: "ncwi,fci->nfw", 2: "nchwij,fcij->nfhw"}[len(taps)]
+    with np.errstate(invalid="ignore"):
+        expected = y + np.einsum(formula, windows(wide, taps, range(2, x.ndim)), w)
+    texts = []
+    pipeline = linfuse.default_pipeline().insert_after("normalize", lambda m: texts.append(str(m)))
+    np.testing.assert_array_equal(build(source, pipeline=pipeline)(x, w, y), expected)
+    assert "insert_slice" not in texts[0]

@@ -102,6 +102,20 @@ class Contraction:
         is_shared = self.generic.points(others) >= tuning.LEAST_BROADCAST_REUSE
         return is_shared and others.issuperset(columns)
 
+    def window(self, dim: int) -> tuple[int, int] | None:
+        """The static loops `position` and `tap`, if `lhs` is read at their sum, in `dim` alone."""
+        generic, subscripts = self.generic, self.lhs.stored.subscripts
+        if subscripts[dim].offset or [*subscripts[dim].coefficients.values()] != [1, 1]:
+            return None
+        position, tap = loops = sorted(
+            subscripts[dim].coefficients, key=generic.reduces.__getitem__
+        )
+        is_alone = sum(not {*loops}.isdisjoint(s.coefficients) for s in subscripts) == 1
+        roles = [(generic.reduces[loop], loop in self.rhs.loops) for loop in loops]
+        is_static = all(generic.extents[loop] for loop in loops)
+        is_window = is_alone and is_static and roles == [(False, False), (True, True)]
+        return (position, tap) if is_window else None
+
     def with_weights(self, of_tiles: bool = False) -> list[Contraction]:
         """It and its mirror image, as far as `rhs` can be weights: static, and read plainly.
 

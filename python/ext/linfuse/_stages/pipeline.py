@@ -20,6 +20,7 @@ from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.division import divide_by_invariants
 from linfuse._stages.normalize.invariants import hoist_positions
 from linfuse._stages.normalize.keep import keep_constant_results
+from linfuse._stages.normalize.phases import skip_inserted_zeros
 from linfuse._stages.prepare import dynamic
 from linfuse._stages.prepare.accumulators import convert_accumulators
 from linfuse._stages.prepare.donation import check_donated_shapes
@@ -64,6 +65,7 @@ def default_pipeline() -> Pipeline:
             arithmetic.simplify_arithmetic,
             operands.simplify_operands,
             *clean,
+            skip_inserted_zeros,
             slices.slice_early,
             decodes.mark_decodes,
             split_columns,

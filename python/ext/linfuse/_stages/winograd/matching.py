@@ -91,15 +91,7 @@ def _is_plain_sum(generic: Generic) -> bool:
 
 
 def _axis(convolution: Contraction, dim: int) -> Axis | None:
-    generic, image, filters = convolution.generic, convolution.lhs.stored, convolution.rhs.stored
-    subscript = image.subscripts[dim]
-    if subscript.offset or [*subscript.coefficients.values()] != [1, 1]:
-        return None
-    position, tap = sorted(subscript.coefficients, key=generic.reduces.__getitem__)
-    length = generic.extents[position]
-    is_alone = sum(not {position, tap}.isdisjoint(s.coefficients) for s in image.subscripts) == 1
-    is_window = generic.reduces[tap] and tap in filters.loops and generic.extents[tap] == TAPS
-    is_output = not generic.reduces[position] and position not in filters.loops
-    if is_alone and is_window and is_output and length and image.shape[dim]:
-        return Axis(dim, position, tap, -(-length // OUTPUTS))
+    generic, window = convolution.generic, convolution.window(dim)
+    if window and generic.extents[window[1]] == TAPS and convolution.lhs.stored.shape[dim]:
+        return Axis(dim, *window, -(-generic.points([window[0]]) // OUTPUTS))
     return None
