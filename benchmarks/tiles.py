@@ -15,9 +15,9 @@ from typing import Any
 
 import linfuse
 from linfuse._ir import marks
-from linfuse._report.kernels import kernels_of
-from linfuse._report.stopwatch import Stopwatch
 from linfuse._runtime.samples import sample_arguments
+from linfuse._stages.lower.outline import kernels_of
+from linfuse._stages.lower.stopwatch import Stopwatch
 from mlir import ir
 
 HAND_OVER_SECONDS = 1e-6

@@ -349,7 +349,7 @@ def test_a_call_names_arguments_as_the_source_does():
 
 
 def test_explain_profiles_the_arguments_that_remain(monkeypatch):
-    monkeypatch.setattr("linfuse._report.stopwatch._SECONDS", 0)
+    monkeypatch.setattr("linfuse._stages.lower.stopwatch._SECONDS", 0)
     monkeypatch.setattr("linfuse._report.explain.measure_limits", lambda _: None)
     report = linfuse.explain(layer(), constants={1: W, 2: B}, profile=True, inputs=[X])
     assert [kernel.seconds > 0 for kernel in report.kernels] == [True]

@@ -7,8 +7,8 @@ import linfuse
 import numpy as np
 import pytest
 from linfuse._cli import main
-from linfuse._tuner import search, trials
-from linfuse._tuner.choices import Choices
+from linfuse._driver.tuner import search, trials
+from linfuse._driver.tuner.choices import Choices
 from support.checks import build, data, equal, raises
 from support.programs import MATMULS, add, elementwise
 
@@ -63,7 +63,7 @@ def test_each_proposal_is_built_and_agrees_and_none_is_kept_without_a_gain(clock
     assert all(len(t.choices.tiles) + len(t.choices.plans) <= 1 for t in built)
     log = capsys.readouterr().err
     assert "dropped" not in log
-    assert f"nothing is left to try; {len(built) - 1} plans tried, and a call takes 1.00" in log
+    assert f"nothing is left to try; tried {len(built) - 1}, and a call takes 1.00" in log
 
 
 def test_winners_are_cached_for_compiles_that_tune_and_for_no_others(clock, capsys):
@@ -84,7 +84,9 @@ def test_more_seconds_go_on_from_the_last_winners(clock, capsys):
     with pytest.MonkeyPatch.context() as patch:
         step, steps = search.Search.step, []
         patch.setattr(search.Search, "step", lambda self: steps.append(0) or step(self))
-        patch.setattr("linfuse._tuner.progress.Progress.elapsed", property(lambda _: len(steps)))
+        patch.setattr(
+            "linfuse._driver.tuner.progress.Progress.elapsed", property(lambda _: len(steps))
+        )
         first = build(ADD, tune=1)
         assert len(steps) == 1 and "time is up" in capsys.readouterr().err
         assert code(build(ADD, tune=2)) == code(first)
@@ -175,4 +177,4 @@ def test_the_command_tunes_on_its_inputs(tmp_path, capsys):
     assert main([*words, "--tune", "0.3"]) == 0
     out, log = capsys.readouterr()
     assert "float32[999], min 2" in out
-    assert "tuning @main" in log and "tried, and a call takes" in log
+    assert "tuning @main" in log and ", and a call takes" in log

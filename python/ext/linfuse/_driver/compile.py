@@ -17,13 +17,13 @@ from linfuse._driver.options import Libraries, Options
 from linfuse._driver.recipe import Recipe, SourceHandle
 from linfuse._driver.source import Source
 from linfuse._driver.specialization import Specialization
+from linfuse._driver.tuner.tune import tuned_code
 from linfuse._errors import ArgumentError, naming
 from linfuse._runtime import cache as disk
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.process import compiling
 from linfuse._runtime.signature import Signature
 from linfuse._target.target import Target
-from linfuse._tuner.tune import tuned_code
 from linfuse.passes._pipeline import Pipeline
 
 # With more weights than this, what the compile has freed is handed back to the system.

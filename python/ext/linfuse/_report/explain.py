@@ -20,10 +20,10 @@ from linfuse._report.kernels import Survey, with_versions
 from linfuse._report.profile import measure_limits
 from linfuse._report.reasons import find_unfused
 from linfuse._report.records import Facts, Kernel, Note, Unfused, Unvectorized
-from linfuse._report.stopwatch import Stopwatch
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.process import compiling
 from linfuse._stages import decisions
+from linfuse._stages.lower.stopwatch import Stopwatch
 from linfuse._stages.needs import cut, require_buffers
 from linfuse.passes._pipeline import Pipeline
 

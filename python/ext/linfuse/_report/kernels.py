@@ -65,7 +65,7 @@ class Survey:
         for function in ops.functions(module):
             if function.attributes["sym_name"].value == INITIALIZER:
                 self.precomputed = self._source_ops(ops.find(function, ["linalg.generic"]))
-        kernels = kernels_of(module)
+        kernels = outline.kernels_of(module)
         inside = {op for kernel in kernels for op in ops.find(kernel, ["memref.alloc"])}
         allocations = ops.find(module.operation, ("memref.alloc", "memref.alloca"))
         whole = {n for op in allocations if op not in inside for n in ids_in(op.location)}
@@ -159,22 +159,6 @@ def _as_tiled(kernel: ir.OpView, generics: list[Generic]) -> _Scheduled:
             tuple(written.get(n, e) if has_rank else e for n, e in enumerate(last.extents))
         )
     return _Scheduled(None, loop_sizes=sizes[0], tile_sizes=sizes[1])
-
-
-def kernels_of(module: ir.Module) -> list[ir.OpView]:
-    """What will be outlined, and the generics that stay in the program's own loops."""
-    found = []
-    for function in ops.functions(module):
-        if function.attributes["sym_name"].value != INITIALIZER:
-            outlined = {kernel.operation for kernel in outline.find_kernels(function)}
-            for op in ops.find(function, ("linalg.generic", "scf.forall", "scf.parallel")):
-                is_inside = any(
-                    o in outlined or o.name == op.name == "linalg.generic"
-                    for o in ops.ancestors(op)
-                )
-                if op in outlined or (op.name == "linalg.generic" and not is_inside):
-                    found.append(op.opview)
-    return found
 
 
 def _flops(generic: Generic) -> int | None:

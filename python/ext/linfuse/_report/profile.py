@@ -8,7 +8,7 @@ import numpy as np
 
 from linfuse._driver.compile import compile
 from linfuse._report.records import Limits
-from linfuse._report.stopwatch import repeat
+from linfuse._stages.lower.stopwatch import repeat
 from linfuse._target.target import Target
 
 

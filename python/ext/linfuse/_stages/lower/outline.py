@@ -16,6 +16,7 @@ from linfuse import _native
 from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.types import bytes_of
+from linfuse._runtime.image import INITIALIZER
 from linfuse._stages.lower import abi, offsets, polls
 
 Index: TypeAlias = int | ir.Value
@@ -143,6 +144,22 @@ def find_kernels(function: ir.Operation) -> list[ir.OpView]:
 
     function.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
     return kernels
+
+
+def kernels_of(module: ir.Module) -> list[ir.OpView]:
+    """What will be outlined, and the generics that stay in the program's own loops."""
+    found = []
+    for function in ops.functions(module):
+        if function.attributes["sym_name"].value != INITIALIZER:
+            outlined = {kernel.operation for kernel in find_kernels(function)}
+            for op in ops.find(function, ("linalg.generic", "scf.forall", "scf.parallel")):
+                is_inside = any(
+                    o in outlined or o.name == op.name == "linalg.generic"
+                    for o in ops.ancestors(op)
+                )
+                if op in outlined or (op.name == "linalg.generic" and not is_inside):
+                    found.append(op.opview)
+    return found
 
 
 def _can_outline(kernel: ir.Operation) -> bool:

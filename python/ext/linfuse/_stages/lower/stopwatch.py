@@ -8,8 +8,8 @@ import numpy as np
 from mlir import ir
 
 from linfuse._ir import emit
-from linfuse._report.kernels import kernels_of
 from linfuse._stages.lower import abi
+from linfuse._stages.lower.outline import kernels_of
 
 _SECONDS = 0.5  # For each measurement, unless its fewest calls take longer.
 _FEWEST_CALLS = 5

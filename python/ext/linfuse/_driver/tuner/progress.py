@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 from linfuse._errors import name_source
-from linfuse._report.phrases import duration, plural
 
 _QUIET_SECONDS = 2.0
 
@@ -21,7 +20,7 @@ class Progress:
         return time.monotonic() - self._start
 
     def started(self, call_seconds: float) -> None:
-        self._say(f"the kernels of a call take {duration(call_seconds)}")
+        self._say(f"the kernels of a call take {call_seconds * 1e3:.3g} ms")
 
     def tried(self, count: int, ratio: float) -> None:
         if time.monotonic() - self._last_line >= _QUIET_SECONDS:
@@ -39,7 +38,7 @@ class Progress:
         self._say(f"{reason}; {self._score(ratio)}")
 
     def _score(self, ratio: float) -> str:
-        return f"{plural(self._tried, 'plan')} tried, and a call takes {ratio:.2f} of the time"
+        return f"tried {self._tried}, and a call takes {ratio:.2f} of the time"
 
     def _say(self, words: str) -> None:
         self._last_line = time.monotonic()

@@ -14,12 +14,12 @@ from linfuse._codegen.microkernel import microkernels
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, writes_whole_lines
 from linfuse._codegen.planning.planner import choose_plan, priced_blocks
+from linfuse._driver.tuner.choices import Change, Site, Tiles, site_of
 from linfuse._errors import SourceError
 from linfuse._ir import ops
 from linfuse._stages.schedule.groups import given_groups
 from linfuse._stages.schedule.tiles import nearby_tilings
 from linfuse._target.target import Target
-from linfuse._tuner.choices import Change, Site, Tiles, site_of
 
 _Fields = dict[str, Any]
 _Item = TypeVar("_Item")

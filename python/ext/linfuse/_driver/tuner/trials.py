@@ -11,15 +11,15 @@ from linfuse._driver.build import Code, Unit
 from linfuse._driver.kernel_cache import KernelCache
 from linfuse._driver.options import Options
 from linfuse._driver.specialization import Specialization
-from linfuse._report.kernels import kernels_of
-from linfuse._report.stopwatch import Stopwatch
+from linfuse._driver.tuner.choices import Choices, mark_sites, sites_in
+from linfuse._driver.tuner.proposals import Proposals
 from linfuse._runtime.executable import Executable
 from linfuse._runtime.image import Image, Program
 from linfuse._runtime.outputs import call_on_copies
+from linfuse._stages.lower.outline import kernels_of
+from linfuse._stages.lower.stopwatch import Stopwatch
 from linfuse._stages.needs import cut
 from linfuse._target.target import Target
-from linfuse._tuner.choices import Choices, mark_sites, sites_in
-from linfuse._tuner.proposals import Proposals
 from linfuse.passes._pipeline import Pipeline, Step
 
 

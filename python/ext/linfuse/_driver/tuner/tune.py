@@ -10,15 +10,15 @@ from typing import Any
 from linfuse._driver.build import Code, Unit
 from linfuse._driver.options import Options
 from linfuse._driver.specialization import Specialization
+from linfuse._driver.tuner.choices import Choices, drop_own_schedule, has_own_schedule
+from linfuse._driver.tuner.progress import Progress
+from linfuse._driver.tuner.search import Search
+from linfuse._driver.tuner.trials import Bench
 from linfuse._errors import ArgumentError, ExecutionError
 from linfuse._runtime import cache as disk
 from linfuse._runtime.arguments import convert
 from linfuse._runtime.signature import Signature, Slot
 from linfuse._target.target import Target
-from linfuse._tuner.choices import Choices, drop_own_schedule, has_own_schedule
-from linfuse._tuner.progress import Progress
-from linfuse._tuner.search import Search
-from linfuse._tuner.trials import Bench
 
 _TRIALS_AHEAD = 2  # A step may take two builds, and the winners take one more.
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from linfuse._driver.tuner.choices import Change, Choices
+from linfuse._driver.tuner.progress import Progress
+from linfuse._driver.tuner.trials import Trial
 from linfuse._errors import Error
 from linfuse._runtime.compare import difference
 from linfuse._runtime.outputs import call_on_copies
-from linfuse._tuner.choices import Change, Choices
-from linfuse._tuner.progress import Progress
-from linfuse._tuner.trials import Trial
 
 _LEAST_SHARE = 0.02  # Of a call's time, for a kind of kernel to be tuned.
 _MOST_KINDS = 8  # At a time. One change that fails takes the others of its trial with it.
