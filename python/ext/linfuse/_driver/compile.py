@@ -50,8 +50,8 @@ def compile(
 
     Args:
         source: IR text in a `str`, text or bytecode in `bytes`, the `Path` of a file of either,
-            a `Module` of MLIR's, torch-mlir's or JAX's, which is left as it is, or a
-            `torch.export.ExportedProgram`.
+            a `Module` of MLIR's, torch-mlir's or JAX's, which is left as it is, JAX's
+            `Lowered` or `Exported`, or a `torch.export.ExportedProgram`.
         entry: The function to call. By default the only public one, or else `main`.
         threads: The most threads that a call uses. By default, one for each usable core.
         constants: Values for arguments, by their numbers from 0. The executable takes the other

@@ -16,7 +16,15 @@ from linfuse._runtime.process import compiling
 from linfuse._stages.prepare.dialects import advice_for
 
 _STABLEHLO = ("stablehlo", "chlo", "vhlo", "sdy")
-_FOREIGN_MODULES = ("torch_mlir.ir", "jaxlib.mlir.ir", "iree.compiler.ir")
+# Other projects' classes, and how to get the text of one, with its author's own lines.
+_HOLDERS: dict[str, Callable[[Any], str]] = {
+    "jax.export.Exported": lambda exported: exported.mlir_module(),
+    "jax.stages.Lowered": lambda lowered: lowered.as_text(debug_info=True),
+    **dict.fromkeys(
+        ("jaxlib.mlir.ir.Module", "torch_mlir.ir.Module"),
+        lambda module: module.operation.get_asm(enable_debug_info=True),
+    ),
+}
 # A source that holds none of these needs no front end.
 _TRACES = (b"hlo.", b"hlo\0", b"tosa", b"tm_tensor")
 
@@ -41,8 +49,9 @@ _FRONT_ENDS = {"torch.exported": _is_instance("torch.export", "ExportedProgram")
 
 def to_linalg(source: Any, options: Options) -> tuple[Any, Options]:
     """What to compile in place of these. A source that is no front end's stays as it is."""
-    if any(_is_instance(module, "Module")(source) for module in _FOREIGN_MODULES):
-        return source.operation.get_asm(enable_debug_info=True), options
+    for holder, text_of in _HOLDERS.items():
+        if _is_instance(*holder.rsplit(".", 1))(source):
+            return text_of(source), options
     name = next((name for name, takes in _FRONT_ENDS.items() if takes(source)), None)
     if name is None:
         return source, options

@@ -59,7 +59,8 @@ class Content:
             return cls(bytecode_of(source))
         if not isinstance(source, os.PathLike):
             raise SourceError(
-                "a source is IR in a str or bytes, a pathlib.Path, or an mlir.ir.Module, "
+                "a source is IR in a str or bytes, a pathlib.Path, an mlir.ir.Module, or what "
+                "torch.export.export or jax.jit(f).lower returns, "
                 f"not a {type(source).__name__}"
             )
         path = Path(source)

@@ -20,6 +20,7 @@ from linfuse._target.target import Target
 
 _FILLS = ("linalg.fill", "tensor.splat", "arith.constant")
 _NO_ARITHMETIC = ("arith.constant", "arith.index_cast", "arith.select", "arith.ext", "arith.trunc")
+_IN_ORDER = "it places one element at a time, on one thread"
 
 
 @dataclass
@@ -74,6 +75,10 @@ class Survey:
             inside_ops = (self._source_ops([op]) for op in ops.find(kernel, ["linalg.generic"]))
             self._named.append([found[-1] if found else None for found in inside_ops])
             plans.label_kernel(kernel, len(self.kernels) - 1)
+        # The loops that a front end wrote, unlike a user's own, are nowhere else to be seen.
+        stores = self._source_ops(ops.find(module.operation, ["memref.store"]))
+        lowered = {(op.name, op.place): op for op in stores if self._origins[op.id].is_step}
+        self.unvectorized += [Unvectorized(op, _IN_ORDER) for op in lowered.values()]
 
     def read_plans(self, module: ir.Module) -> None:
         for number, plan in plans.plans_in(module, self._named):

@@ -24,6 +24,7 @@ class Origin:
     op: SourceOp
     written: str = "a buffer"  # What the source calls the buffer that it writes or frees.
     output_bytes: int | None = 0
+    is_step: bool = False  # A front end made it to place one element, in a loop.
     consumers: set[int] = field(default_factory=set)  # Those that read its output as an input.
     users: set[int] = field(default_factory=set)  # On tensors: all that use it, through views.
     allocation: int | None = None  # On buffers: the op that allocates its output.
@@ -75,6 +76,7 @@ def _describe(op: ir.Operation, ids: dict[ir.Operation, int], lines: "_Lines") -
     file, line, _ = ops.position_of(op.location) or (UNNAMED_SOURCE, None, 0)
     name = marks.source_op(op.location) or op.name
     origin = Origin(SourceOp(ids[op], name, None if file == UNNAMED_SOURCE else file, line))
+    origin.is_step = op.name == "tensor.insert" != name
     buffers = [value for value in op.operands if isinstance(value.type, ir.MemRefType)]
     outputs = list(op.results) or buffers[-1:]
     if buffers:

@@ -45,7 +45,11 @@ def prepared(signature: Signature, arguments: Sequence[Any]) -> Iterator[tuple[n
 
 def convert(value: Any, slot: Slot, label: str) -> np.ndarray:
     """`value` as an array of the slot's dtype and shape, in any layout."""
-    return _as_scalar(value, slot, label) if slot.kind == "scalar" else as_array(value, slot, label)
+    # TOSA and StableHLO have tensors of rank 0 in the place of scalars.
+    is_boxed = (slot.kind, slot.shape, slot.donated_to) == ("tensor", (), None)
+    if slot.kind == "scalar" or (is_boxed and type(value) in (bool, int, float, complex)):
+        return _as_scalar(value, slot, label)
+    return as_array(value, slot, label)
 
 
 def as_array(value: Any, slot: Slot, label: str, *, is_output: bool = False) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Custom calls, and the ops that only speak to XLA, or that are one op of `math`."""
 
 import functools
+import re
 
 from mlir import ir
 from mlir.dialects import arith
@@ -35,7 +36,9 @@ def _batch_norm(op: ir.Operation) -> ir.Value:
 
 def _assertion(op: ir.Operation) -> emit.Values:
     message = getattr(marks.get(op, "error_message"), "value", "a shape assertion fails")
-    emit.check(scalars.element(op.operands[0]), message.partition(" Obtained dimension")[0])
+    # The message has a place for each of the sizes that follow.
+    message = re.sub(r"\{\d+\}", "?", message.partition(" Obtained dimension")[0])
+    emit.check(scalars.element(op.operands[0]), message)
     return []
 
 

@@ -1,0 +1,56 @@
+"""torch-mlir's exports that hold ops of its own, against PyTorch."""
+
+import pickle
+import sys
+
+import numpy as np
+import torch
+from support.checks import build, raises
+from torch_mlir import fx
+
+
+class Everything(torch.nn.Module):
+    def forward(self, x, at, mask):
+        heads = x.nan_to_num().reshape(1, 2, 4, 6)
+        return (
+            *(x.cumsum(1), x.index_put((at,), x[:5], accumulate=True)),
+            *(*x.sort(0), *x.topk(2), x.sort(descending=True).values),
+            torch.nn.functional.scaled_dot_product_attention(heads, heads, -heads, mask, scale=0.3),
+        )
+
+
+class Ranks(torch.nn.Module):
+    def forward(self, x):
+        return x.argsort()
+
+
+def test_an_export_matches_pytorch_and_needs_torch_mlir_only_for_its_custom_form(monkeypatch):
+    torch.manual_seed(0)
+    x = torch.randn(8, 6).index_put((torch.tensor(2), torch.tensor(3)), torch.tensor(torch.nan))
+    arguments = x, torch.tensor([7, 0, -1, 7, -8]), torch.ones(1, 2, 4, 4).tril(-1).bool()
+    module = fx.export_and_import(
+        Everything(),
+        *arguments,
+        output_type="linalg-on-tensors",
+        decomposition_table={},
+        backend_legal_ops=["aten.scaled_dot_product_attention"],
+    )
+    text = str(module)
+    assert all(f"tm_tensor.{op}" in text for op in ("attention", "scan", "scatter", "sort"))
+    pickled = pickle.dumps(build(module))
+    generic = module.operation.get_asm(print_generic_op_form=True)
+
+    monkeypatch.setitem(sys.modules, "torch_mlir", None)
+    with raises(r"pip install 'linfuse\[torch-mlir\]'"):
+        build(text)
+    for run in (pickle.loads(pickled), build(generic)):
+        for found, expected in zip(run(*arguments), Everything()(*arguments), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_the_torch_dialect_is_refused_and_its_advice_works():
+    x = torch.tensor([3.0, 1.0, 2.0])
+    with raises("<source>:2:", "output_type='linalg-on-tensors'"):
+        build(str(fx.export_and_import(Ranks(), x)))
+    module = fx.export_and_import(Ranks(), x, output_type="linalg-on-tensors")
+    assert list(build(module)(x)) == [1, 2, 0]
