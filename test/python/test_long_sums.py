@@ -1,8 +1,9 @@
 """A long sum of floats is taken in parts, so its error is that of a short one."""
 
+import linfuse
 import numpy as np
 import pytest
-from support.checks import build
+from support.checks import build, data, equal
 
 K = 6000
 # One chain of K steps is wrong by about 12 times the epsilon, and parts of 128 by 2 times.
@@ -59,3 +60,24 @@ def test_long_rows_of_equal_terms():
     }""")
     x = np.full((6, 400_000), 0.1, np.float32)
     assert relative_error(sums(x), x.sum(1, dtype=float)) < 8 * BOUND
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_rows_and_columns_of_one_array_share_a_pass(batch):
+    x, rows, columns = (
+        f"tensor<{'x'.join(map(str, (*batch, *own)))}xf32>" for own in ((1800, 700), [1800], [700])
+    )
+    source = f"""func.func @main(%x: {x}, %r: {rows}, %c: {columns}) -> ({rows}, {columns}) {{
+      %squares = arith.mulf %x, %x : {x}
+      %rows = linalg.reduce {{ arith.maximumf }} ins(%x : {x}) outs(%r : {rows})
+          dimensions = [{len(batch) + 1}]
+      %columns = linalg.reduce {{ arith.addf }} ins(%squares : {x}) outs(%c : {columns})
+          dimensions = [{len(batch)}]
+      return %rows, %columns : {rows}, {columns}
+    }}"""
+    values, r, c = data(*batch, 1800, 700), 2 * data(*batch, 1800), data(*batch, 700)
+    found = build(source)(values, r, c)
+    equal(found[0], np.maximum(r, values.max(-1)))
+    equal(found[1], c + (values * values).sum(-2))
+    kernels = str(linfuse.explain(source, threads=2)).split("\n\n")
+    assert any("line 3: linalg.reduce" in k and "line 5: linalg.reduce" in k for k in kernels)

@@ -154,6 +154,8 @@ PART_ITERATIONS = 1 << 16  # It is fixed, so that the bits do not depend on the 
 SELECTION_ITERATIONS = 256  # An argmax fills its lanes with parts, so it wants many of them.
 LEAST_PART_STEPS = 64
 LEAST_PARTS = 4
+LEAST_BAND = 8  # Rows, for each of which a row of partial results is stored.
+DEEPEST_BAND = 16  # The arrays before a reduction of columns among which one of rows is sought.
 LEAST_UNORDERED_SEARCH = 1024  # Steps of a maximum, to pay for a test of its result.
 # With more results than these, the tiles of the output are work enough for the threads.
 MOST_SPLIT_COLUMNS = 1024

@@ -16,6 +16,7 @@ from linfuse._stages.lower.outline import outline_kernels
 from linfuse._stages.lower.steps import lowering_steps
 from linfuse._stages.needs import require_buffers
 from linfuse._stages.normalize import arithmetic, decodes, inserts, loops, operands, pads, slices
+from linfuse._stages.normalize.bands import reduce_in_bands
 from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.division import divide_by_invariants
 from linfuse._stages.normalize.invariants import hoist_positions
@@ -74,6 +75,7 @@ def default_pipeline() -> Pipeline:
             slices.merge_slices,
             slices.squeeze_accesses,
             loops.absorb_reshapes,
+            reduce_in_bands,
             operands.simplify_operands,
             arithmetic.simplify_arithmetic,
             *clean,

@@ -11,7 +11,7 @@ module attributes {linfuse.target = {cpu = "x86-64-v3", features = "+avx2,+fma",
 // CHECK: call @linfuse.math.sin.8xf32
 // CHECK: call @linfuse.math.powf.8xf32
 // CHECK: call @linfuse.math.powf.4xf64
-// CHECK: = math.atan
+// CHECK: call @linfuse.math.atan.8xf32
 func.func @routines(%v: vector<8xf32>, %x: f32, %h: f16, %n: i32) -> f32 {
   %0 = math.exp %v : vector<8xf32>
   %1 = math.log %x : f32

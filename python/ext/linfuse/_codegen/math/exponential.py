@@ -98,7 +98,9 @@ def scaled_expm1(
     shift = shifter(x.format) + x.format.bias + power
     shifted = fma(x, 1 / _LN2, shift)
     scale = x.from_bits(shifted.bits << x.format.fraction_bits)
-    return fma(_small_expm1((remainder or _remainder)(x, shifted - shift)), scale, scale - 2.0**power)
+    return fma(
+        _small_expm1((remainder or _remainder)(x, shifted - shift)), scale, scale - 2.0**power
+    )
 
 
 def _small_expm1(r: Floats) -> Floats:

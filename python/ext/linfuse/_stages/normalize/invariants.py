@@ -39,8 +39,8 @@ def _invariants(generic: Generic) -> dict[_Loops, list[ir.Value]]:
         if may_trap or not ops.is_pure(op) or stuck.intersection(op.operands):
             stuck.update(op.results)
             continue
-        own = [op.attributes["dim"].value] if op.name == "linalg.index" else []
-        moving = frozenset(own).union(*(loops.get(value, ()) for value in op.operands))
+        asked = [op.attributes["dim"].value] if op.name == "linalg.index" else []
+        moving = frozenset(asked).union(*(loops.get(value, ()) for value in op.operands))
         loops |= dict.fromkeys(op.results, moving)
 
     def leaves(value: ir.Value) -> bool:

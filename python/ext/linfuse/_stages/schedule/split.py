@@ -134,14 +134,14 @@ def _split(generic: Generic, steps: int) -> list[ir.Value]:
             totals[number] = (
                 _joined(values, init, loop)
                 if loop in init.loops
-                else _merge(values, init.value, str(body.combiner(number)))
+                else merge_parts(values, init.value, str(body.combiner(number)))
             )
     if isinstance(rest, int):
         return _finish(generic, totals, extent - rest, rest) if rest else totals
     return _finish(generic, totals, arith.subi(extent, rest), rest)
 
 
-def _merge(partials: ir.Value, init: ir.Value, combiner: str) -> ir.Value:
+def merge_parts(partials: ir.Value, init: ir.Value, combiner: str) -> ir.Value:
     loops = range(partials.type.rank)
     fold = functools.partial(emit.apply, combiner)
     return emit.generic([(partials, loops)], (init, loops[1:]), [n == 0 for n in loops], fold)
