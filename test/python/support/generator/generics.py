@@ -176,9 +176,9 @@ def copy_elements(p, source):
     return generic(p, *operands, "P" * source.rank, lambda *x: p.shuffled(x[:-1])[: len(inits)])
 
 
-def reduce(p, source):
+def reduce(p, source, kinds=None):
     sizes, of = source.shape, p.accumulator()
-    kinds = [p.choose("P", "R") for _ in sizes]
+    kinds = kinds or [p.choose("P", "R") for _ in sizes]
     reduced = tuple(n for n, kind in enumerate(kinds) if kind == "R")
     if not reduced:
         return None
@@ -202,6 +202,13 @@ def reduce(p, source):
 
     inits = [(p.init(shape, of), at)]
     return [shrunk(p, *generic(p, inputs, inits, kinds, compute, kind != "ordered" and shortcut))]
+
+
+def reduce_both_ways(p, source):
+    if source.rank < 2:
+        return None
+    ways = ("P" * (source.rank - 2) + last for last in p.shuffled(["PR", "RP"]))
+    return [total for kinds in ways for total in reduce(p, source, kinds)]
 
 
 def argmax(p, source):
@@ -327,4 +334,4 @@ def gather(p, source):
 
 
 FORMS = [map_elements] * 7 + [reduce, contract, convolve] * 2
-FORMS += [copy_elements, argmax, gather, narrow_product]
+FORMS += [copy_elements, argmax, gather, narrow_product, reduce_both_ways]

@@ -62,7 +62,8 @@ def _choose(function: ir.Operation, target: Target) -> dict[ir.Operation, tuple[
 
 def _sink(op: ir.Operation) -> None:
     """Move `op` down to its first user, so that it does not stand between the ops of a kernel."""
-    around = [each for use in op.result.uses for each in (use.owner, *ops.ancestors(use.owner))]
+    owners = (use.owner.operation for use in op.result.uses)
+    around = (each for owner in owners for each in (owner, *ops.ancestors(owner)))
     users = [each for each in around if each.parent is not None and each.block == op.block]
     if users:
         op.move_before(reduce(lambda a, b: a if a.is_before_in_block(b) else b, users))
