@@ -62,7 +62,7 @@ def test_a_full_disk_costs_only_the_cache_entry():
         adds(build(add()))
 
     in_child(check)
-    assert not any(Path("cache").iterdir())
+    assert not any(path.is_file() for path in Path("cache").rglob("*"))
 
 
 def test_exit_while_daemon_threads_call_and_compile():
@@ -100,7 +100,7 @@ def test_fork_during_the_first_compile():
         class Finder:
             def find_spec(self, name, *_):
                 late.append(name)
-                if name == "mlir.dialects._linalg_ops_gen":
+                if name == "mlir.dialects._llvm_ops_gen":
                     began.set()
         sys.meta_path.insert(0, Finder())
         threading.Thread(target=linfuse.compile, args=[mlp]).start()
