@@ -47,7 +47,7 @@ def race(path: Path, options: argparse.Namespace) -> float:
     default, tuned = by_turns(calls, rounds=20, seconds=0.02, pause=0)
     print(f"{path.stem}: {default * 1e3:.2f} ms, tuned {tuned * 1e3:.2f} ms: {tuned / default:.2f}")
     for line in log.getvalue().splitlines()[1:]:
-        if "tried" not in line or ";" in line:
+        if ": tried" not in line:
             print(f"    {line.partition(': ')[2].removeprefix(str(path))}", flush=True)
     return tuned / default
 

@@ -27,7 +27,7 @@ PLAIN, ADD = PRODUCT.replace("ATTRIBUTES", ""), add("tensor<64x64xf32>")
 def clock(monkeypatch, tmp_path):
     """Sets what gives a trial's time, and returns the list of those that get built."""
     monkeypatch.setenv("LINFUSE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(search, "_RACE_SECONDS", 0)
+    monkeypatch.setattr(search, "_TURN_SECONDS", 0)
     built, lap, make = [], trials.Trial.lap, trials.Bench.trial
 
     def trial(*arguments):
