@@ -7,19 +7,11 @@ import linfuse
 import numpy as np
 import pytest
 from linfuse._target.target import Target
-from ml_dtypes import bfloat16
 from support.assembly import assembly
-from support.checks import build, data, equal
-from support.quantized import CASES, Case, matmul
+from support.checks import build, equal
+from support.quantized import CASES, halves, matmul
 
 DOTS = re.compile(r"\b(v?pmaddwd|vpdp\w+|vdpbf16ps|[usbf]+dot|v?pmaddubsw)\b")
-HALVES = """!half = tensor<24x33xbf16>
-!other = tensor<33x40xbf16>
-!single = tensor<24x40xf32>
-func.func @main(%a: !half, %b: !other, %c: !single) -> !single {
-  %r = linalg.matmul ins(%a, %b : !half, !other) outs(%c : !single) -> !single
-  return %r : !single
-}"""
 
 
 def run_as(cpu, case, is_bound=False, **traits):
@@ -102,8 +94,7 @@ def test_vnni_gets_its_unsigned_operand_first():
     ("cpu", "instruction"), [("znver4", "vdpbf16ps"), ("neoverse-v2", "bfdot")]
 )
 def test_bf16_needs_consent(cpu, instruction):
-    assert not DOTS.findall(assembly(HALVES, cpu))
-    assert set(DOTS.findall(assembly(HALVES, cpu, may_flush_subnormals=True))) == {instruction}
-    a, b, c = data(24, 33), data(33, 40), data(24, 40)
-    case = Case(HALVES, [a.astype(bfloat16), b.astype(bfloat16), c], a @ b + c)
+    case = halves()
+    assert not DOTS.findall(assembly(case.source, cpu))
+    assert set(DOTS.findall(assembly(case.source, cpu, may_flush_subnormals=True))) == {instruction}
     assert run_as(cpu, case, may_flush_subnormals=True) == {instruction}

@@ -1,9 +1,10 @@
-"""Contractions of narrow integers in each form that front ends give them, with NumPy's results."""
+"""Contractions of narrow numbers in each form that front ends give them, with NumPy's results."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 RANDOM = np.random.default_rng(0)
 
@@ -176,6 +177,17 @@ def convolution_widened_before_its_padding() -> Case:
     expected = np.einsum("nchwij,fcij->nfhw", _windows(wide(image, "u"), (2, 3)), wide(filters)) + c
     source = function({"a": a, "b": b, "c": out}, out, body)
     return Case(source, [image, filters, c], expected.astype(np.int32))
+
+
+def halves() -> Case:
+    """Of `bf16`, with small integers."""
+    a, b, c = (
+        np.float32(RANDOM.integers(-4, 5, shape)) for shape in ((24, 33), (33, 40), (24, 40))
+    )
+    x, w, out = tensor(a.shape, "bf16"), tensor(b.shape, "bf16"), tensor(c.shape, "f32")
+    body = f"%r = linalg.matmul ins(%a, %b : {x}, {w}) outs(%c : {out}) -> {out}"
+    source = function({"a": x, "b": w, "c": out}, out, body)
+    return Case(source, [a.astype(bfloat16), b.astype(bfloat16), c], a @ b + c)
 
 
 def _windows(image, axes):

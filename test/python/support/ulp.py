@@ -23,7 +23,7 @@ _DTYPES = {"f32": np.float32, "f64": np.float64}
 _SPECIAL = [0, 1, 2, 3, 0.5, math.inf, math.nan, math.pi, math.pi / 2]
 
 
-def worst_error(name, element, count):
+def worst_error(name, element, count, build=linfuse.compile):
     """The largest error in units in the last place, and its arguments.
 
     A wrong special case, a NaN or the sign of a zero, counts as infinite.
@@ -32,7 +32,7 @@ def worst_error(name, element, count):
     arguments = samples(dtype, count, arity)
     of = f"tensor<?x{element}>"
     names = ["%x", "%y"][:arity]
-    found = linfuse.compile(
+    found = build(
         f"""func.func @main({", ".join(f"{n}: {of}" for n in names)}) -> {of} {{
           %result = math.{name} {", ".join(names)} : {of}
           return %result : {of}

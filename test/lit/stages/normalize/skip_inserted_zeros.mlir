@@ -1,4 +1,5 @@
-// RUN: %steps 'builtin.module(linalg-generalize-named-ops,step-skip-inserted-zeros)' \
+// RUN: %steps \
+// RUN:   'builtin.module(linalg-generalize-named-ops,step-simplify-operands,step-skip-inserted-zeros)' \
 // RUN:   | FileCheck %s
 
 !x = tensor<1x8x10xf32>

@@ -1,6 +1,6 @@
 """Has a transposed convolution skip the zeros that were inserted between its input's elements.
 
-With elements `s` apart, an output meets them only at every `s`-th tap, from one that is its *phase*:
+With elements `s` apart, an output meets them only at every `s`-th tap, from its *phase* on:
 
     y[s q + s - 1 - phase - shift] = Σ x[q + t - low] w[s t + phase] + Σ zero w[any other tap]
 
