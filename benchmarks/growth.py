@@ -94,6 +94,44 @@ def element_updates(count: int) -> str:
     return function(count, "%m0: !m, %i: index", each(step, count), f"%m{count}", "!m")
 
 
+def small_constants(count: int) -> str:
+    step = """%c{n} = arith.constant dense<[[{n}.0, 1.0]]> : !p
+    %x{next} = linalg.matmul ins(%x{n}, %w : !p, !q) outs(%c{n} : !p) -> !p"""
+    types = "!p = tensor<1x2xf32> !q = tensor<2x2xf32>"
+    return types + function(count, "%x0: !p, %w: !q", each(step, count), f"%x{count}", "!p")
+
+
+def loops(count: int) -> str:
+    step = """%x{next} = scf.for %i = %zero to %n step %one iter_args(%v = %x{n}) -> !r {{
+      %w = linalg.mul ins(%v, %x0 : !r, !r) outs(%v : !r) -> !r
+      scf.yield %w : !r
+    }}"""
+    body = "%zero = arith.constant 0 : index %one = arith.constant 1 : index\n" + each(step, count)
+    return function(count, "%x0: !r, %n: index", body, f"%x{count}", "!r")
+
+
+def calls(count: int) -> str:
+    callee = """func.func private @f{n}(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {{
+      %y = math.exp %x : tensor<64x64xf32>
+      return %y : tensor<64x64xf32>
+    }}"""
+    body = each("%x{next} = call @f{n}(%x{n}) : (!s) -> !s", count)
+    return function(count, "%x0: !s", body, f"%x{count}", "!s") + each(callee, count)
+
+
+def chain_on_buffers(count: int) -> str:
+    """Each op writes a part of a buffer of its own, which the next one reads."""
+    step = """%b{next} = memref.alloc() : !whole
+    %v{next} = memref.subview %b{next}[0, 0] [37, 64] [1, 1] : !whole to !part
+    linalg.add ins(%v{n}, %v0 : !part, !part) outs(%v{next} : !part)"""
+    return f"""!whole = memref<64x64xf32> !part = memref<37x64xf32, strided<[64, 1]>>
+    func.func @main(%v0: !part, %out: !part) {{
+      {each(step, count)}
+      linalg.copy ins(%v{count} : !part) outs(%out : !part)
+      return
+    }}"""
+
+
 KINDS: dict[str, Callable[[int], str]] = {
     "chain": lambda count: program(CHAIN, count),
     "diamonds": lambda count: program(DIAMOND, count),
@@ -107,6 +145,10 @@ KINDS: dict[str, Callable[[int], str]] = {
     "dynamic-results": lambda count: many_results(count, "!d"),
     "matmuls": matmuls,
     "softmaxes": softmaxes,
+    "constants": small_constants,
+    "loops": loops,
+    "calls": calls,
+    "buffers": chain_on_buffers,
 }
 
 

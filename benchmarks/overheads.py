@@ -9,28 +9,13 @@ import timeit
 
 import linfuse
 import numpy as np
-from growth import CHAIN, DIAMOND, program
+from growth import CHAIN, DIAMOND, chain_on_buffers, program
 from mlir import ir
 
 RELOAD = """import linfuse, sys, time
 start = time.perf_counter()
 linfuse.compile(sys.argv[1])
 print(time.perf_counter() - start)"""
-
-
-def chain_on_buffers(count: int) -> str:
-    """Each op writes a part of a buffer of its own, which the next one reads."""
-    whole, part = "memref<64x64xf32>", "memref<37x64xf32, strided<[64, 1]>>"
-    lines = [f"func.func @main(%v0: {part}, %out: {part}) {{"]
-    for n in range(1, count + 1):
-        lines += [
-            f"%b{n} = memref.alloc() : {whole}",
-            f"%v{n} = memref.subview %b{n}[0, 0] [37, 64] [1, 1] : {whole} to {part}",
-            f"linalg.add ins(%v{n - 1}, %v0 : {part}, {part}) outs(%v{n} : {part})",
-        ]
-    return "\n".join(
-        [*lines, f"linalg.copy ins(%v{count} : {part}) outs(%out : {part})", "return }"]
-    )
 
 
 def main() -> None:

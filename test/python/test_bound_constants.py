@@ -89,7 +89,7 @@ def test_other_weights_compile_nothing_and_none_are_stored(builds):
     for w, b in ((W, B), (W + 1, B - 1)):
         equal(linfuse.compile(layer(), constants={2: b, 1: w})(X), X @ w.T + b)
     assert len(builds) == 1
-    entries = [path.read_bytes() for path in Path("cache").iterdir()]
+    entries = [path.read_bytes() for path in Path("cache").rglob("*.entry")]
     assert sum(map(len, entries)) < W.nbytes
     assert not any(B[:16].tobytes() in entry for entry in entries)
     equal(linfuse.compile(layer(), constants={1: W})(X, B), X @ W.T + B)

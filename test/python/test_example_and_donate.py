@@ -50,9 +50,12 @@ def test_only_the_sizes_of_an_example_are_kept():
     del x
     assert gone() is None
     linfuse.compile(SOURCE, example=[(5,), [3, 4], np.int64(7), 2.5, None, None])
-    entries = len(list(Path("cache").iterdir()))
+    entries = len(list(Path("cache").glob("*.entry")))
     linfuse.compile(SOURCE, example=[W, X, 8, 0.5, M, None])
-    assert (entries, len(list(Path("cache").iterdir()))) == (2, 3)  # The first is the signature.
+    assert (entries, len(list(Path("cache").glob("*.entry")))) == (
+        2,
+        3,
+    )  # The first is the signature.
 
     loaded = pickle.loads(pickle.dumps(exe))
     assert loaded._recipe()[1].example == ((5,), (3, 4), 7, None, None, None)

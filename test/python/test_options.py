@@ -27,7 +27,7 @@ def test_a_target_decides_the_code_and_the_entry():
     names = ("x86-64", "x86-64-v2", None)
     for name in names:
         adds(linfuse.compile(add(), target=name))
-    assert len(list(Path("cache").iterdir())) == len(names)
+    assert len(list(Path("cache").glob("*.entry"))) == len(names)
     reports = [linfuse.explain(MATMULS, target=name) for name in ("x86-64-v2", "x86-64-v4")]
     narrow, wide = (report.kernels[0].plans[-1].register_block for report in reports)
     assert narrow != wide

@@ -44,7 +44,7 @@ def test_a_compile_leaves_signals_alone():
             linfuse.compile(sys.argv[1])(1)
         print(handlers() == before)"""
     assert in_new_python(code, SPIN) == "True"
-    assert any(Path("cache").iterdir())
+    assert any(Path("cache").glob("*.entry"))
 
 
 def test_our_threads_take_no_signals():
