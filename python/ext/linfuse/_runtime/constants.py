@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from math import prod
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -78,10 +80,20 @@ class Initializer:
             _logger.debug("computing constants")
             given = [arrays[o] if o in arrays else bound[o.number].row_major() for o in self.inputs]
             once = image.bind(INITIALIZER, Signature(name, (), self.computed), given, threads)
-            results = once.call((), None, True)
-            results = results if len(self.computed) > 1 else (results,)
+            once.call((), results := _side_by_side(self.computed), True)
             arrays |= {Origin("computed", n): result for n, result in enumerate(results)}
         return {origin: arrays[origin] for origin in self.outputs}
+
+
+def _side_by_side(slots: Sequence[Slot]) -> tuple[np.ndarray, ...]:
+    """Arrays in one block, which gets huge pages where none of them alone would."""
+    sizes = [prod(n or 0 for n in slot.shape) * slot.dtype.itemsize for slot in slots]
+    starts = [0, *accumulate(size + -size % _LINE_BYTES for size in sizes)]
+    block = aligned_bytes(starts[-1])
+    return tuple(
+        block[start : start + size].view(slot.dtype).reshape(slot.shape)
+        for slot, start, size in zip(slots, starts, sizes, strict=False)
+    )
 
 
 def aligned_bytes(count: int) -> np.ndarray:
