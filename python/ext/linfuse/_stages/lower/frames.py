@@ -11,8 +11,9 @@ from linfuse._stages.constants.hidden import record_hidden_arguments
 from linfuse._stages.interface import check_interface
 from linfuse._stages.lower import abi, polls
 
+_LITERAL = "__constant_"  # Starts the name that bufferization gives one.
 _HASTY = "linfuse-hasty"  # Has the back end compile a function quickly, rather than well.
-_WORKING_OPS = (*polls.LOOPS, "cf.br", "cf.cond_br", "cf.switch", "linalg.", "math.", "vector.")
+_WORKING_OPS = ("cf.br", "cf.cond_br", "cf.switch", "linalg.", "math.", "vector.")
 
 
 def take_frames(module: ir.Module) -> None:
@@ -32,9 +33,13 @@ def take_frames(module: ir.Module) -> None:
 
 
 def _only_calls_kernels(function: ir.OpView) -> bool:
-    """Whether it is long, and runs each of its ops once. Optimizing it would then not pay."""
-    is_straight = not any(name.startswith(_WORKING_OPS) for name in ops.names_in(function))
-    return is_straight and len(ops.find(function, ["func.call"])) >= tuning.LEAST_HASTY_CALLS
+    """Whether it is long, and leaves its work to its callees. Optimizing it would then not pay."""
+    if any(name.startswith(_WORKING_OPS) for name in ops.names_in(function)):
+        return False
+    if loops := ops.find(function, polls.LOOPS):
+        is_long = len(loops) >= tuning.LEAST_HASTY_LOOPS
+        return is_long and all(ops.find(loop, ["func.call"]) for loop in loops)
+    return len(ops.find(function, ["func.call"])) >= tuning.LEAST_HASTY_CALLS
 
 
 def _set_aside_names(module: ir.Module) -> None:
@@ -43,7 +48,8 @@ def _set_aside_names(module: ir.Module) -> None:
         kind = op.operation.name
         if kind == "memref.global" or (kind == "func.func" and op.regions[0].blocks):
             name = op.attributes["sym_name"].value
-            if name not in (MAIN, INITIALIZER) and marks.TASK not in op.attributes:
+            is_ours = name in (MAIN, INITIALIZER) or name.startswith(_LITERAL)
+            if not is_ours and marks.TASK not in op.attributes:
                 ir.SymbolTable.replace_all_symbol_uses(name, f"program.{name}", module.operation)
                 ir.SymbolTable.set_symbol_name(op, f"program.{name}")
 
