@@ -4,8 +4,8 @@ Kernels that are alike, such as those of equal layers, are of one *kind*, and ar
 An op's *site* is the number of its kernel's kind, and its own position in that kernel.
 """
 
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mlir import ir
@@ -30,23 +30,17 @@ class Tiles(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Change:
-    """Other tiles for an anchor, or some fields of a `Plan`. The planner fills in the rest."""
-
-    site: Site
-    value: Tiles | dict[str, Any]
-    words: str = field(compare=False)  # As the attributes would say it.
-
-
-@dataclass(frozen=True)
 class Choices:
     tiles: Mapping[Site, Tiles] = field(default_factory=dict)
+    # Some fields of a `Plan`, in place of the op's own. The planner fills in the rest.
     plans: Mapping[Site, dict[str, Any]] = field(default_factory=dict)
 
-    def changed(self, changes: list[Change]) -> "Choices":
-        tiles = {c.site: c.value for c in changes if isinstance(c.value, Tiles)}
-        plans = {c.site: c.value for c in changes if isinstance(c.value, dict)}
-        return replace(self, tiles={**self.tiles, **tiles}, plans={**self.plans, **plans})
+    def changed(self, changes: Iterable["Change"]) -> "Choices":
+        tiles, plans = dict(self.tiles), dict(self.plans)
+        for change in changes:
+            tiles.update(change.choices.tiles)
+            plans.update(change.choices.plans)
+        return Choices(tiles, plans)
 
     def write_tiles(self, module: ir.Module) -> None:
         for site, op in sites_in(module.operation):
@@ -60,6 +54,15 @@ class Choices:
             if site in self.plans:
                 loops = len(op.attributes["iterator_types"])
                 op.attributes[marks.PLAN] = plan_attribute.encode(self.plans[site], loops)
+
+
+@dataclass(frozen=True)
+class Change:
+    """Other choices for the kernels of one kind."""
+
+    kind: int
+    choices: Choices
+    words: str = field(compare=False)
 
 
 def mark_sites(module: ir.Module) -> list[str]:

@@ -14,11 +14,11 @@ from linfuse._codegen.microkernel import microkernels
 from linfuse._codegen.nest import Nest
 from linfuse._codegen.plan import Plan, writes_whole_lines
 from linfuse._codegen.planning.planner import choose_plan, priced_blocks
-from linfuse._driver.tuner.choices import Change, Site, Tiles, site_of
+from linfuse._driver.tuner.choices import Change, Choices, Site, Tiles, site_of
 from linfuse._errors import SourceError
 from linfuse._ir import ops
 from linfuse._stages.schedule.groups import given_groups
-from linfuse._stages.schedule.tiles import nearby_tilings
+from linfuse._stages.schedule.tiles import Tiling, default_tiling, nearby_tilings
 from linfuse._target.target import Target
 
 _Fields = dict[str, Any]
@@ -35,34 +35,47 @@ class Proposals:
     def __init__(self, kinds: Container[int]) -> None:
         self._kinds = kinds
         self._tiles: dict[int, list[Change]] = {}
+        self._defaults: list[Change] = []  # Each puts back one choice of the cost model.
         self._plans: dict[Site, tuple[float, list[Change]]] = {}
 
     def of_kind(self, kind: int) -> list[Change]:
         own = [found for site, found in self._plans.items() if site.kind == kind]
         own.sort(key=lambda found: -found[0])
         plans = (changes for price, changes in own if price >= _LEAST_OP_SHARE * own[0][0])
-        return _in_turn([self._tiles.get(kind, []), _in_turn(plans)])
+        changes = _in_turn([self._tiles.get(kind, []), _in_turn(plans)])
+        # Good tiles may gain nothing under a bad plan, nor a good plan on bad tiles.
+        if len(defaults := [change for change in self._defaults if change.kind == kind]) > 1:
+            changes.insert(0, Change(kind, Choices().changed(defaults), "the default schedule"))
+        return changes
 
     def read_tiles(self, module: ir.Module) -> None:
         target = Target.of(module)
         for group in given_groups(module):
-            site = site_of(group.nodes[-1].op)
+            site, now = site_of(group.nodes[-1].op), group.tiling
             if site and site.kind in self._kinds and site.kind not in self._tiles:
                 self._tiles[site.kind] = [
-                    Change(site, Tiles(each.sizes, each.grain), f"tile_sizes = {list(each.sizes)}")
-                    for each in nearby_tilings(group.tiling, target)
-                    if each.cycles <= _MOST_PRICE_RATIO * group.tiling.cycles
+                    _to_tiles(site, each)
+                    for each in nearby_tilings(now, target)
+                    if each.sizes != now.sizes and each.cycles <= _MOST_PRICE_RATIO * now.cycles
                 ]
+                if (default := default_tiling(now, target)).sizes != now.sizes:
+                    self._defaults.append(_to_tiles(site, default))
 
     def read_plans(self, module: ir.Module) -> None:
         def read(b: Builder, op: ops.Op, site: Site, nest: Nest, has_strided_rows: bool) -> None:
             if not has_strided_rows and site not in self._plans:
-                self._plans[site] = _other_plans(b, op, site, nest)
+                _, changes = self._plans[site] = _other_plans(b, op, site, nest)
+                self._defaults += [each for each in changes if not each.choices.plans[site]]
 
         for kernel in microkernels(module):
             op, b = kernel.generic.op, Sketch(Target.of(module))
             if (site := site_of(op)) and site.kind in self._kinds:
                 kernel.for_each_nest(b, partial(read, b, op, site))
+
+
+def _to_tiles(site: Site, tiling: Tiling) -> Change:
+    choices = Choices(tiles={site: Tiles(tiling.sizes, tiling.grain)})
+    return Change(site.kind, choices, f"tile_sizes = {list(tiling.sizes)}")
 
 
 def _other_plans(b: Builder, op: ops.Op, site: Site, whole: Nest) -> tuple[float, list[Change]]:
@@ -91,7 +104,8 @@ def _other_plans(b: Builder, op: ops.Op, site: Site, whole: Nest) -> tuple[float
         with suppress(SourceError):
             if (other := complete(fields)[1]) not in seen:
                 seen.append(other)
-                changes.append(Change(site, fields, _in_words(other, plan, len(nest.extents))))
+                words = _in_words(other, plan, len(nest.extents))
+                changes.append(Change(site.kind, Choices(plans={site: fields}), words))
     return price, changes
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linfuse._driver.tuner.choices import Change, Choices
+from linfuse._driver.tuner.choices import Change
 from linfuse._driver.tuner.progress import Progress
 from linfuse._driver.tuner.trials import Trial
 from linfuse._errors import Error
@@ -21,7 +21,7 @@ _LEAST_SHARE = 0.02  # Of a call's time, for a kind of kernel to be tuned.
 _MOST_KINDS = 8  # At a time. One change that fails takes the others of its trial with it.
 _GAIN = 0.97  # A change has to take less than this share of the time, twice.
 _HOPELESS = 1.3  # Two turns are enough to tell.
-_TURNS = 5
+_TURNS, _CONFIRMING_TURNS = 5, 11
 _TURN_SECONDS = 0.015
 _TICK_SECONDS = 1e-9  # Added to each time, so that a kernel which did not run has a ratio too.
 
@@ -37,11 +37,9 @@ class Search:
 
     def offer(self, trial: Trial, words: str) -> None:
         """Go on from `trial`, which may be of another bench, if it is faster as a whole."""
-        if self._agrees(trial):
-            ours, theirs = self._race(trial, _TURNS)
-            if (ratio := float(np.median(ours.sum(1) / theirs.sum(1)))) < 1:
-                self._accept(trial, ratio, ours)
-                self._progress.gained(words, ratio)
+        before = self.ratio
+        if self._agrees(trial) and self._keep_if_faster(trial, *self._race(trial, _TURNS)):
+            self._progress.gained(words, self.ratio / before)
 
     def step(self) -> bool:
         """Make one trial. Returns false if nothing was left to try."""
@@ -49,21 +47,22 @@ class Search:
             return False
         self._tried += changes
         self._progress.tried(len(changes), self.ratio)
-        if not (trial := self._checked(self.best.choices.changed(changes))):
-            return True
-        ratios = self._ratios(trial, changes, _TURNS)[0]
-        winners = [change for change, ratio in zip(changes, ratios, strict=True) if ratio < _GAIN]
-        if winners and winners != changes:
-            trial = self._checked(self.best.choices.changed(winners))
-        if winners and trial:
-            ratios, whole, laps = self._ratios(trial, winners, 3 * _TURNS)
-            weights = [self.seconds[change.site.kind] for change in winners]
-            if np.average(ratios, weights=weights) < _GAIN and whole < 1:
-                self._accept(trial, whole, laps)
-                for change, ratio in zip(winners, ratios, strict=True):
-                    self._queues.pop(kind := change.site.kind, None)
-                    words = f"{trial.bench.places[kind]}: {change.words}"
-                    self._progress.gained(words, float(ratio))
+        trial, is_confirming = self._checked(changes), False
+        while trial:
+            kinds = [change.kind for change in changes]
+            ours, theirs = self._race(trial, _CONFIRMING_TURNS if is_confirming else _TURNS, kinds)
+            ratios = np.median(ours[:, kinds] / theirs[:, kinds], axis=0)
+            winners = [each for each, ratio in zip(changes, ratios, strict=True) if ratio < _GAIN]
+            if winners != changes:
+                trial, changes = self._checked(winners) if winners else None, winners
+            elif is_confirming:
+                if self._keep_if_faster(trial, ours, theirs):
+                    for change, ratio in zip(changes, ratios, strict=True):
+                        del self._queues[change.kind]
+                        place = trial.bench.places[change.kind]
+                        self._progress.gained(f"{place}: {change.words}", ratio)
+                break
+            is_confirming = True
         return True
 
     def _next_changes(self) -> list[Change]:
@@ -77,10 +76,10 @@ class Search:
         waiting = [self._queues[kind] for kind in kinds if self._queues[kind]]
         return [queue.pop(0) for queue in waiting[:_MOST_KINDS]]
 
-    def _checked(self, choices: Choices) -> Trial | None:
-        """The trial of `choices`, if it can be built and gives the right results."""
+    def _checked(self, changes: list[Change]) -> Trial | None:
+        """The best trial with `changes`, if it can be built and gives the right results."""
         try:
-            trial = self.best.bench.trial(choices)
+            trial = self.best.bench.trial(self.best.choices.changed(changes))
         except Error as error:
             self._progress.dropped(str(error))
             return None
@@ -97,15 +96,6 @@ class Search:
                 self._progress.dropped(f"{name} is not the default's: {found}")
                 return False
         return True
-
-    def _ratios(
-        self, trial: Trial, changes: list[Change], turns: int
-    ) -> tuple[np.ndarray, float, np.ndarray]:
-        """The trial's time over the best's in each changed kernel and in all, and its own laps."""
-        kinds = [change.site.kind for change in changes]
-        ours, theirs = self._race(trial, turns, kinds)
-        each = np.median(ours[:, kinds] / theirs[:, kinds], axis=0)
-        return each, float(np.median(ours.sum(1) / theirs.sum(1))), ours
 
     def _race(
         self, trial: Trial, turns: int, kinds: Sequence[int] = ()
@@ -132,5 +122,8 @@ class Search:
             laps.append(trial.lap(self._arguments))
         return np.asarray(np.median(laps[len(laps) // 2 :], axis=0) + _TICK_SECONDS)
 
-    def _accept(self, trial: Trial, ratio: float, laps: np.ndarray) -> None:
-        self.best, self.ratio, self.seconds = trial, self.ratio * ratio, np.median(laps, axis=0)
+    def _keep_if_faster(self, trial: Trial, ours: np.ndarray, theirs: np.ndarray) -> bool:
+        """A kernel may gain at the cost of others, so it is the whole call that counts."""
+        if (ratio := float(np.median(ours.sum(1) / theirs.sum(1)))) < 1:
+            self.best, self.ratio, self.seconds = trial, self.ratio * ratio, np.median(ours, axis=0)
+        return ratio < 1

@@ -93,8 +93,12 @@ def choose_tiling(kernel: Kernel, target: Target, growth: float | None) -> Tilin
     return Tiling(kernel, _price(kernel, cases[-1], chosen, target)[0], tuple(sizes), grain)
 
 
+def default_tiling(given: Tiling, target: Target) -> Tiling:
+    return choose_tiling(replace(given.kernel, given=()), target, 1)
+
+
 def nearby_tilings(tiling: Tiling, target: Target) -> list[Tiling]:
-    """Others than a given one: this model's own, and then those a step or two away, by price."""
+    """The default, and then those up to two steps from a given one, by their price."""
     kernel = replace(tiling.kernel, given=())
     extents = _cut(kernel, _cases(kernel, 1)[0][0])
     options = _options(kernel, extents, target)
@@ -114,8 +118,8 @@ def nearby_tilings(tiling: Tiling, target: Target) -> list[Tiling]:
             sizes[loop] = own[n]
         return choose_tiling(replace(kernel, given=tuple(sizes)), target, 1)
 
-    found = [choose_tiling(kernel, target, 1), *sorted(map(priced, near), key=lambda t: t.cycles)]
-    return list({each.sizes: each for each in found if each.sizes != tiling.sizes}.values())
+    found = [default_tiling(tiling, target), *sorted(map(priced, near), key=lambda t: t.cycles)]
+    return list({each.sizes: each for each in found}.values())
 
 
 def _neighbours(
