@@ -7,8 +7,6 @@ each layer ends in its rescaling to bytes. Times are medians, of rounds that the
 """
 
 import argparse
-import statistics
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +16,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
+from timing import by_turns
 
 RANDOM = np.random.default_rng(0)
 # The side and the channels of the image, the filters, and the stride.
@@ -161,15 +160,6 @@ def by_onnxruntime(case: Case, threads: int) -> Callable[[], np.ndarray]:
     return lambda: session.run(None, case.given)[0]
 
 
-def times(call: Callable[[], object], seconds: float) -> list[float]:
-    time.sleep(0.1)  # Until the other's threads have stopped spinning.
-    taken, end = [], time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end:
-        call()
-        taken.append(time.perf_counter() - start)
-    return taken
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="TEXT", help="the cases whose names have it")
@@ -182,10 +172,7 @@ def main() -> None:
             continue
         case = make()
         calls = [engine(case, options.threads) for engine in (by_linfuse, by_onnxruntime)]
-        rounds = [[times(call, 0.1) for call in calls] for _ in range(options.rounds)]
-        ours, theirs = (
-            1e3 * statistics.median(np.hstack(own)) for own in zip(*rounds, strict=True)
-        )
+        ours, theirs = (1e3 * each for each in by_turns(calls, options.rounds, 0.1, 0.1))
         results = (call() for call in calls)
         wrong = [np.mean(r != case.exact.astype(np.int64).astype(r.dtype)) for r in results]
         row = f"{ours:12.3f}{wrong[0]:7.0%}{theirs:14.3f}{wrong[1]:7.0%}{ours / theirs:7.2f}"

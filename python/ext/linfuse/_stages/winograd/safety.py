@@ -19,35 +19,39 @@ from linfuse._stages.winograd.matching import TAPS, Convolution
 _LARGEST = 2.0**40  # No sum of products of two such numbers overflows.
 _WIDEST_RANGE = 2.0**12  # Half the digits of an `f32`.
 
+_Fold = tuple[str, float]  # An op, and its first value.
+_PEAK, _SUM = ("arith.maxnumf", 0), ("arith.addf", 0)
+
 
 def is_safe(convolution: Convolution) -> ir.Value:
-    image, filters = convolution.image.value, convolution.filters
+    image, filters, (init,) = (
+        convolution.image.value,
+        convolution.filters,
+        convolution.generic.inits,
+    )
     taps = [filters.dim_loops.index(axis.tap) for axis in convolution.axes]
-    peak, totals = _magnitudes(filters.value, taps)
-    least = _scalar(totals, "arith.minimumf", inf)
-    tests = [
-        _is_even(peak, least, [emit.index(prod(filters.value.type.shape) // TAPS ** len(taps))])
-    ]
-    tests.append(_has_no_negative_zero(convolution.generic.inits[0].value))
+    # The mean of the filters is that of their weakest tap.
+    weights = prod(filters.value.type.shape) // TAPS ** len(taps)
+    of_filters = _is_even(filters.value, taps, ("arith.minimumf", inf), [weights])
+    of_constants = arith.andi(of_filters, _has_no_negative_zero(init.value))
     # By rows first, which can share tiles with the op that makes the image.
-    peak, totals = _magnitudes(image, range(max(1, image.type.rank - 2)))
-    sizes = [*map(emit.index, emit.sizes_of(image))]
-    tests.append(_is_even(peak, _scalar(totals, "arith.addf", 0), sizes))
-    return reduce(arith.andi, tests)
+    rows = range(max(1, image.type.rank - 2))
+    return arith.andi(of_constants, _is_even(image, rows, _SUM, emit.sizes_of(image)))
 
 
-def _magnitudes(source: ir.Value, kept: Sequence[int]) -> tuple[ir.Value, ir.Value]:
-    """The largest, and their sums over all but the `kept` dimensions, which show any NaN."""
-    peaks, totals = _fold(source, kept, {"arith.maxnumf": 0, "arith.addf": 0}, math.absf)
-    return _scalar(peaks, "arith.maxnumf", 0), totals
+def _is_even(
+    source: ir.Value, parts: Sequence[int], merge: _Fold, sizes: Sequence[int | ir.Value]
+) -> ir.Value:
+    """Whether no magnitude is far above the mean, or is a NaN.
 
-
-def _is_even(peak: ir.Value, total: ir.Value, sizes: emit.Values) -> ir.Value:
-    """Whether `peak` is not far above the mean of so many elements. Never with a NaN."""
-    count = arith.index_cast(emit.integer_type(64), reduce(arith.muli, sizes))
-    mean = arith.divf(total, arith.sitofp(total.type, count))
-    limit = arith.mulf(mean, emit.constant(peak.type, _WIDEST_RANGE))
-    limit = arith.minimumf(limit, emit.constant(peak.type, _LARGEST))
+    For the mean, `merge` makes one sum, over `sizes`, of those for each index of the `parts`.
+    """
+    of = source.type.element_type
+    by_part = _fold([source] * 2, parts, [_PEAK, _SUM], math.absf)
+    peak, total = (emit.element(each, []) for each in _fold(by_part, [], [_PEAK, merge]))
+    count = arith.index_cast(emit.integer_type(64), reduce(arith.muli, map(emit.index, sizes)))
+    limit = arith.mulf(arith.divf(total, arith.sitofp(of, count)), emit.constant(of, _WIDEST_RANGE))
+    limit = arith.minimumf(limit, emit.constant(of, _LARGEST))
     return arith.cmpf(arith.CmpFPredicate.OLE, peak, limit)
 
 
@@ -61,36 +65,31 @@ def _has_no_negative_zero(init: ir.Value) -> ir.Value:
         if (op := ops.producer(init, "linalg.generic")) and only_spreads(setter := Generic(op)):
             copied = setter.terminator.operands[0]
             init = next((o.value for o in setter.inputs if o.argument == copied and o.shape), init)
-        (found,) = _fold(init, [], {"arith.minsi": 0}, partial(arith.bitcast, bits), bits)
+        (found,) = _fold([init], [], [("arith.minsi", 0)], partial(arith.bitcast, bits), bits)
         least = emit.element(found, [])
     return arith.cmpi(arith.CmpIPredicate.ne, least, emit.constant(bits, negative_zero))
 
 
-def _scalar(source: ir.Value, name: str, first: float) -> ir.Value:
-    return emit.element(*_fold(source, [], {name: first}), [])
-
-
 def _fold(
-    source: ir.Value,
+    sources: emit.Values,
     kept: Sequence[int],
-    folds: dict[str, float],
+    folds: Sequence[_Fold],
     term: Callable[[ir.Value], ir.Value] = lambda element: element,
     of: ir.Type = None,
 ) -> emit.Values:
-    """Reduce all but the `kept` dimensions with each op, from its first value."""
-    element, dims = source.type.element_type, range(source.type.rank)
-    of, whole = of or element, emit.sizes_of(source)
-    sizes = [whole[dim] for dim in kept]
-    firsts = (
-        emit.fill(emit.blank(source, sizes, of), emit.constant(of, n)) for n in folds.values()
-    )
+    """In one op, reduce all but the `kept` dimensions of each source with its own fold."""
+    inputs, like = [*dict.fromkeys(sources)], sources[0]
+    element, dims, whole = like.type.element_type, range(like.type.rank), emit.sizes_of(like)
+    of, sizes = of or element, [whole[dim] for dim in kept]
+    firsts = (emit.fill(emit.blank(like, sizes, of), emit.constant(of, n)) for _, n in folds)
     built = emit.bare_generic(
-        [(source, dims)], [(first, kept) for first in firsts], [dim not in kept for dim in dims]
+        [(source, dims) for source in inputs],
+        [(first, kept) for first in firsts],
+        [dim not in kept for dim in dims],
     )
-    block = built.regions[0].blocks.append(element, *[of] * len(folds))
+    block = built.regions[0].blocks.append(*[element] * len(inputs), *[of] * len(folds))
     with ir.InsertionPoint(block):
-        value, *totals = block.arguments
-        value = term(value)
-        pairs = zip(folds, totals, strict=True)
-        emit.effect("linalg.yield", *(emit.apply(name, total, value) for name, total in pairs))
+        terms = dict(zip(inputs, map(term, block.arguments), strict=False))
+        steps = zip(folds, [*block.arguments][len(inputs) :], sources, strict=True)
+        emit.effect("linalg.yield", *(emit.apply(op, own, terms[x]) for (op, _), own, x in steps))
     return list(built.results)
