@@ -6,29 +6,20 @@ over XLA's.
 
 import argparse
 import statistics
+import sys
 import time
-from collections.abc import Callable
+from pathlib import Path
 
 import jax
 import linfuse
 import numpy as np
 import programs
 
+sys.path.append(str(Path(__file__).parents[1]))
+from timing import by_turns
+
 # Of the largest value. A ReLU whose input rounds to the other side of 0 moves a gradient this much.
 TOLERANCE = 2e-3
-ROUND_SECONDS = 0.1
-# Long enough for the threads that one engine left spinning to fall asleep.
-PAUSE_SECONDS = 0.02
-
-
-def time_round(call: Callable[[], object]) -> float:
-    time.sleep(PAUSE_SECONDS)
-    call()
-    times, end = [], time.perf_counter() + ROUND_SECONDS
-    while (start := time.perf_counter()) < end:
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def race(name: str, rounds: int) -> float:
@@ -46,11 +37,11 @@ def race(name: str, rounds: int) -> float:
     if not error <= TOLERANCE:
         raise SystemExit(f"{name}: linfuse is wrong by {error:.1e}")
     calls = lambda: ours(*flat), lambda: jax.block_until_ready(theirs(*placed))
-    times = np.array([list(map(time_round, calls)) for _ in range(rounds)])
-    ratio, milliseconds = np.median(times[:, 0] / times[:, 1]), 1e3 * np.median(times, 0)
-    figures = f"{milliseconds[0]:9.2f} {milliseconds[1]:9.2f} {ratio:6.2f}"
+    seconds = by_turns(calls, rounds, seconds=0.2, pause=0.05)
+    ratio = seconds[0] / seconds[1]
+    figures = f"{1e3 * seconds[0]:9.2f} {1e3 * seconds[1]:9.2f} {ratio:6.2f}"
     print(f"{name:24} {figures} {compiles} {error:8.1e}", flush=True)
-    return float(ratio)
+    return ratio
 
 
 def main() -> None:

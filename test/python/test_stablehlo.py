@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from jax import lax
-from linfuse._frontends import foreign
+from linfuse._dialects import foreign
 from support.checks import build, data, in_new_python, raises
 
 RANDOM = np.random.default_rng(0)

@@ -22,7 +22,7 @@ PACKAGE = Path(linfuse.__file__).parent
 # A part of the package may import those after it.
 LAYERS = [
     *("_cli", "_frontends", "_pickling", "_export", "_report", "_driver", "_stages"),
-    *("_codegen", "_target"),
+    *("_dialects", "_codegen", "_target"),
     *(
         "transform",
         "rewrite",

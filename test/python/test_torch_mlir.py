@@ -51,6 +51,8 @@ def test_an_export_matches_pytorch_and_needs_torch_mlir_only_for_its_custom_form
 def test_the_torch_dialect_is_refused_and_its_advice_works():
     x = torch.tensor([3.0, 1.0, 2.0])
     with raises("<source>:2:", "output_type='linalg-on-tensors'"):
-        build(str(fx.export_and_import(Ranks(), x)))
-    module = fx.export_and_import(Ranks(), x, output_type="linalg-on-tensors")
+        build(str(fx.export_and_import(Ranks(), x, decomposition_table={})))
+    module = fx.export_and_import(
+        Ranks(), x, output_type="linalg-on-tensors", decomposition_table={}
+    )
     assert list(build(module)(x)) == [1, 2, 0]

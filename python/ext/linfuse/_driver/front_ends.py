@@ -8,12 +8,12 @@ from typing import Any
 
 from mlir import ir
 
+from linfuse._dialects.advice import advice_for
 from linfuse._driver.options import Options
 from linfuse._driver.source import Content, ForeignSource, bytecode_of, parse
 from linfuse._errors import ArgumentError, SourceError
 from linfuse._ir import ops
 from linfuse._runtime.process import compiling
-from linfuse._stages.prepare.dialects import advice_for
 
 _STABLEHLO = ("stablehlo", "chlo", "vhlo", "sdy")
 # Other projects' classes, and how to get the text of one, with its author's own lines.
@@ -101,7 +101,7 @@ def _read(content: Content, options: Options) -> tuple[ir.Module, bool]:
     if dialects.isdisjoint((*_STABLEHLO, "tm_tensor", "ml_program", "tosa")):
         return module, False
 
-    from linfuse._frontends import dialects as front_ends
+    from linfuse._driver import dialects as front_ends  # Linalg need not wait for the import.
 
     if not dialects.isdisjoint(_STABLEHLO):
         return front_ends.from_stablehlo(content, options.entry), True

@@ -134,6 +134,10 @@ def element(shaped: ir.Value, indices: Values) -> ir.Value:
     return op(name, shaped.type.element_type, shaped, *indices)
 
 
+def cast(tensor: ir.Value, to: ir.Type) -> ir.Value:
+    return tensor if tensor.type == to else op("tensor.cast", to, tensor)
+
+
 def blank(like: ir.Value, sizes: Sequence[int | ir.Value], of: ir.Type) -> ir.Value:
     """An empty tensor if `like` is a tensor, and otherwise a new buffer."""
     shape = [n if isinstance(n, int) else ir.ShapedType.get_dynamic_size() for n in sizes]

@@ -12,9 +12,9 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
+from linfuse._dialects import signs
 from linfuse._driver.front_ends import Translation
 from linfuse._errors import SourceError
-from linfuse._frontends import signs
 from linfuse._frontends.torch import layouts, shaping
 from linfuse._frontends.torch.expansion import Expander, tensors_in
 from linfuse._frontends.torch.function import Function, plan

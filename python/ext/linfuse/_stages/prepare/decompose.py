@@ -19,13 +19,9 @@ def decompose(module: ir.Module) -> None:
         with ir.InsertionPoint(op), op.location:
             new = _RULES[op.name](op)
             if isinstance(new, ir.Value):
-                new = [cast(new, old.type) for old in op.results]
+                new = [emit.cast(new, old.type) for old in op.results]
         if new is not None:
             ops.replace(op, *new)
-
-
-def cast(value: ir.Value, to: ir.Type) -> ir.Value:
-    return value if value.type == to else tensor.cast(to, value)
 
 
 def _require_equal(found: int | ir.Value, wanted: int | ir.Value, op: ir.Operation) -> None:

@@ -1,9 +1,10 @@
-"""The dialects that linfuse runs, and what it advises for the others."""
+"""The dialects that linfuse runs."""
 
 from collections.abc import Iterable
 
 from mlir import ir
 
+from linfuse._dialects.advice import advice_for
 from linfuse._errors import SourceError
 from linfuse._ir import ops
 
@@ -11,20 +12,6 @@ DIALECTS = {
     *("affine", "arith", "bufferization", "builtin", "cf", "complex", "func", "index"),
     *("linalg", "llvm", "math", "memref", "scf", "tensor", "ub", "vector"),
 }
-_REWRITE = (
-    "write it with other ops or in Linalg, or compute its result beforehand and pass that as an "
-    "argument"
-)
-_ADVICE = {
-    "torch": "export it with output_type='linalg-on-tensors' in torch-mlir, or compile the "
-    "torch.export.ExportedProgram itself",
-    "mhlo": "export StableHLO instead, which in JAX is .as_text('stablehlo')",
-    "tosa": "give it ranked tensors and constant zero points if it lacks them, or else " + _REWRITE,
-}
-
-
-def advice_for(dialect: str) -> str:
-    return _ADVICE.get(dialect, _REWRITE)
 
 
 def drop_schedules(module: ir.Module) -> None:

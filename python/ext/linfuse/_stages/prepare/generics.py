@@ -35,7 +35,7 @@ def generalize(module: ir.Module) -> None:
     """One step, since a named op does not verify once its body has been lowered."""
     found, names = _ops_in(module)
     if any(name.startswith("tosa.") for name in names):  # A user's steps have seen it as it came.
-        from linfuse._frontends import tosa
+        from linfuse._dialects import tosa
 
         tosa.lower(module)
         found, names = _ops_in(module)

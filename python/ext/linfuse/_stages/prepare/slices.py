@@ -16,7 +16,6 @@ from mlir.dialects import memref, tensor
 
 from linfuse._ir import ops
 from linfuse._stages.lower.views import view_of
-from linfuse._stages.prepare.decompose import cast
 
 SLICES = (
     *("tensor.extract_slice", "tensor.insert_slice", "tensor.parallel_insert_slice"),
@@ -56,10 +55,10 @@ def _settle_slice(op: ir.Operation) -> bool:
         result = tensor.extract_slice(sliced, *tensors, *values, *static)
         if sliced != known:
             result = tensor.expand_shape(known, result, _groups(shape), *ops.unmixed(shape))
-        ops.replace(op, cast(result, part))
+        ops.replace(op, emit.cast(result, part))
         return True
     with ir.InsertionPoint(op if op.results else op.parent):
-        tensors[0] = cast(tensors[0], known)
+        tensors[0] = emit.cast(tensors[0], known)
         if sliced != known:
             tensors[0] = tensor.collapse_shape(sliced, tensors[0], _groups(shape))
     ops.replace(op, *type(op.opview)(*tensors, *values, *static).results)

@@ -14,7 +14,6 @@ from mlir.dialects import tensor
 
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.generic import Generic
-from linfuse._stages.prepare.decompose import cast
 from linfuse._stages.prepare.holders import (
     ALLOCATIONS,
     VIEWS,
@@ -115,7 +114,7 @@ class _Converter:
             case "memref.expand_shape":
                 sizes = list(view.operands)[1:], view.attributes["static_output_shape"]
                 return tensor.expand_shape(to, whole, view.attributes["reassociation"], *sizes)
-        return cast(whole, to)
+        return emit.cast(whole, to)
 
     def _write(self, buffer: ir.Value, contents: ir.Value) -> None:
         while view := ops.producer(buffer, *VIEWS):
@@ -133,7 +132,7 @@ class _Converter:
                     )
                     groups = view.attributes["reassociation"]
                     contents = tensor.expand_shape(to, contents, groups, *sizes)
-            contents = cast(contents, to)
+            contents = emit.cast(contents, to)
         self._contents[buffer] = contents
 
     def _first_contents(self, root: ir.Value) -> ir.Value:

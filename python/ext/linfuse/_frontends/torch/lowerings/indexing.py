@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from mlir import ir
 
-from linfuse._frontends import sequential
+from linfuse._dialects import sequential
 from linfuse._frontends.torch import shaping
 from linfuse._frontends.torch.lowerings.pointwise import floor_quotient
 from linfuse._frontends.torch.lowerings.table import axis, lowers

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from linfuse._frontends import sequential
+from linfuse._dialects import sequential
 from linfuse._frontends.torch import shaping
 from linfuse._frontends.torch.lowerings.indexing import on_values
 from linfuse._frontends.torch.lowerings.table import axis, lowers

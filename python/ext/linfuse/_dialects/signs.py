@@ -10,7 +10,7 @@ from mlir import ir
 from mlir.dialects import tensor
 
 from linfuse import _native
-from linfuse._frontends.child.reader import KEPT
+from linfuse._dialects.child.reader import KEPT
 from linfuse._ir import ops
 
 # On a foreign op: the numbers of the operands that were unsigned.

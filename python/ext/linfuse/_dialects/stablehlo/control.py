@@ -3,8 +3,8 @@
 from mlir import ir
 from mlir.dialects import arith, func
 
+from linfuse._dialects import loops, rules, scalars
 from linfuse._errors import UNNAMED_SOURCE, SourceError
-from linfuse._frontends import loops, rules, scalars
 from linfuse._ir import emit, marks, ops
 
 

@@ -6,11 +6,11 @@ import ml_dtypes
 from mlir import ir
 from mlir.dialects import arith, quant
 
+from linfuse._dialects import loops, rules, scalars, signs, sizes, variables
+from linfuse._dialects.advice import advice_for
 from linfuse._errors import SourceError
-from linfuse._frontends import loops, rules, scalars, signs, sizes, variables
 from linfuse._ir import emit, erasure, marks, ops
 from linfuse._ir.slots import slot_of
-from linfuse._stages.prepare.dialects import advice_for
 from linfuse.passes._text import manager_for
 
 # No `canonicalize`: see `_stages/upstream.py`. Only transposed convolutions are left for the

@@ -7,7 +7,7 @@ rank 0 are carried as scalars. A loop that counts up to a fixed limit becomes an
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._frontends import rules, scalars
+from linfuse._dialects import rules, scalars
 from linfuse._ir import emit, ops
 
 _PLAIN = ("arith.", "linalg.", "math.", "scf.condition", "tensor.")

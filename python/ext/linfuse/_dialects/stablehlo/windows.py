@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._frontends import rules, scalars, sequential, sizes
-from linfuse._frontends.sizes import Size
-from linfuse._frontends.stablehlo import reading
+from linfuse._dialects import rules, scalars, sequential, sizes
+from linfuse._dialects.sizes import Size
+from linfuse._dialects.stablehlo import reading
 from linfuse._ir import emit
 
 

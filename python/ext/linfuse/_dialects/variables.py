@@ -3,7 +3,7 @@
 from mlir import ir
 from mlir.dialects import bufferization, memref
 
-from linfuse._frontends import rules
+from linfuse._dialects import rules
 from linfuse._ir import emit, marks
 
 

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from mlir import ir
 
+from linfuse._dialects import foreign, rules, scalars, signs, stablehlo, tm_tensor, tosa, variables
+from linfuse._dialects.advice import advice_for
+from linfuse._dialects.child.reader import KEPT
+from linfuse._dialects.stablehlo.control import embed_computations, inline_calls
 from linfuse._driver import source
 from linfuse._driver.entry import callee_of, choose
-from linfuse._frontends import foreign, rules, scalars, signs, stablehlo, tm_tensor, tosa, variables
-from linfuse._frontends.child.reader import KEPT
-from linfuse._frontends.stablehlo.control import embed_computations, inline_calls
 from linfuse._ir import ops
-from linfuse._stages.prepare.dialects import advice_for
 
 
 def from_tosa(module: ir.Module, entry: str | None, lowers: bool) -> None:

@@ -1,7 +1,7 @@
 """StableHLO. Its own legalizer lowers most ops, in `child/reader.py`, and these rules the rest."""
 
-from linfuse._frontends import rules
-from linfuse._frontends.stablehlo import (
+from linfuse._dialects import rules
+from linfuse._dialects.stablehlo import (
     calls,
     control,
     convolution,

@@ -7,9 +7,9 @@ from itertools import product
 
 from mlir import ir
 
-from linfuse._frontends import rules, scalars, sizes
-from linfuse._frontends.stablehlo import reading
-from linfuse._frontends.stablehlo.windows import Window, padded, paddings
+from linfuse._dialects import rules, scalars, sizes
+from linfuse._dialects.stablehlo import reading
+from linfuse._dialects.stablehlo.windows import Window, padded, paddings
 from linfuse._ir import emit
 
 # A transposed convolution is one plain convolution for each phase. Beyond this many phases, it

@@ -3,8 +3,8 @@
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._frontends import rules, scalars, sequential, signs, sizes
-from linfuse._frontends.stablehlo import reading
+from linfuse._dialects import rules, scalars, sequential, signs, sizes
+from linfuse._dialects.stablehlo import reading
 from linfuse._ir import emit, marks
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._frontends import rules, sizes
+from linfuse._dialects import rules, sizes
 from linfuse._ir import emit, marks
 
 

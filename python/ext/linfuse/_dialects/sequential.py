@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mlir import ir
 from mlir.dialects import arith, tensor
 
-from linfuse._frontends import sizes
+from linfuse._dialects import sizes
 from linfuse._ir import emit
 
 Combine = Callable[[emit.Values, emit.Values], emit.Values]

@@ -4,7 +4,7 @@ import re
 
 from mlir import ir
 
-from linfuse._frontends import rules, scalars
+from linfuse._dialects import rules, scalars
 from linfuse._ir import emit, marks
 
 

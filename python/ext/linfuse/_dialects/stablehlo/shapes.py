@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import arith, tensor
 
-from linfuse._frontends import rules, scalars, sizes
-from linfuse._frontends.stablehlo.reading import numbers
+from linfuse._dialects import rules, scalars, sizes
+from linfuse._dialects.stablehlo.reading import numbers
 from linfuse._ir import emit
 
 

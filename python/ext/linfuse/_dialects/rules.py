@@ -5,10 +5,9 @@ from typing import NoReturn, TypeAlias
 
 from mlir import ir
 
+from linfuse._dialects.child.reader import KEPT
 from linfuse._errors import SourceError
-from linfuse._frontends.child.reader import KEPT
 from linfuse._ir import emit, marks, ops
-from linfuse._stages.prepare.decompose import cast
 
 # Builds what stands for an op's results, or returns None to leave the op.
 Rule: TypeAlias = Callable[[ir.Operation], ir.Value | emit.Values | None]
@@ -43,7 +42,7 @@ def apply(module: ir.Module, rules: Mapping[str, Rule]) -> None:
 
 
 def cast_like(values: emit.Values, models: emit.Values) -> list[ir.Value]:
-    return [cast(value, model.type) for value, model in zip(values, models, strict=True)]
+    return [emit.cast(value, model.type) for value, model in zip(values, models, strict=True)]
 
 
 def refuse(op: ir.Operation, advice: str, what: str | None = None) -> NoReturn:

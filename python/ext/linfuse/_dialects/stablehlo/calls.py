@@ -6,8 +6,8 @@ import re
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._frontends import rules, scalars, sizes
-from linfuse._frontends.stablehlo import factorizations, ordering, windows
+from linfuse._dialects import rules, scalars, sizes
+from linfuse._dialects.stablehlo import factorizations, ordering, windows
 from linfuse._ir import emit, marks
 
 

@@ -8,8 +8,8 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._frontends import rules, sizes
-from linfuse._frontends.stablehlo import reading
+from linfuse._dialects import rules, sizes
+from linfuse._dialects.stablehlo import reading
 from linfuse._ir import emit
 
 # A transform of up to this length is one product. A longer one is split, unless it is a prime.

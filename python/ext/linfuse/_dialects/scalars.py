@@ -9,8 +9,8 @@ import math
 from mlir import ir
 from mlir.dialects import arith, tensor
 
-from linfuse._frontends import rules
-from linfuse._frontends.sizes import Size
+from linfuse._dialects import rules
+from linfuse._dialects.sizes import Size
 from linfuse._ir import emit, ops
 
 _RESHAPES = ("tensor.expand_shape", "tensor.collapse_shape", "tensor.cast")

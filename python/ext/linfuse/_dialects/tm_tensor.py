@@ -5,7 +5,7 @@ import math
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._frontends import rules, sequential, sizes
+from linfuse._dialects import rules, sequential, sizes
 from linfuse._ir import emit, marks, ops
 
 

@@ -1,0 +1,1 @@
+"""Lowers TOSA, StableHLO and torch-mlir's own ops to Linalg."""
