@@ -14,7 +14,7 @@ from typing import TypeAlias
 from mlir import ir
 from mlir.dialects import memref, tensor
 
-from linfuse._ir import ops
+from linfuse._ir import emit, ops
 from linfuse._stages.lower.views import view_of
 
 SLICES = (
