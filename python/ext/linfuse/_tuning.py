@@ -65,6 +65,7 @@ RESIDENT_SHARE = 1 / 2  # An array of up to this share stays in a cache beside i
 PANEL_SHARE = 1 / 4  # What a packed panel may take, beside what streams past it.
 L1_SHARE = 3 / 4  # What a microkernel may fill of L1.
 UNCACHED_SHARE = 2  # No part of an input this much larger than L2 is still there.
+LEAST_STREAM_BYTES = 64 << 10  # A smaller input is not worth prefetching.
 
 # --- Prices of tiles and threads.
 
@@ -211,7 +212,8 @@ MANY_LINES = 32  # The partial lines at the ends of a row this long do not matte
 
 # --- Prefetching.
 
-LEAD_BYTES = 768  # About what a core reads while one line arrives from memory.
+LEAD_BYTES = 768  # About what a core reads of a stream while one line arrives from memory,
+STREAMS_IN_FLIGHT = 3  # beside so many in all. A single one moves faster.
 LEAD_ROWS = 2
 PANEL_LEAD = 4  # Steps of K while a line arrives from L2.
 COPY_LEAD = 8  # Rows of a copy while one arrives from memory.

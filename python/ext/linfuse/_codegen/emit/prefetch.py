@@ -22,6 +22,10 @@ def with_lead(b: Builder, nest: Nest, plan: Plan) -> Nest:
     if plan.reused is not None:
         return nest
     lane, run = plan.vector_loop, run_of(nest, plan)
+    # Accumulators are written at the end of a block, and not at each step.
+    at_end = {len(nest.inputs) + n for n in nest.combiners}
+    streams = _dense(nest, plan, (position for position in plan.uncached if position not in at_end))
+    lead = tuning.LEAD_BYTES * max(1, tuning.STREAMS_IN_FLIGHT // max(1, len(streams)))
 
     def ahead(access: Access) -> Access:
         size = element_bytes(access.element)
@@ -29,7 +33,7 @@ def with_lead(b: Builder, nest: Nest, plan: Plan) -> Nest:
         down = min(others, key=lambda loop: distance(access.strides[loop]), default=None)
         is_long = run * size >= tuning.LONG_RUN_BYTES
         if down is None or is_long or distance(access.strides[down]) <= run:
-            return access.moved(b, tuning.LEAD_BYTES // size)
+            return access.moved(b, lead // size)
         # What follows a short row in memory is not read next.
         rows = (
             plan.cache_block.get(down, 1)
@@ -38,10 +42,7 @@ def with_lead(b: Builder, nest: Nest, plan: Plan) -> Nest:
         )
         return access.along(b, down, max(rows, tuning.LEAD_ROWS))
 
-    # Accumulators are written at the end of a block, and not at each step.
-    at_end = {len(nest.inputs) + n for n in nest.combiners}
-    stepped = [position for position in plan.uncached if position not in at_end]
-    return replace(nest, imminent=tuple(map(ahead, _dense(nest, plan, stepped))))
+    return replace(nest, imminent=tuple(map(ahead, streams)))
 
 
 def with_panel_lead(b: Builder, block: Nest, plan: Plan) -> Nest:

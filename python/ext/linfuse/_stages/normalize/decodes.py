@@ -70,9 +70,15 @@ def _note_outcome(op: ir.Operation, side: Multiplicand) -> None:
     stored = side.stored.argument.type
     if _is_marked(side.stored.value):
         decisions.note(op, _TOPIC, False, "not fused, since the two do not share their loops")
-    elif side.is_decoded and (element_bytes(stored) < element_bytes(side.value.type) or side.sides):
+    elif side.is_decoded and _is_wider(side.value.type, stored):
         text = f"reads {stored}, and computes each {side.value.type} from that as it goes"
         decisions.note(op, _TOPIC, True, text)
+
+
+def _is_wider(computed: ir.Type, stored: ir.Type) -> bool:
+    """An integer of the same size may hold several elements."""
+    is_unpacked = isinstance(stored, ir.IntegerType) and isinstance(computed, ir.FloatType)
+    return is_unpacked or element_bytes(computed) > element_bytes(stored)
 
 
 def _why_not_inside(contraction: Contraction, side: Multiplicand, decode: Decode) -> str | None:

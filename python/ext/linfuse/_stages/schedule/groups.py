@@ -14,7 +14,7 @@ from linfuse._ir.generic import Generic
 from linfuse._stages import decisions
 from linfuse._stages.schedule.graph import Node, build_graph
 from linfuse._stages.schedule.guesses import Guesses
-from linfuse._stages.schedule.hints import write_hints
+from linfuse._stages.schedule.hints import evicted_inputs, write_hints
 from linfuse._stages.schedule.inits import only_spreads
 from linfuse._stages.schedule.tiles import Kernel, Tiling, choose_tiling
 from linfuse._target import cost
@@ -82,6 +82,7 @@ class _Scheduler:
         self.groups = {node: group for group in self._given(nodes) for node in group.nodes}
         self.nodes = [node for node in nodes if node in self.groups]
         self.siblings = self._find_siblings()
+        self.evicted = evicted_inputs(nodes, target)
 
     def _given(self, nodes: list[Node]) -> Iterator[Group]:
         """The groups to start from. A schedule that this model cannot price is left to the pass."""
@@ -224,7 +225,7 @@ class _Scheduler:
         return choose_tiling(kernel, self.target, 1)
 
     def write(self, group: Group, number: ir.Attribute) -> None:
-        write_hints(group.nodes, self.target)
+        write_hints(group.nodes, self.evicted, self.target)
         for node in group.nodes:
             decided = {marks.GROUP: number if group.number is None else group.number}
             # On buffers a member may yet be refused, and then needs tiles of its own.

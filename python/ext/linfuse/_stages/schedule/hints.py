@@ -10,8 +10,23 @@ from linfuse._stages.schedule.graph import Node
 from linfuse._target.target import Target
 
 
-def write_hints(nodes: list[Node], target: Target) -> None:
-    marked = _mark_inputs(nodes, target)
+def evicted_inputs(nodes: list[Node], target: Target) -> set[Hashable]:
+    """The arrays that a block reads and does not compute, if together they outgrow L2.
+
+    Each layer's weights then come from afar, however small they are.
+    """
+    made = {result for node in nodes for result in node.op.results}
+    sizes = {
+        array: use.array_bytes
+        for node in nodes
+        for use, array in zip(node.work.uses, node.arrays, strict=True)
+        if not use.is_written and array not in made and use.array_bytes >= tuning.LEAST_STREAM_BYTES
+    }
+    return set(sizes) if sum(sizes.values()) > tuning.UNCACHED_SHARE * target.l2_bytes else set()
+
+
+def write_hints(nodes: list[Node], evicted: set[Hashable], target: Target) -> None:
+    marked = _mark_inputs(nodes, evicted, target)
     for node in nodes:
         if None in node.work.extents:
             _write_sizes(node)
@@ -40,13 +55,16 @@ def _write_sizes(node: Node) -> None:
     node.op.attributes[marks.BOUNDS] = marks.encode([n.most or 0 for n in loops])
 
 
-def _mark_inputs(nodes: list[Node], target: Target) -> dict[tuple[Node, str], list[int]]:
+def _mark_inputs(
+    nodes: list[Node], evicted: set[Hashable], target: Target
+) -> dict[tuple[Node, str], list[int]]:
     """The first pass over a large input waits for it. The longest later one has time to spare."""
     passes: dict[Hashable, list[Node]] = {}
     made = {result for node in nodes for result in node.op.results}
     for node in nodes:
         for use, array in zip(node.work.uses, node.arrays, strict=True):
-            is_uncached = use.array_bytes > tuning.UNCACHED_SHARE * target.l2_bytes
+            is_large = use.array_bytes > tuning.UNCACHED_SHARE * target.l2_bytes
+            is_uncached = is_large or array in evicted
             if is_uncached and not use.is_reused and array not in made and array in _inputs(node):
                 readers = passes.setdefault(array, [])
                 readers += [] if node in readers else [node]
