@@ -19,7 +19,6 @@ def from_tosa(module: ir.Module, entry: str | None, lowers: bool) -> None:
         tosa.use_signless_types(module, _isolate(module, entry))
         if lowers:
             tosa.lower(module)
-            _drop_attributes(module)
             _finish(module)
 
 
