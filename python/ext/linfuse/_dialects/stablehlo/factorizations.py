@@ -1,7 +1,7 @@
 """Cholesky, LU, QR and triangular solves, as StableHLO's ops and as JAX's calls of LAPACK.
 
-Each is a loop whose step `k` updates all matrices of the batch. In a generic, `i` is the row and
-`j` the column, and a mask leaves out the part that is finished.
+Each is a loop whose step `k` finishes a row or a column in all matrices of the batch. In a generic,
+`i` is the row and `j` the column.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from mlir import ir
 from mlir.dialects import arith
 
-from linfuse._dialects import rules, sizes
+from linfuse._dialects import rules, sequential, sizes
 from linfuse._ir import emit, marks
 
 
@@ -33,9 +33,30 @@ def _over(
 
 
 def _at(x: ir.Value, dim: int, k: ir.Value) -> ir.Value:
-    dim %= x.type.rank
-    ranges = [(k, 1, 1) if n == dim else (0, size, 1) for n, size in enumerate(emit.sizes_of(x))]
-    return sizes.take(x, ranges, [dim])
+    return sizes.take(x, _ranges(x, dim, k), [dim % x.type.rank])
+
+
+def _with(x: ir.Value, dim: int, k: ir.Value, part: ir.Value) -> ir.Value:
+    return sizes.put(part, x, _ranges(x, dim, k))
+
+
+def _ranges(x: ir.Value, dim: int, k: ir.Value) -> list[sizes.Range]:
+    ranges: list[sizes.Range] = [(0, size, 1) for size in emit.sizes_of(x)]
+    ranges[dim] = k, 1, 1
+    return ranges
+
+
+def _reduced(x: ir.Value, a: ir.Value, dim: int, weights: ir.Value, among: sizes.Range) -> ir.Value:
+    """`x` less a weighted sum of some of the rows of `a`, or with a `dim` of -1 of its columns."""
+    weights, a = (sizes.narrow(y, {y.type.rank + n: among}) for y, n in ((weights, -1), (a, dim)))
+    spec = "i,ij->j" if dim == -2 else "j,ij->i"
+    sums = _over(
+        spec,
+        [weights, a],
+        _zeros_like(x),
+        lambda i, j, w, x, sum: arith.addf(sum, arith.mulf(w, x)),
+    )
+    return sizes.each([x, sums], x.type.element_type, arith.subf)
 
 
 def _zeros_like(x: ir.Value) -> ir.Value:
@@ -78,10 +99,6 @@ def _steps(
     return emit.loop(emit.index(0), emit.index(count), emit.index(1), state, body)
 
 
-def _with_entry(entries: ir.Value, k: ir.Value, entry: ir.Value) -> ir.Value:
-    return _over("->i", [entry], entries, lambda i, new, old: _by_place(i, k, old, new, old))
-
-
 def _status(a: ir.Value) -> ir.Value:
     return sizes.full(emit.sizes_of(a)[:-2], sizes.zero(emit.integer_type(32)))
 
@@ -112,22 +129,18 @@ def _peak(column: ir.Value, k: ir.Value) -> ir.Value:
 
 
 def _cholesky(a: ir.Value, is_lower: bool) -> emit.Values:
-    def step(k: ir.Value, a: ir.Value, status: ir.Value) -> emit.Values:
-        def scaled(i: ir.Value, x: ir.Value, pivot: ir.Value, zero: ir.Value) -> ir.Value:
+    def step(k: ir.Value, upper: ir.Value, status: ir.Value) -> emit.Values:
+        def scaled(j: ir.Value, x: ir.Value, pivot: ir.Value, zero: ir.Value) -> ir.Value:
             root = emit.apply("math.sqrt", pivot)
-            return _by_place(i, k, zero, root, arith.divf(x, root))
+            return _by_place(j, k, zero, root, arith.divf(x, root))
 
-        def update(_: ir.Value, j: ir.Value, *elements: ir.Value) -> ir.Value:
-            left, top, x = elements
-            return _by_place(j, k, x, left, _less_product(x, left, top))
+        row = _reduced(_at(a, -1 if is_lower else -2, k), upper, -2, _at(upper, -1, k), (0, k, 1))
+        pivot = _at(row, -1, k)
+        row = _over("j,->j", [row, pivot], _zeros_like(row), scaled)
+        return [_with(upper, -2, k, row), _noting(status, k, pivot, "ULE")]
 
-        pivot = _at(column := _at(a, -1, k), -1, k)
-        factors = _over("i,->i", [column, pivot], _zeros_like(column), scaled)
-        status = _noting(status, k, pivot, "ULE")
-        return [_over("i,j->ij", [factors, factors], a, update), status]
-
-    a, status = _steps(emit.sizes_of(a)[-1], [a if is_lower else _transposed(a), _status(a)], step)
-    return [a if is_lower else _transposed(a), status]
+    upper, status = _steps(emit.sizes_of(a)[-1], [_zeros_like(a), _status(a)], step)
+    return [_transposed(upper) if is_lower else upper, status]
 
 
 def _solve(
@@ -135,26 +148,21 @@ def _solve(
 ) -> ir.Value:
     if not is_left:
         return _transposed(_solve(a, _transposed(b), True, is_lower, not is_transposed, is_unit))
-    is_forward = is_lower != is_transposed
+    is_forward, count = is_lower != is_transposed, emit.sizes_of(a)[-1]
 
     def step(k: ir.Value, b: ir.Value) -> emit.Values:
-        def solved(_: ir.Value, x: ir.Value, pivot: ir.Value, __: ir.Value) -> ir.Value:
-            return x if is_unit else arith.divf(x, pivot)
+        known = (0, k, 1) if is_forward else (sizes.plus(k, 1), sizes.minus(count, k, 1), 1)
+        weights = _at(a, -1 if is_transposed else -2, k)
+        row = _reduced(_at(b, -2, k), b, -2, weights, known)
+        if not is_unit:
+            row = _over("->j", [_at(weights, -1, k)], row, lambda j, by, x: arith.divf(x, by))
+        return [_with(b, -2, k, row)]
 
-        def update(i: ir.Value, _: ir.Value, *elements: ir.Value) -> ir.Value:
-            left, top, x = elements
-            rest = _less_product(x, left, top)
-            return _by_place(i, k, x, top, rest) if is_forward else _by_place(i, k, rest, top, x)
-
-        column, row = _at(a, -2 if is_transposed else -1, k), _at(b, -2, k)
-        row = _over("j,->j", [row, _at(column, -1, k)], _zeros_like(row), solved)
-        return [_over("i,j->ij", [column, row], b, update)]
-
-    return _steps(emit.sizes_of(a)[-1], [b], step, is_backward=not is_forward)[0]
+    return _steps(count, [b], step, is_backward=not is_forward)[0]
 
 
 def _lu(a: ir.Value) -> emit.Values:
-    """With the rows that are swapped, from 1. A column of zeros is left as it is."""
+    """Crout's, with the rows that are swapped, from 1. A column of zeros is left as it is."""
     *batch, rows, columns = emit.sizes_of(a)
     count = sizes.least(rows, columns)
 
@@ -167,26 +175,27 @@ def _lu(a: ir.Value) -> emit.Values:
         def gathered(j: ir.Value, i: ir.Value, _: ir.Value) -> ir.Value:
             return emit.element(a, [*map(emit.loop_index, range(len(batch))), i, j])
 
-        def scaled(i: ir.Value, *elements: ir.Value) -> ir.Value:
-            x, corner, chosen, pivot, _ = elements
-            x = _by_place(i, chosen, x, corner, x)
-            return arith.select(_is_zero(pivot), x, arith.divf(x, pivot))
+        def place(at: emit.Values) -> dict[int, ir.Value]:
+            return dict(enumerate([*at, emit.element(chosen, at)]))
 
-        def update(i: ir.Value, j: ir.Value, *elements: ir.Value) -> ir.Value:
-            left, top, displaced, chosen, x = elements
-            y = _by_place(i, chosen, x, displaced, x)
-            return _by_place(i, k, x, top, _by_place(j, k, y, left, _less_product(y, left, top)))
+        def scaled(i: ir.Value, x: ir.Value, pivot: ir.Value, _: ir.Value) -> ir.Value:
+            return _by_place(i, k, x, x, arith.select(_is_zero(pivot), x, arith.divf(x, pivot)))
 
-        column, row = _at(a, -1, k), _at(a, -2, k)
+        old = _at(a, -1, k)
+        column = _reduced(old, a, -1, old, (0, k, 1))
+        column = _over("i->i", [old], column, lambda i, old, new: _by_place(i, k, old, new, new))
+        a = _with(a, -1, k, column)
         last = sizes.full(batch, emit.index(sizes.minus(rows, 1)))
         chosen = _over("i,->", [column, _peak(column, k)], last, earlier)
-        pivot = _at(top := _over("->j", [chosen], _zeros_like(row), gathered), -1, k)
-        left = _over(
-            "i,,,->i", [column, _at(row, -1, k), chosen, pivot], _zeros_like(column), scaled
-        )
+        top = _over("->j", [chosen], _zeros_like(displaced := _at(a, -2, k)), gathered)
+        (a,) = sequential.scatter([a], [displaced], range(len(batch)), place)
+        row = _reduced(top, a, -2, top, (0, k, 1))
+        row = _over("j->j", [top], row, lambda j, old, new: _by_place(j, k, old, old, new))
+        a, pivot = _with(a, -2, k, row), _at(row, -1, k)
+        column = _over("i,->i", [_at(a, -1, k), pivot], _zeros_like(column), scaled)
         return [
-            _over("i,j,j,->ij", [left, top, row, chosen], a, update),
-            _with_entry(swaps, k, sizes.each([chosen], emit.integer_type(32), _from_one)),
+            _with(a, -1, k, column),
+            _with(swaps, -1, k, sizes.each([chosen], emit.integer_type(32), _from_one)),
             _noting(status, k, pivot, "OEQ"),
         ]
 
@@ -246,7 +255,7 @@ def _qr(a: ir.Value) -> emit.Values:
         column = _over("i,,->i", [column, new, gap], _zeros_like(column), packed)
         parts = [column, _reflected(a, column, scale, k)]
         a = _over("i,ij->ij", parts, a, lambda i, j, at, after, x: _by_place(j, k, x, at, after))
-        return [a, _with_entry(scales, k, scale)]
+        return [a, _with(scales, -1, k, scale)]
 
     return _steps(count, [a, sizes.full([*batch, count], sizes.zero(of))], step)
 
