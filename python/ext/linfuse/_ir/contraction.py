@@ -137,7 +137,33 @@ def contractions(root: ops.Op) -> list[Contraction]:
     """Those on tensors in `root` whose operands may be laid out anew."""
     reducing = (op for op in ops.find(root, ["linalg.generic"]) if any(_native.reduction_flags(op)))
     found = (op for op in reducing if len(op.operands) > 2 and op.results and not is_pinned(op))
-    return [each for op in found if (each := Contraction.of(Generic(op)))]
+    # Most of a model's are alike, and only the first of a kind is taken apart.
+    kinds: dict[bytes, Contraction | None] = {}
+    every = []
+    for op in found:
+        if (kind := _native.fingerprint(op, "")) not in kinds:
+            kinds[kind] = Contraction.of(Generic(op))
+        if first := kinds[kind]:
+            every.append(_in_alike(first, Generic(op)))
+    return every
+
+
+def _in_alike(first: Contraction, generic: Generic) -> Contraction:
+    """The parts of `generic` that stand where those of `first` do."""
+    twins = dict(zip(ops.nested(first.generic.op), ops.nested(generic.op), strict=True))
+
+    def operand(own: Operand) -> Operand:
+        return generic.inputs[own.argument.arg_number]
+
+    def side(own: Multiplicand) -> Multiplicand:
+        if isinstance(value := own.value, ir.BlockArgument):
+            value = generic.inputs[value.arg_number].argument
+        elif value is not None:
+            value = twins[value.owner.operation].results[value.result_number]
+        decode = [twins[op] for op in own.decode]
+        return Multiplicand(operand(own.stored), list(map(operand, own.sides)), decode, value)
+
+    return Contraction(generic, side(first.lhs), side(first.rhs))
 
 
 def reused_inputs(generic: Generic) -> list[Operand]:

@@ -1,6 +1,7 @@
 """Building and seeing through the ops that keep a tensor's elements in their order."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from mlir import ir
 from mlir.dialects import tensor
@@ -88,6 +89,7 @@ def replace(sizes: Sizes, old: ir.Value, new: ir.Value) -> None:
     ops.redirect(old, cast(sizes, reshape(sizes, new, sizes.shape(old)), old.type))
 
 
+@lru_cache(maxsize=256)
 def align(before: Shape, after: Shape) -> tuple[list[list[int]], list[list[int]]]:
     """Cut two shapes of one tensor into as many runs of dimensions as have equal products.
 

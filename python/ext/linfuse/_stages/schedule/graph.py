@@ -15,6 +15,7 @@ from linfuse._ir.body import Body
 from linfuse._ir.contraction import reused_inputs
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.subscripts import Subscript
+from linfuse._ir.types import shape_of
 from linfuse._stages.schedule.guesses import Guess, Guesses
 from linfuse._target import cost
 from linfuse._target.target import Target
@@ -54,6 +55,7 @@ class Node:
     position: int  # In the block.
     work: Work
     arrays: list[Hashable]  # What each of `work.uses` is of.
+    reused: frozenset[int]  # The numbers of its `reused_inputs`.
     # (Producer, the number of its init, the number of this op's operand, whether it is reused.)
     edges: list[tuple["Node", int, int, bool]] = field(default_factory=list)
     # The generics that take its results as operands, and whether anything else uses them.
@@ -66,15 +68,16 @@ class Node:
 def build_graph(block: ir.Block, target: Target, guesses: Guesses) -> list[Node]:
     """The generics of `block` that can be cut into tiles, in order."""
     nodes: dict[ir.Operation, Node] = {}
-    reused: set[tuple[ir.Operation, int]] = set()
+    kinds: dict[Hashable, Node] = {}  # The first of each, since most of a model's ops are alike.
     for position, op in enumerate(view.operation for view in block.operations):
         if op.name == "linalg.generic" and _is_schedulable(op):
-            generic = Generic(op)
-            nodes[op] = _describe(generic, position, target, guesses)
-            reused.update((op, operand.argument.arg_number) for operand in reused_inputs(generic))
+            if first := kinds.get(kind := _kind_of(op)):
+                nodes[op] = _like(first, op, position)
+            else:
+                nodes[op] = kinds[kind] = _describe(Generic(op), position, target, guesses)
 
     def connect(producer: ir.Operation, init: int, consumer: ir.Operation, operand: int) -> None:
-        is_reused = (consumer, operand) in reused
+        is_reused = operand in nodes[consumer].reused
         nodes[consumer].edges.append((nodes[producer], init, operand, is_reused))
         nodes[producer].consumers.append(nodes[consumer])
 
@@ -110,6 +113,22 @@ def _readers_of_shift(
 
 def _is_schedulable(op: ir.Operation) -> bool:
     return _native.why_not_pure(op) is None if op.results else marks.SEQUENTIAL not in op.attributes
+
+
+def _kind_of(op: ir.Operation) -> Hashable:
+    """Equal for ops on static tensors that `_describe` cannot tell apart. Any other is its own."""
+    operands = list(op.operands)
+    if not op.results or any(None in shape_of(value.type) for value in operands):
+        return op
+    are_empty = (ops.producer(value, "tensor.empty") is not None for value in operands)
+    return _native.fingerprint(op, marks.GROUP), *are_empty
+
+
+def _like(first: Node, op: ir.Operation, position: int) -> Node:
+    twins = dict(
+        zip([*first.op.operands, *first.op.results], [*op.operands, *op.results], strict=True)
+    )
+    return Node(op, position, first.work, [twins[array] for array in first.arrays], first.reused)
 
 
 def _describe(generic: Generic, position: int, target: Target, guesses: Guesses) -> Node:
@@ -158,7 +177,8 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
         tuple(decodes),
         unrolled,
     )
-    node = Node(op, position, work, arrays)
+    numbers = frozenset(operand.argument.arg_number for operand in reused_inputs(generic))
+    node = Node(op, position, work, arrays, numbers)
     if not op.results:
         is_local = all(
             ops.producer(o.value, "memref.alloc", "memref.alloca") for o in generic.inits
