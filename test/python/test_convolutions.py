@@ -5,24 +5,25 @@ import numpy as np
 import pytest
 from linfuse._stages.winograd.matching import Convolution
 from support.checks import RANDOM, build, data, equal
-from support.quantized import function, tensor
+from support.quantized import CASES, function, tensor
+from support.targets import of_width
 
 windows = np.lib.stride_tricks.sliding_window_view
 
 
 def convolution(name, x, w, y, attributes="", dynamic=()):
-    of = f"f{8 * x.itemsize}"
-    types = tensor(x.shape, of, dynamic), tensor(w.shape, of), tensor(y.shape, of, dynamic)
+    of, total = (f"{each.dtype.kind}{8 * each.itemsize}" for each in (x, y))
+    types = tensor(x.shape, of, dynamic), tensor(w.shape, of), tensor(y.shape, total, dynamic)
     op = f"linalg.{name} {{{attributes}}} ins(%x, %w : {types[0]}, {types[1]})"
     body = f"%r = {op} outs(%y : {types[2]}) -> {types[2]}"
     return function(dict(zip("xwy", types, strict=True)), types[2], body)
 
 
 def by_winograd(source, **options):
-    """The executable, and how many convolutions have that version."""
+    """The executable, and how many convolutions have the algorithm's three transforms."""
     counts = []
     pipeline = linfuse.default_pipeline().insert_after(
-        "use_winograd", lambda module: counts.append(str(module).count("Winograd"))
+        "use_winograd", lambda module: counts.append(str(module).count("linfuse.plan") // 3)
     )
     return build(source, pipeline=pipeline, **options), counts[0]
 
@@ -65,6 +66,25 @@ def test_both_versions_are_exact_on_small_integers(monkeypatch, form, dtype, dyn
     equal(exe(x, w, y), sums() + y)
     x.flat[x.size // 2] = np.inf
     np.testing.assert_array_equal(exe(x, w, y), sums() + y)
+
+
+@pytest.mark.parametrize("name", ["dynamic rows", "convolution widened before its padding"])
+def test_bytes_stay_exact(monkeypatch, name):
+    monkeypatch.setattr(Convolution, "pays", lambda *_: True)
+    case = CASES[name]()
+    exe, count = by_winograd(case.source, target=of_width(256))
+    assert count == 1
+    equal(exe(*case.arguments), case.expected)
+
+
+@pytest.mark.parametrize(("channels", "expected"), [(3640, 1), (3642, 0)])
+def test_only_sums_that_fit_four_times(monkeypatch, channels, expected):
+    monkeypatch.setattr(Convolution, "pays", lambda *_: True)
+    x, w = (np.full(shape, -128, np.int8) for shape in ((1, 4, 4, channels), (3, 3, channels, 8)))
+    y = np.zeros((1, 2, 2, 8), np.int32)
+    exe, count = by_winograd(convolution("conv_2d_nhwc_hwcf", x, w, y), target=of_width(256))
+    assert count == expected
+    equal(exe(x, w, y), y + 9 * channels * 128**2)
 
 
 @pytest.fixture(scope="module")

@@ -114,6 +114,7 @@ MOST_WIDENED_BYTES = 64 << 10  # A constant that a microkernel cannot decode is 
 # --- Layouts. Below each of these, the copy costs more than it saves.
 
 LEAST_DOT_REUSE = 12  # Uses of each element.
+LEAST_PANEL_REUSE = 384
 LEAST_DOT_K = 8
 LEAST_TRANSPOSED_REUSE = 96
 LEAST_TRANSPOSED_K = 64

@@ -6,7 +6,7 @@ from itertools import count
 from mlir import ir
 
 from linfuse._errors import PipelineError
-from linfuse._ir.ops import Op, body_of, find, name_of, terminator_of
+from linfuse._ir.ops import Op, body_of, find, producer, name_of, terminator_of
 
 # On the module: the name of the function to call.
 ENTRY = "linfuse.entry"
@@ -86,6 +86,13 @@ def free_groups(module: ir.Module) -> Iterator[ir.Attribute]:
     found = find(module.operation, ["linalg.generic"])
     taken = {op.attributes[GROUP] for op in found if GROUP in op.attributes}
     yield from (number for number in map(encode, count()) if number not in taken)
+
+
+def shares_group(op: Op, value: ir.Value) -> bool:
+    """Whether `op` has a GROUP, and so has the generic that gives `value`."""
+    both = op, producer(value, "linalg.generic")
+    groups = [each.attributes[GROUP] for each in both if each and GROUP in each.attributes]
+    return len(groups) == 2 and groups[0] == groups[1]
 
 
 def of_arguments(function: Op) -> list[dict[str, ir.Attribute]]:

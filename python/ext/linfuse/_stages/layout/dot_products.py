@@ -58,7 +58,7 @@ def use_dot_products(module: ir.Module) -> None:
             if len(op.results) == 1
             and str(op.result.type.element_type) in totals
             and (generic := Generic.editable(op))
-            and (multiplied := _multiplied(generic))
+            and (multiplied := factors_of(generic))
         ]
         constants, ranges = found and Constants(function), Ranges()
         chosen = [_choose(*each, dots, constants, ranges) for each in found]
@@ -71,7 +71,7 @@ def use_dot_products(module: ir.Module) -> None:
             ops.replace(generic.op, result)
 
 
-def _multiplied(generic: Generic) -> list[ir.Value] | None:
+def factors_of(generic: Generic) -> list[ir.Value] | None:
     """The `x` and `y` of a body that is `total + x * y`, and has no effect."""
     (init,), kind = generic.inits, "f" if str(generic.inits[0].argument.type) == "f32" else "i"
     if not generic.reductions or not init.is_projection or len(list(init.argument.uses)) != 1:
@@ -176,6 +176,9 @@ def _rewrite(generic: Generic, dot: DotProduct, sides: list[_Side]) -> ir.Value:
     made = [emit.generic(inputs, (init.value, init.indices), generic.reduces, body)]
     if any(side.has_offset for side in sides):
         made.append(_with_offsets(generic, made[0], sides, inputs))
+    for side, (words, _) in zip(sides, inputs, strict=True):
+        if any(marks.shares_group(generic.op, o.value) for o in side.words.expression.operands):
+            made.insert(0, words)
     for result in made if marks.GROUP in generic.op.attributes else []:
         result.owner.attributes[marks.GROUP] = generic.op.attributes[marks.GROUP]
     return made[-1]

@@ -12,7 +12,7 @@ from math import prod
 from mlir import ir
 
 from linfuse import _tuning as tuning
-from linfuse._ir import emit, marks, ops
+from linfuse._ir import emit, marks
 from linfuse._ir.body import Body
 from linfuse._ir.contraction import Contraction, contractions
 from linfuse._ir.generic import Operand
@@ -33,7 +33,9 @@ def pack_weights(module: ir.Module) -> None:
         for each in contraction.with_weights(of_tiles=True) if op not in constants.sources else []:
             tile = Tile.of(each.rhs.stored.value)
             pays = constants.has(tile.whole) or each.lhs.slides or _shares_weights(each, tile)
-            pays = pays or _is_cut_by_rows(each)
+            # Tiles that it shares with the producer of its rows have few of them.
+            pays = pays or marks.shares_group(op, each.lhs.stored.value)
+            pays = pays or _has_many_rows_of_words(each)
             if pays and (panels := _choose_panels(each, tile, target)):
                 for operand in _packable(each, tile, panels[0]):
                     own = Tile.of(operand.value)
@@ -58,11 +60,11 @@ def _shares_weights(contraction: Contraction, tile: Tile) -> bool:
     return in_tile < tuning.LEAST_TRANSPOSED_REUSE <= in_all
 
 
-def _is_cut_by_rows(contraction: Contraction) -> bool:
-    """Whether the op is to share tiles of few rows with the producer of those rows."""
-    producer = ops.producer(contraction.lhs.stored.value, "linalg.generic")
-    groups = [marks.get(op, marks.GROUP) for op in (contraction.generic.op, producer) if op]
-    return len(groups) == 2 and all(groups) and groups[0] == groups[1]
+def _has_many_rows_of_words(contraction: Contraction) -> bool:
+    """Dot products are so quick that each tile's own packing would show."""
+    generic, rows = contraction.generic, contraction.lhs.loops - contraction.rhs.loops
+    has_dot = any(marks.DOT_PRODUCT in op.attributes for op in generic.body.operations)
+    return has_dot and prod(generic.extents[n] or 1 for n in rows) >= tuning.LEAST_PANEL_REUSE
 
 
 def _packable(contraction: Contraction, tile: Tile, within: list[int]) -> list[Operand]:

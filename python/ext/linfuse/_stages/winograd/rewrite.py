@@ -2,12 +2,15 @@
 
 %sums = scf.if (the operands are tame) { patches } else { the convolution }
 %result = %init + %sums
+
+On integers it is exact, and so is the only version.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from mlir import ir
-from mlir.dialects import arith, tensor
+from mlir.dialects import tensor
 
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.contraction import contractions
@@ -16,7 +19,7 @@ from linfuse._ir.repack import transposed
 from linfuse._ir.tile import part_of
 from linfuse._stages.constants.analysis import Constants
 from linfuse._stages.winograd.matching import OUTPUTS, TAPS, Convolution
-from linfuse._stages.winograd.patches import add_product, convolve, transform_filters
+from linfuse._stages.winograd.patches import add, add_product, convolve, transform_filters
 from linfuse._stages.winograd.safety import is_safe
 from linfuse._target.target import Target
 
@@ -24,10 +27,10 @@ _CONDITION = "the image and the filters are fit for Winograd's algorithm"
 
 
 def use_winograd(module: ir.Module) -> None:
-    groups = marks.free_groups(module)
+    groups, target = marks.free_groups(module), Target.of(module)
     for function in ops.functions(module):
         whole = (c for c in contractions(function) if not _is_in_a_tile(c.generic.op))
-        found = [convolution for c in whole if (convolution := Convolution.of(c))]
+        found = [convolution for c in whole if (convolution := Convolution.of(c, target))]
         constants = found and Constants(function)
         chosen = [
             each
@@ -38,7 +41,7 @@ def use_winograd(module: ir.Module) -> None:
         # The last first, so that the operands of the others stay what they were.
         for convolution in reversed(chosen):
             with ir.InsertionPoint(op := convolution.generic.op), op.location:
-                ops.replace(op, _with_versions(convolution, next(groups), Target.of(module)))
+                ops.replace(op, _rewrite(convolution, next(groups), target))
 
 
 def _is_in_a_tile(op: ops.Op) -> bool:
@@ -46,23 +49,24 @@ def _is_in_a_tile(op: ops.Op) -> bool:
     return any(around.name in ("scf.forall", "scf.for") for around in ops.ancestors(op))
 
 
-def _with_versions(convolution: Convolution, group: ir.Attribute, target: Target) -> ir.Value:
-    """Both versions write one tensor, in which each axis is cut into whole patches."""
+def _rewrite(convolution: Convolution, group: ir.Attribute, target: Target) -> ir.Value:
+    """Its versions write one tensor, in which each axis is cut into whole patches."""
     (init,) = convolution.generic.inits
     convolution = _with_whole_patches(_with_channels_last(convolution))
-    condition, filters = is_safe(convolution), transform_filters(convolution, target)
+    condition = None if convolution.decodes else is_safe(convolution)
+    filters = transform_filters(convolution, target)
     scalar, of, sizes = fill_value(init.value), init.argument.type, emit.sizes_of(init.value)
-    is_from_zero = scalar is not None and repr(ops.number(scalar)) == "0.0"
+    is_from_zero = scalar is not None and repr(ops.number(scalar)) in ("0.0", "0")
     patches = {init.dim_loops.index(axis.position): axis.patches for axis in convolution.axes}
     parts = ([patches[dim], OUTPUTS] if dim in patches else [n] for dim, n in enumerate(sizes))
     blank = emit.blank(init.value, [size for part in parts for size in part], of)
-    (sums,) = emit.branch(
-        condition,
-        [blank.type],
-        lambda: [convolve(convolution, filters, blank, group, target)],
-        lambda: [_plainly(convolution, blank, 0.0 if is_from_zero else -0.0)],
-    )
-    sums.owner.attributes[marks.VERSION] = marks.encode(_CONDITION)
+    by_patches = partial(convolve, convolution, filters, blank, group, target)
+    if condition is None:
+        sums = by_patches()
+    else:
+        plainly = partial(_plainly, convolution, blank, 0.0 if is_from_zero else -0.0)
+        (sums,) = emit.branch(condition, [blank.type], lambda: [by_patches()], lambda: [plainly()])
+        sums.owner.attributes[marks.VERSION] = marks.encode(_CONDITION)
     shape = [OUTPUTS * patches.get(dim, 0) or n for dim, n in enumerate(init.value.type.shape)]
     sums = tensor.collapse_shape(ir.RankedTensorType.get(shape, of), sums, convolution.split_dims)
     if sums.type != init.value.type:
@@ -71,7 +75,7 @@ def _with_versions(convolution: Convolution, group: ir.Attribute, target: Target
         return sums
     loops = range(len(sizes))
     inputs, output = [(init.value, loops), (sums, loops)], (emit.blank(sums, sizes, of), loops)
-    return emit.generic(inputs, output, [False] * len(loops), lambda a, b, _: arith.addf(a, b))
+    return emit.generic(inputs, output, [False] * len(loops), lambda a, b, _: add(a, b))
 
 
 def _plainly(convolution: Convolution, blank: ir.Value, zero: float) -> ir.Value:
