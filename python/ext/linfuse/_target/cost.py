@@ -73,7 +73,7 @@ def interleaved(body: Body, steps: Steps, target: Target) -> int:
 
     Without the tables of AVX-512, a math function is a chain longer than a core looks ahead.
     """
-    functions = [i for i in body.instructions if is_function(i.name)]
+    functions = [i for i in body.instructions if is_function(i.name) and i.name != "math.sqrt"]
     has_chain = any(steps[i.results[0]] is None for i in functions)
     return tuning.INTERLEAVED_VECTORS if has_chain and target.vector_bytes < 64 else 1
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import groupby, product
+from itertools import chain, groupby, product
 
 from mlir import ir
 
@@ -216,6 +216,8 @@ class BlockEmitter:
         b, plan, size = self.b, self.plan, len(nest.combiners)
         after: list[ir.Value] = []
         runs, columns = self._runs(points), []
+        # Streamed stores that take turns between outputs leave lines half written, which is slow.
+        waiting: list[list[Callable[[], None]]] = [[] for _ in nest.outputs]
         self._preload(nest, runs)
         for run in runs:
             before = totals[len(after) : len(after) + size * len(run)]
@@ -230,7 +232,13 @@ class BlockEmitter:
                         columns.append((result, output, point.lanes))
                     else:
                         stride = output.strides[plan.vector_loop]
-                        memory.store(b, result, output, stride, point.lanes, self.stream)
+                        place = output, stride, point.lanes, self.stream
+                        if plan.streams and n > 0:
+                            waiting[n].append(partial(memory.store, b, result, *place))
+                        else:
+                            memory.store(b, result, *place)
+        for store in chain(*waiting):
+            store()
         neighbours.store(b, columns, plan.vector_loop, self.stream)
         return after
 

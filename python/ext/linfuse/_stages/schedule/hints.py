@@ -36,7 +36,9 @@ def write_hints(nodes: list[Node], evicted: set[Hashable], target: Target) -> No
         # Non-temporal stores are slow to cross a shared L3, unless waiting for inputs hides that.
         keeps_up = target.has_local_l3 or len(nodes) == 1 or (node, marks.UNCACHED) in marked
         may_stream = keeps_up and not any(use.is_reused for use in node.work.uses)
-        least = int(target.l3_bytes * tuning.RESIDENT_SHARE)
+        # A later kernel reads back from a near L3 faster than from memory, if only in part.
+        is_read_back = bool(node.consumers) and target.has_local_l3
+        least = int(target.l3_bytes * (1 if is_read_back else tuning.RESIDENT_SHARE))
         if may_stream and None in node.work.extents:
             node.op.attributes[marks.STREAM] = marks.encode(least)
         elif may_stream and written >= least:
