@@ -2,18 +2,13 @@
 
 import argparse
 import re
-import statistics
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import linfuse
 import torch
+from timing import by_turns
 from torch.nn.functional import scaled_dot_product_attention
-
-SETTLE_SECONDS = 0.02  # Lets the other engine's spinning threads go to sleep.
-BURST_SECONDS = 0.1
 
 
 class Attention(torch.nn.Module):
@@ -29,17 +24,6 @@ def resident_mib(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def burst(call: Callable[[], object]) -> tuple[float, object]:
-    """The median seconds of one or more calls, and the last result."""
-    time.sleep(SETTLE_SECONDS)
-    times: list[float] = []
-    while sum(times) < BURST_SECONDS:
-        start = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times), result
-
-
 def race(tokens: int, is_causal: bool, options: argparse.Namespace) -> str:
     heads = options.heads, *[options.key_heads or options.heads] * 2
     tensors = tuple(torch.randn(1, count, tokens, options.width) for count in heads)
@@ -48,19 +32,13 @@ def race(tokens: int, is_causal: bool, options: argparse.Namespace) -> str:
     exported = torch.export.export(module, tensors, dynamic_shapes=shapes)
     compiled = linfuse.compile(exported, threads=options.threads)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, grown = resident_mib("VmRSS"), None
-    rounds: list[tuple[float, float]] = []
-    deadline = time.perf_counter() + options.seconds
-    while not rounds or time.perf_counter() < deadline:
-        ours, result = burst(lambda: compiled(*tensors))
-        grown = resident_mib("VmHWM") - before if grown is None else grown
-        theirs, expected = burst(lambda: module(*tensors))
-        rounds.append((ours, theirs))
-    if not torch.allclose(torch.as_tensor(result), torch.as_tensor(expected), atol=1e-5):
+    before, result = resident_mib("VmRSS"), compiled(*tensors)
+    grown = resident_mib("VmHWM") - before
+    if not torch.allclose(torch.as_tensor(result), module(*tensors), atol=1e-5):
         sys.exit("the results differ")
-    ours, theirs = (1e3 * statistics.median(own) for own in zip(*rounds, strict=True))
-    ratio = statistics.median(a / b for a, b in rounds)
-    return f"{ours:10.1f}  {theirs:10.1f}  {ratio:5.2f}  {grown:16.0f}"
+    calls = [lambda: compiled(*tensors), lambda: module(*tensors)]
+    ours, theirs = by_turns(calls, options.rounds, seconds=0.2, pause=0.05)
+    return f"{ours * 1e3:10.1f}  {theirs * 1e3:10.1f}  {ours / theirs:5.2f}  {grown:16.0f}"
 
 
 def main() -> None:
@@ -72,7 +50,7 @@ def main() -> None:
     add("--width", type=int, default=64, help="of a head")
     add("--dynamic", action="store_true", help="compile for any length")
     add("--threads", type=int, default=torch.get_num_threads())
-    add("--seconds", type=float, default=10, help="for each line, which takes at least one round")
+    add("--rounds", type=int, default=3, help="one takes 25 s on two cores, at the default sizes")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.manual_seed(0)
