@@ -127,7 +127,7 @@ NARROWEST_PANEL = 8  # Lanes that cross narrower ones are gathered.
 
 TRANSFORMED_POINT = 5  # Of the image or of the products.
 FETCHED_FILTER = 4  # A weight that comes from memory, as far as the products do not hide that.
-TRANSFORMED_FILTER = 32  # One that each call has to test, transform and pack.
+TRANSFORMED_FILTER = 112  # One that each call has to test, transform and pack.
 UNFUSED_ELEMENT = 12  # The passes that test the image, and that follow the convolution.
 WINOGRAD_KERNELS = 1 << 20  # Starting those, and a margin for compiling two versions.
 

@@ -6,7 +6,7 @@ from itertools import count
 from mlir import ir
 
 from linfuse._errors import PipelineError
-from linfuse._ir.ops import Op, body_of, find, producer, name_of, terminator_of
+from linfuse._ir.ops import Op, body_of, find, name_of, producer, terminator_of
 
 # On the module: the name of the function to call.
 ENTRY = "linfuse.entry"

@@ -29,7 +29,8 @@ def register_blocks(nest: Nest, start: Plan, target: Target) -> Iterator[Plan]:
     ]
     for own in dict.fromkeys([packed, tuple(sorted({*packed, *decoded}))]):
         inline = [a for n, a in enumerate(nest.inputs) if isinstance(a, Decoded) and n not in own]
-        size = sum(len(each.body.instructions) for each in (nest, *inline)) + len(nest.outputs)
+        bodies = [nest.body, *(each.body for each in inline)]
+        size = sum(len(body.instructions) for body in bodies) + len(nest.outputs)
         for block in _blocks(nest, loop, start.lanes, interleaved, size, target):
             yield Plan(loop, start.lanes, start.steps, block, own, interleaved)
 

@@ -60,7 +60,9 @@ def use_dot_products(module: ir.Module) -> None:
             and (generic := Generic.editable(op))
             and (multiplied := factors_of(generic))
         ]
-        constants, ranges = found and Constants(function), Ranges()
+        if not found:
+            continue
+        constants, ranges = Constants(function), Ranges()
         chosen = [_choose(*each, dots, constants, ranges) for each in found]
         rewritten = [(choice[1][0].words.expression.generic, choice) for choice in chosen if choice]
         results = []

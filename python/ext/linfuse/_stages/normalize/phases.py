@@ -110,7 +110,7 @@ class _Phases:
         self.combiner, of = str(Body(self.generic).combiner(0)), self.init.argument.type
         self.identity = emit.constant(of, identity_of(self.combiner, of))
         self.phase_loops = [len(self.generic.loops) + n for n in range(len(axes))]
-        self.zero = fill_value(insert.dest)
+        self.zero: ir.Value = fill_value(insert.dest)
         self.padded = self._padded(insert)
         self.kept = [n or 0 for n in self.filters.dim_loops if n in self.init.loops]
         self.skipped = self._skipped()

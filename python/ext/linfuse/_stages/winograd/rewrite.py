@@ -30,8 +30,9 @@ def use_winograd(module: ir.Module) -> None:
     groups, target = marks.free_groups(module), Target.of(module)
     for function in ops.functions(module):
         whole = (c for c in contractions(function) if not _is_in_a_tile(c.generic.op))
-        found = [convolution for c in whole if (convolution := Convolution.of(c, target))]
-        constants = found and Constants(function)
+        if not (found := [each for c in whole if (each := Convolution.of(c, target))]):
+            continue
+        constants = Constants(function)
         chosen = [
             each
             for each in found
