@@ -148,7 +148,7 @@ EXAMPLE_WEIGHT = 4  # How much more the price at an example counts.
 LEAST_THREADED_COPY_BYTES = 64 << 10  # One thread copies less before another would have started.
 SCALAR_GRAIN = 4096  # A tile of the program's own, with no loop in it, takes about a nanosecond.
 LEAST_HASTY_CALLS = 32  # An entry point that calls so many kernels is compiled without optimizing.
-LEAST_HASTY_LOOPS = 100  # Or that has so many loops around kernels, over which LLVM would take long.
+LEAST_HASTY_LOOPS = 100  # So is one with so many loops around kernels.
 STACK_TEMPORARY_BYTES = 4 << 10  # A larger tile does not notice the arena's few nanoseconds.
 
 # --- Split reductions.

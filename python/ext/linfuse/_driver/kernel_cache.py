@@ -18,7 +18,7 @@ from linfuse._target.target import Target
 from linfuse.passes._pipeline import Pipeline
 
 _SHELF = "kernels"
-_PREFIX = "linfuse.kernel."
+_PREFIX = "linfuse.task."
 # The ops that refer to a symbol, and the attribute in which they do.
 _REFERENCES = {
     "func.call": "callee",
@@ -50,10 +50,11 @@ class KernelCache:
                 task.attributes["sym_name"] = ir.StringAttr.get(name)
                 self._objects[name] = self._load(key)
                 if self._objects[name]:
-                    _leave_declaration(task).erase()
+                    _declare(task)
+                    task.erase()
         for op in ops.find(module.operation, _REFERENCES):
-            if name := names.get(_symbol_in(op)):
-                op.attributes[_REFERENCES[op.name]] = ir.FlatSymbolRefAttr.get(name)
+            if (old := _symbol_in(op)) in names:
+                op.attributes[_REFERENCES[op.name]] = ir.FlatSymbolRefAttr.get(names[old])
 
     def compile(self, module: ir.Module, triple: str) -> ObjectCode:
         """The code of a lowered module. That of its new kernels is stored."""
@@ -93,14 +94,13 @@ def _symbol_in(op: ir.Operation) -> str:
     return "" if reference is None else str(reference.value)
 
 
-def _leave_declaration(function: ir.Operation) -> ir.Operation:
-    """Put a declaration before `function`, and return `function`, which has to go."""
+def _declare(function: ir.Operation) -> None:
+    """Put a declaration before `function`, which then has to go."""
     attributes = {name: function.attributes[name] for name in function.attributes}
     for name in ("linkage", "llvm.linkage"):
         attributes.pop(name, None)
     place = ir.InsertionPoint(function)
     ir.Operation.create(function.name, attributes=attributes, regions=1, ip=place)
-    return function
 
 
 def _needs_of(function: ir.Operation, symbols: ir.SymbolTable) -> dict[str, ir.Operation]:
@@ -122,6 +122,7 @@ def _set_apart(function: ir.Operation, needs: dict[str, ir.Operation]) -> ir.Mod
         copy = op.clone(ir.InsertionPoint(module.body))
         if copy.regions[0].blocks or "value" in copy.attributes:
             copy.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
-    module.body.append(_leave_declaration(function))
+    _declare(function)
+    module.body.append(function)
     function.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>")
     return module
