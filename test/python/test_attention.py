@@ -166,6 +166,13 @@ def test_the_scores_pass_through_any_elementwise_work(name):
     check(swept(text_of(body))(q, k, v), shares_of(expected(products(q, k))), v)
 
 
+def test_many_threads_get_narrower_tiles():
+    text, (q, k, v) = text_of(CAUSAL, i=150), inputs(i=150)
+    (kernel,) = linfuse.explain(text, threads=32, target="x86-64-v3").kernels
+    assert kernel.tile_sizes == (1, 16)
+    check(linfuse.compile(text, threads=32)(q, k, v), shares_of(causal(products(q, k))), v)
+
+
 def test_dynamic_sizes_take_any_values():
     body = "%r = arith.select %x1, %x0, %hidden : f32"
     text = text_of(body, ("ij", "i1"), attention.softmax_of_torch, dynamic="hij")
@@ -315,7 +322,7 @@ def test_neither_a_mask_of_indices_nor_a_copy_of_shared_keys_is_stored():
     pipeline = linfuse.default_pipeline().insert_after("bufferize", read)
     report = linfuse.explain(program.text(x), pipeline=pipeline)
     assert [size for size in sizes if size > 128 * 128] == [8 * 4096 * 64] * 2
-    assert len(report.kernels) == 2
+    assert [kernel.loop_sizes for kernel in report.kernels] == [(2, 4, 4096)] * 2
     assert [(note.topic, note.fused) for note in report.notes] == [("Attention", True)] * 2
     for form in (str(report), report.to_html(), report.to_json()):
         assert "one sweep over blocks of 128 keys" in form

@@ -163,6 +163,10 @@ def _as_tiled(kernel: ir.OpView, generics: list[Generic]) -> _Scheduled:
         sizes.append(
             tuple(written.get(n, e) if has_rank else e for n, e in enumerate(last.extents))
         )
+    if sizes[0] == sizes[1] and kernel.operation.name == "scf.forall":
+        # Its last op does not show the tiles, as in attention, so its own loops have to.
+        bounds = kernel.staticUpperBound, kernel.staticStep
+        sizes = [tuple(None if n < 0 else n for n in each) for each in bounds]
     return _Scheduled(None, loop_sizes=sizes[0], tile_sizes=sizes[1])
 
 
