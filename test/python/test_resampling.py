@@ -34,3 +34,20 @@ def test_near_far_and_out_of_range(element, dtype):
     for wrong in (-1, 50, 2.0**32):
         with raises("out of range"):
             run(image, np.where(steps == 3, wrong, steps * 0.5).astype(np.float32))
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f32", np.float32), ("f64", np.float64)])
+def test_positions_of_more_than_32_bits(element, dtype):
+    run = build(f"""!f = tensor<64x{element}>
+    !i = tensor<64xi64>
+    func.func @main(%x: !f, %n: !i) -> (!i, !f) {{
+      %whole = arith.fptosi %x : !f to !i
+      %real = arith.sitofp %n : !i to !f
+      return %whole, %real : !i, !f
+    }}""")
+    n = np.arange(64) * 16777259 - 2**29
+    n[::9] = [2**31, -(2**31), 2**31 - 1, -(2**31) - 1, 2**32, 2**53 + 1, -(2**62), 2**31 - 128]
+    x = n.astype(dtype) - dtype(0.75)
+    whole, real = run(x, n)
+    equal(whole, x.astype(np.int64))
+    equal(real, n.astype(dtype))

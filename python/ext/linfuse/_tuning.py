@@ -193,6 +193,7 @@ LONGEST_SHUFFLED_STRIDE = 4  # Lanes up to this far apart move in whole vectors.
 
 MOST_COLUMNS = 16  # As of a 4x4 matrix. Without AVX-512 there are no more registers.
 MOST_COLUMN_OPS = 1024  # In a register block that spans the columns.
+MOST_REDUCED_COLUMNS = 7
 MANY_ROWS = 256
 
 # --- Long float sums, in steps of one accumulator. A GEMM is then as accurate as a BLAS.

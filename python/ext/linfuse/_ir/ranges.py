@@ -7,6 +7,7 @@ from operator import add, lshift, mul, rshift, sub
 from mlir import ir
 
 from linfuse._ir import ops
+from linfuse._ir.generic import Generic
 
 Bounds = tuple[int, int]  # The least and the greatest value, read as signed.
 
@@ -52,6 +53,8 @@ class Ranges:
             return min(lows), max(highs)
         if (number := ops.integer(value)) is not None and _width(value) > 1:
             return number, number
+        if index := ops.producer(value, "linalg.index"):
+            return _positions(index)
         if (op := ops.producer(value, *_MONOTONIC, "arith.andi")) is None:
             return None
         operands, width = [self.of(each, depth) for each in op.operands], _width(op.operands[0])
@@ -80,6 +83,12 @@ def _sources(value: ir.Value) -> list[ir.Value]:
     if op.name == "scf.if" or (op.name == "linalg.generic" and _writes_all(op, number)):
         return [ops.terminator_of(region.blocks[0]).operands[number] for region in op.regions]
     return []
+
+
+def _positions(index: ir.Operation) -> Bounds:
+    is_generic = index.parent.name == "linalg.generic"
+    extent = Generic(index.parent).extents[index.attributes["dim"].value] if is_generic else None
+    return 0, (extent or 2**63) - 1
 
 
 def _writes_all(generic: ir.Operation, result: int) -> bool:

@@ -19,9 +19,10 @@ from linfuse._stages.normalize import arithmetic, decodes, inserts, loops, opera
 from linfuse._stages.normalize.bands import reduce_in_bands
 from linfuse._stages.normalize.channels import put_channels_last
 from linfuse._stages.normalize.division import divide_by_invariants
-from linfuse._stages.normalize.invariants import hoist_positions
+from linfuse._stages.normalize.gathers import select_columns, settle_indices
 from linfuse._stages.normalize.keep import keep_constant_results
 from linfuse._stages.normalize.phases import skip_inserted_zeros
+from linfuse._stages.normalize.positions import hoist_positions
 from linfuse._stages.prepare import dynamic
 from linfuse._stages.prepare.accumulators import convert_accumulators
 from linfuse._stages.prepare.donation import check_donated_shapes
@@ -86,7 +87,9 @@ def default_pipeline() -> Pipeline:
             keep_constant_results,
             passes.linfuse_fuse_elementwise(**cost.elementwise_options()),
             decodes.unmark_decodes,
+            settle_indices,
             *clean,
+            select_columns,
             hoist_positions,
             operands.simplify_operands,
             divide_by_invariants,

@@ -80,7 +80,7 @@ def interleaved(body: Body, steps: Steps, target: Target) -> int:
 
 def access(stride: object, lanes: int, contiguous: float = tuning.LOAD, columns: int = 1) -> float:
     """Loading (or storing) a vector whose lanes are `stride` apart, as one of some `columns`."""
-    if isinstance(stride, int) and columns > 1:
+    if isinstance(stride, int) and stride > 1 and columns > 1:
         return stride * (contiguous + tuning.SHUFFLE) / columns
     if isinstance(stride, int) and -1 <= stride <= tuning.LONGEST_SHUFFLED_STRIDE:
         return contiguous if stride in (0, 1) else abs(stride) * (contiguous + tuning.SHUFFLE)

@@ -5,7 +5,7 @@ from functools import partial
 
 from mlir import ir
 
-from linfuse._codegen.math import conversions, extrema
+from linfuse._codegen.math import conversions, extrema, long_integers
 from linfuse._ir import ops
 from linfuse._target.target import Target
 
@@ -18,6 +18,8 @@ def expand_arithmetic(module: ir.Module) -> None:
         "arith.truncf": partial(conversions.truncate, converts_f16=converts_f16),
         **dict.fromkeys(("arith.maximumf", "arith.minimumf"), extrema.extremum),
     }
+    if target.has("avx") and not target.has("avx512dq"):
+        rules |= dict.fromkeys(("arith.fptosi", "arith.sitofp"), long_integers.convert)
     # Last first, so that a rule sees the op's operands as they were.
     for op in reversed(ops.find(module.operation, rules)):
         with ir.InsertionPoint(op), op.location:

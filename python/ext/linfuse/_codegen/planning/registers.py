@@ -78,6 +78,8 @@ def _blocks(
         count = prod(columns.values())
         if count <= tuning.MOST_COLUMNS and count * size <= tuning.MOST_COLUMN_OPS:
             yield {vector_loop: lanes * max(1, min(needed, interleaved // count))} | columns
+            if not nest.combiners:  # Arithmetic would hide the price of storing parts of rows.
+                return
     if not nest.combiners:
         vectors = max([interleaved, *(n for most, n in tuning.MAP_VECTORS.items() if size <= most)])
         yield {vector_loop: lanes * min(needed, vectors) or lanes}

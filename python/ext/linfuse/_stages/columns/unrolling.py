@@ -54,12 +54,13 @@ class Unrolling:
 
     @property
     def mixes_columns(self) -> bool:
-        """Whether it reduces or transposes a very short row."""
+        """Whether it transposes very short rows, or reduces those that do not fill a vector."""
+        reductions = self.generic.reductions
+        steps = [self.unrolled.get(loop, tuning.MANY_ROWS) for loop in reductions]
         few = {loop for loop, size in self.unrolled.items() if 1 < size <= tuning.FEW_COLUMNS}
         orders = [[n for n in own if n in few] for own in self.loops.values()]
-        return bool(few.intersection(self.generic.reductions)) or any(
-            order != sorted(order) for order in orders
-        )
+        is_short = 1 < prod(steps) <= tuning.MOST_REDUCED_COLUMNS or not few.isdisjoint(reductions)
+        return is_short or any(order != sorted(order) for order in orders)
 
     def _is_possible(self) -> bool:
         generic, unrolled, points = self.generic, self.unrolled, prod(self.unrolled.values())

@@ -13,14 +13,14 @@ from linfuse._ir import emit, ops
 from linfuse._ir.generic import Generic, Operand
 from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.sizes import Sizes
+from linfuse._stages.normalize.gathers import gathers_in
 
 _Loops = frozenset[int]
 
 
 def hoist_positions(module: ir.Module) -> None:
     for function in ops.functions(module):
-        gathers = dict.fromkeys(op.parent for op in ops.find(function, ["tensor.extract"]))
-        found = [(g, _invariants(g)) for g in filter(None, map(Generic.editable, gathers))]
+        found = [(generic, _invariants(generic)) for generic in gathers_in(function)]
         if chosen := [(generic, groups) for generic, groups in found if groups]:
             sizes = Sizes(function)
             for generic, groups in chosen:
