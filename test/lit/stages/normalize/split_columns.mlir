@@ -14,6 +14,17 @@ func.func @reduced(%x: !points, %init: !column) -> !column {
   return %r : !column
 }
 
+// CHECK-LABEL: @small_result_in_between
+// CHECK-NOT: ["reduction", "parallel"]
+// CHECK: :2 = linalg.generic {{.*}} ["reduction"]
+// CHECK-NOT: ["reduction", "parallel"]
+// CHECK: return
+func.func @small_result_in_between(%x: !points, %zeros: tensor<2xf32>, %init: !column) -> !column {
+  %sum = linalg.reduce { arith.addf } ins(%x : !points) outs(%zeros : tensor<2xf32>) dimensions = [0]
+  %r = linalg.matvec ins(%x, %sum : !points, tensor<2xf32>) outs(%init : !column) -> !column
+  return %r : !column
+}
+
 // CHECK-LABEL: @inserted
 // CHECK-NOT: tensor.insert_slice
 // CHECK: ins(%arg0, %arg1 {{.*}} {linfuse.join}

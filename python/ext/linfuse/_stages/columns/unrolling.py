@@ -81,6 +81,8 @@ class Unrolling:
 
     def build(self) -> list[list[Column]]:
         generic, sizes = self.generic, self.table.sizes
+        for operand, value in zip(generic.operands, generic.op.operands, strict=True):
+            operand.value = value  # A small result of an earlier op has been joined again by now.
         steps = product(*map(range, self.unrolled.values()))
         points = [dict(zip(self.unrolled, own, strict=True)) for own in steps]
         reads = [{o: self._element(o, at) for o in generic.inputs if o.indices} for at in points]
