@@ -4,6 +4,7 @@ import pickle
 from functools import partial
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import linfuse
 import ml_dtypes

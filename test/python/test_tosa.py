@@ -78,6 +78,20 @@ def test_a_quantized_convolution_is_one_kernel():
     assert named == {(2, "tosa.conv2d"), (3, "tosa.rescale"), (4, "tosa.clamp")}
 
 
+@pytest.mark.parametrize("mode", ["SINGLE_ROUND", "DOUBLE_ROUND"])
+def test_a_rescale_rounds_exactly_at_every_large_shift(mode):
+    shift = np.arange(33, 63)
+    times = np.r_[2**31 - 1, 2**30, 0, RANDOM.integers(2**30, 2**31, 27)]
+    ties = np.outer(np.arange(-9, 10, 2), 2.0 ** (shift - 1) / np.maximum(times, 1))
+    near = np.concatenate([ties + n for n in range(-2, 3)] + [ties * 1e30])
+    x = near.clip(-(2**31), 2**31 - 1).astype(int)
+    nudge = np.where(x < 0, -(2**30), 2**30) * (mode == "DOUBLE_ROUND")
+    y = np.int32(x * times + (1 << shift - 1) + nudge >> shift)
+    constants = [np.int32(times), np.int8(shift), *np.int32([[0], [0]])]
+    step = "rescale", constants, rescaling(True).replace("DOUBLE_ROUND", mode), y
+    equal(build(program(np.int32(x), step))(np.int32(x)), y)
+
+
 BYTES, ENDS = np.uint8([0, 200, 255]), np.float32([[-np.inf, -np.inf], [np.inf, np.inf]])
 PIXEL, FLOATS = np.int8([[[[9, -3]]]]), np.float32([np.nan, np.inf, 1])
 # What upstream's passes alone get wrong: the argument, and the step with its result.

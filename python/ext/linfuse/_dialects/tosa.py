@@ -6,7 +6,7 @@ import ml_dtypes
 from mlir import ir
 from mlir.dialects import arith, quant
 
-from linfuse._dialects import loops, rules, scalars, signs, sizes, variables
+from linfuse._dialects import loops, rescaling, rules, scalars, signs, sizes, variables
 from linfuse._dialects.advice import advice_for
 from linfuse._errors import SourceError
 from linfuse._ir import emit, erasure, marks, ops
@@ -15,11 +15,11 @@ from linfuse.passes._text import manager_for
 
 # No `canonicalize`: see `_stages/upstream.py`. Only transposed convolutions are left for the
 # decompositions, whose form of a quantized depthwise one is invalid.
-_PASSES = (
+_TO_LINALG = (
     "tosa-to-mlprogram,func.func(tosa-make-broadcastable,tosa-to-scf,tosa-to-linalg-named,"
-    "tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg,"
-    "tosa-to-arith{include-apply-rescale},tosa-to-tensor)"
+    "tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg)"
 )
+_THE_REST = "func.func(tosa-to-arith{include-apply-rescale},tosa-to-tensor)"
 _IGNORING_SIGNS = {
     *("add", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "concat", "cond_if"),
     *("const", "equal", "gather", "identity", "logical_left_shift", "logical_right_shift", "pad"),
@@ -82,7 +82,16 @@ def lower(module: ir.Module) -> None:
             rules.label(op)
         if op.name in ("tosa.add", "tosa.mul", "tosa.sub"):
             _hide_zeros(op)
-    manager = manager_for(_PASSES, module.context)
+    _run(_TO_LINALG, module)
+    rules.apply(module, {"tosa.apply_scale": rescaling.apply_scale})
+    _run(_THE_REST, module)
+    mending = {"arith.constant": _start_at_infinity, "scf.while": loops.simplify}
+    rules.apply(module, {**scalars.RULES, **variables.RULES, **mending})
+    rules.drop_unused(module)
+
+
+def _run(passes: str, module: ir.Module) -> None:
+    manager = manager_for(passes, module.context)
     erasure.expire_handles(module)
     try:
         manager.run(module.operation)
@@ -91,9 +100,6 @@ def lower(module: ir.Module) -> None:
         name, place = marks.source_op(problem.location) or "TOSA", ops.place_of(problem.location)
         cause = "" if "failed to legalize" in problem.message else f" ({problem.message[:200]})"
         raise SourceError(f"{place}: cannot run {name}{cause}; {advice_for('tosa')}") from None
-    mending = {"arith.constant": _start_at_infinity, "scf.while": loops.simplify}
-    rules.apply(module, {**scalars.RULES, **variables.RULES, **mending})
-    rules.drop_unused(module)
 
 
 def _hide_zeros(op: ir.Operation) -> None:
