@@ -1,4 +1,4 @@
-"""Convolutions that skip multiplications give what the plain sum gives."""
+"""Convolutions that skip multiplications, or change their layout, give the plain sum."""
 
 import linfuse
 import numpy as np
@@ -182,3 +182,31 @@ def test_a_transposed_one_skips_its_zeros(taps, spreads, lows, dtype, zero, is_d
     pipeline = linfuse.default_pipeline().insert_after("normalize", lambda m: texts.append(str(m)))
     np.testing.assert_array_equal(build(source, pipeline=pipeline)(x, w, y), expected)
     assert "insert_slice" not in texts[0]
+
+
+def test_channels_stay_last_through_a_split_and_a_concatenation():
+    exe = build("""!x = tensor<?x2x12xf32>
+    !v = tensor<32x2x3xf32>
+    !w = tensor<32x48x3xf32>
+    !y = tensor<?x32x10xf32>
+    !part = tensor<?x8x10xf32>
+    !joined = tensor<?x48x10xf32>
+    !padded = tensor<?x48x12xf32>
+    func.func @main(%x: !x, %v: !v, %w: !w, %y: !y, %z: !part) -> !y {
+      %first = arith.constant 0 : index
+      %zero = arith.constant 0.0 : f32
+      %n = tensor.dim %x, %first : !x
+      %c = linalg.conv_1d_ncw_fcw ins(%x, %v : !x, !v) outs(%y : !y) -> !y
+      %odd = tensor.extract_slice %c[0, 1, 0] [%n, 8, 10] [1, 2, 1] : !y to !part
+      %joined = tensor.concat dim(1) %c, %z, %odd : (!y, !part, !part) -> !joined
+      %padded = tensor.pad %joined low[0, 0, 1] high[0, 0, 1] {
+      ^bb0(%i: index, %j: index, %k: index):
+        tensor.yield %zero : f32
+      } : !joined to !padded
+      %r = linalg.conv_1d_ncw_fcw ins(%padded, %w : !padded, !w) outs(%y : !y) -> !y
+      return %r : !y
+    }""")
+    x, v, w, y, z = data(3, 2, 12), data(32, 2, 3), data(32, 48, 3), data(3, 32, 10), data(3, 8, 10)
+    c = y + np.einsum("ncwi,fci->nfw", windows(x, 3, 2), v)
+    padded = np.pad(np.hstack([c, z, c[:, 1:17:2]]), [(0, 0), (0, 0), (1, 1)])
+    equal(exe(x, v, w, y, z), y + np.einsum("ncwi,fci->nfw", windows(padded, 3, 2), w))

@@ -16,6 +16,18 @@ func.func @convolution_and_what_follows(%x: !x, %w: tensor<64x32x3xf32>, %y: !y)
   return %r : !y
 }
 
+// CHECK-LABEL: @short_sum_before_a_slice_and_a_layer
+// CHECK: %[[FIRST:.+]] = linalg.generic {{.*}}"reduction"]} {{.*}} outs(%{{.+}} : tensor<2x10x64xf32>)
+// CHECK: tensor.extract_slice %[[FIRST]][0, 0, 32] [2, 10, 32]
+func.func @short_sum_before_a_slice_and_a_layer(%x: tensor<2x1x12xf32>, %v: tensor<64x1x3xf32>,
+    %w: tensor<64x32x1xf32>, %y: !y) -> !y {
+  %c = linalg.conv_1d_ncw_fcw ins(%x, %v : tensor<2x1x12xf32>, tensor<64x1x3xf32>) outs(%y : !y) -> !y
+  %half = tensor.extract_slice %c[0, 32, 0] [2, 32, 10] [1, 1, 1] : !y to tensor<2x32x10xf32>
+  %r = linalg.conv_1d_ncw_fcw ins(%half, %w : tensor<2x32x10xf32>, tensor<64x32x1xf32>)
+      outs(%y : !y) -> !y
+  return %r : !y
+}
+
 // CHECK-LABEL: @too_few_channels_for_a_vector
 // CHECK-NEXT: linalg.generic {{.*}} outs(%arg2 :
 func.func @too_few_channels_for_a_vector(%x: !x, %w: tensor<2x32x3xf32>, %y: !few) -> !few {
