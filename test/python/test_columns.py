@@ -55,3 +55,16 @@ def test_slices_and_a_concatenation_make_one_kernel():
 @pytest.mark.parametrize("seed", range(16))
 def test_generated_program(seed):
     check_program(seed, 1 + seed % 3, ProgramOfColumns)
+
+
+def test_a_small_result_between_two_passes():
+    run = build("""!points = tensor<1000x3xf32>
+    !point = tensor<3xf32>
+    !column = tensor<1000xf32>
+    func.func @main(%x: !points, %first: !point, %init: !column) -> !column {
+      %sum = linalg.reduce { arith.addf } ins(%x : !points) outs(%first : !point) dimensions = [0]
+      %r = linalg.matvec ins(%x, %sum : !points, !point) outs(%init : !column) -> !column
+      return %r : !column
+    }""")
+    x, first, init = data(1000, 3), data(3), data(1000)
+    equal(run(x, first, init), init + x @ (first + x.sum(0)))

@@ -80,14 +80,19 @@ class BlockEmitter:
         b, plan = self.b, self.plan
         corners = [self._at(nest, point) for point in points] if nest.combiners else []
         if not nest.reduces[plan.vector_loop]:
-            first = [
+            first = (
                 self._vector(corner.inits[n], point.lanes)
                 for corner, point in zip(corners, points, strict=False)
                 for n in nest.combiners
-            ]
+            )
             for corner in corners:
                 prefetch.request_results(b, corner, plan)
-            totals = iter(self._accumulate(nest, points, first))
+            if self.is_long_sum:  # The first values are loaded last, and need no registers.
+                zeros = partial_sums.identities(b, nest, plan.lanes) * len(points)
+                sums = self._accumulate(nest, points, zeros)
+                totals = iter(partial_sums.combined(b, nest, first, sums))
+            else:
+                totals = iter(self._accumulate(nest, points, list(first)))
             stores = [
                 (next(totals), corner.outputs[n], point.lanes)
                 for corner, point in zip(corners, points, strict=False)

@@ -5,7 +5,7 @@ A register block has no room for the totals, so LLVM keeps them on the stack, wh
 and a store for each part.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import cycle
 from math import prod
 
@@ -41,6 +41,11 @@ def identities(b: Builder, nest: Nest, lanes: int) -> list[ir.Value]:
     ]
 
 
+def combined(b: Builder, nest: Nest, totals: Iterable[ir.Value], partials: Values) -> Values:
+    terms = zip(cycle(nest.combiners.values()), totals, partials)
+    return [b.apply(str(combiner), *pair) for combiner, *pair in terms]
+
+
 def in_parts(
     b: Builder, plan: Plan, chain: Chain, nest: Nest, loops: list[int], totals: Values
 ) -> Values:
@@ -48,8 +53,7 @@ def in_parts(
 
     def add(part: Nest, now: Values) -> Values:
         first = identities(b, nest, plan.lanes) * (len(now) // len(nest.combiners))
-        terms = zip(cycle(nest.combiners.values()), now, chain(part, loops, first))
-        return [b.apply(str(combiner), *pair) for combiner, *pair in terms]
+        return combined(b, nest, now, chain(part, loops, first))
 
     if most_steps(nest, plan, loops) <= tuning.LONGEST_CHAIN:
         return add(nest, totals)

@@ -18,12 +18,13 @@ from linfuse._ir.generic import Generic
 from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.sizes import Sizes
 from linfuse._stages.columns.moves import SLICES, Move, expose_column
-from linfuse._stages.columns.table import Table
+from linfuse._stages.columns.table import Column, Table
 from linfuse._stages.columns.unrolling import Unrolling
 
 _Step = Move | Unrolling
 _Steps = dict[ir.Operation, _Step]
 _MIXERS = ("linalg.generic", "tensor.pad", *SLICES)
+_VIEWS = ("tensor.extract_slice", *reshapes.RESHAPES)
 
 
 def split_columns(module: ir.Module) -> None:
@@ -99,26 +100,29 @@ def _is_an_epilogue(steps: _Steps, table: Table) -> bool:
 def _rewrite(order: list[ir.Operation], steps: _Steps, table: Table) -> None:
     views: set[ir.Value] = set()  # Of a tensor that stays whole, so that they cost nothing.
     for op in order:
+        source = op.operands[0]
+        if op.name in _VIEWS and (source in views or source not in table.split):
+            views.add(op.result)
         with ir.InsertionPoint(op), op.location:
             for result, columns in zip(op.results, steps[op].build(), strict=True):
-                layout, source = table.layout(result), op.operands[0]
-                if op.name in ("tensor.extract_slice", *reshapes.RESHAPES):
-                    views.update([result] if source in views or source not in table.split else [])
-                if layout.has_many_rows:
-                    table.split[result] = columns
                 uses = [(use.owner.operation, use.operand_number) for use in result.uses]
-                uses = [use for use in uses if use[0] not in steps or result not in table.split]
+                uses = [use for use in uses if use[0] not in steps]
                 if result in views:  # Generics take a column in, and so share the loads of its row.
-                    uses = [u for u in uses if u[0].name == "linalg.generic" and not layout.inner]
-                if uses:
-                    shape = table.sizes.shape(result)
-                    whole = reshapes.reshape(table.sizes, table.join(columns, layout), shape)
-                    whole = reshapes.cast(table.sizes, whole, result.type)
-                    for user, position in uses:
-                        user.operands[position] = whole
+                    uses = [u for u in uses if u[0].name == "linalg.generic" and len(columns) == 1]
+                if table.layout(result).has_many_rows:
+                    table.split[result] = columns
+                if uses or result not in table.split:
+                    table.joined[result] = _whole(result, columns, table)
+                for user, position in uses:
+                    user.operands[position] = table.joined[result]
     for op in reversed(order):
         if not any(map(ops.is_used, op.results)):
             op.erase()
+
+
+def _whole(old: ir.Value, columns: list[Column], table: Table) -> ir.Value:
+    sizes, joined = table.sizes, table.join(columns, table.layout(old))
+    return reshapes.cast(sizes, reshapes.reshape(sizes, joined, sizes.shape(old)), old.type)
 
 
 def collect_columns(module: ir.Module) -> None:

@@ -59,6 +59,7 @@ class Table:
     def __init__(self, sizes: Sizes) -> None:
         self.sizes = sizes
         self.split: dict[ir.Value, list[Column]] = {}
+        self.joined: dict[ir.Value, ir.Value] = {}
 
     def layout(self, value: ir.Value) -> Layout:
         return Layout.of(self.sizes.shape(value))

@@ -81,8 +81,9 @@ class Unrolling:
 
     def build(self) -> list[list[Column]]:
         generic, sizes = self.generic, self.table.sizes
-        for operand, value in zip(generic.operands, generic.op.operands, strict=True):
-            operand.value = value  # A small result of an earlier op has been joined again by now.
+        for operand in generic.operands:
+            if operand.value not in self.table.split:
+                operand.value = self.table.joined.get(operand.value, operand.value)
         steps = product(*map(range, self.unrolled.values()))
         points = [dict(zip(self.unrolled, own, strict=True)) for own in steps]
         reads = [{o: self._element(o, at) for o in generic.inputs if o.indices} for at in points]
