@@ -84,8 +84,8 @@ namespace {
 struct Speller {
   MlirOperation root;
   StringRef ignored;
-  std::vector<uintptr_t> words;
-  DenseMap<const void *, unsigned> numbers;
+  std::vector<uintptr_t> words{};
+  DenseMap<const void *, unsigned> numbers{};
 
   template <typename Uniqued>
   void addAddress(Uniqued item) {
@@ -148,7 +148,7 @@ struct Speller {
 
 std::vector<uintptr_t> getFingerprint(MlirOperation root,
                                       const std::string &ignored) {
-  Speller speller{root, ignored, {}, {}};
+  Speller speller{root, ignored};
   speller.add(unwrap(root));
   return std::move(speller.words);
 }

@@ -42,3 +42,17 @@ def test_kernels_on_different_rows_share_their_code():
     for row in (0, 17, ROWS - 1):
         with raises(f":{2 * row + 4}:.*division by zero"):
             exe(m, d * (np.arange(ROWS, dtype=np.int32) != row)[:, None])
+
+
+def test_a_long_concatenation_of_parts_that_need_each_other():
+    steps = (f"%x{n + 1} = arith.addi %x{n}, %x0 : !r" for n in range(ROWS))
+    order = [*range(0, ROWS, 2), *range(ROWS - 1, 0, -2)]
+    source = f"""!m = tensor<{ROWS}x24xi32> !r = tensor<1x24xi32>
+    func.func @main(%x0: !r) -> !m {{
+      {" ".join(steps)}
+      %m = tensor.concat dim(0) {", ".join(f"%x{n}" for n in order)}
+          : ({", ".join(["!r"] * ROWS)}) -> !m
+      return %m : !m
+    }}"""
+    x = np.arange(24, dtype=np.int32)[None]
+    equal(linfuse.compile(source)(x), x * (np.array(order, np.int32)[:, None] + 1))

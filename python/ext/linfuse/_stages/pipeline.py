@@ -11,6 +11,7 @@ from linfuse._stages.layout.rows import store_by_rows, store_dynamic_by_rows
 from linfuse._stages.layout.widening import place_decodes
 from linfuse._stages.lower import to_llvm
 from linfuse._stages.lower.donation import update_in_place
+from linfuse._stages.lower.joins import insert_early
 from linfuse._stages.lower.microkernels import emit_microkernels, plan_microkernels
 from linfuse._stages.lower.outline import outline_kernels
 from linfuse._stages.lower.steps import lowering_steps
@@ -115,7 +116,7 @@ def default_pipeline() -> Pipeline:
         ],
         # Canonicalization would dissolve a kernel of one tile, so none runs before outlining.
         tile_and_fuse=[passes.linfuse_tile_and_fuse(), passes.linfuse_fuse_buffers()],
-        bufferize=[update_in_place, passes.linfuse_bufferize()],
+        bufferize=[insert_early, update_in_place, passes.linfuse_bufferize()],
         # Before the microkernels, so that equal kernels are generated once.
         outline=[require_buffers, to_llvm.guard_recursion, outline_kernels, *clean],
         generate_leaves=[require_buffers, plan_microkernels, emit_microkernels],
