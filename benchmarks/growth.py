@@ -1,4 +1,4 @@
-"""Time the compiles of long programs of many kinds, to show that none grows faster than its text."""
+"""Time the compiles of long programs of many kinds, to show which grow faster than their text."""
 
 import argparse
 import time
