@@ -52,6 +52,23 @@ def test_slices_and_a_concatenation_make_one_kernel():
     assert len(linfuse.explain(source).kernels) == 1
 
 
+def test_a_factor_of_rank_zero():
+    source = """func.func @main(%x: tensor<999x3xf32>, %k: tensor<f32>) -> tensor<999xf32> {
+      %zeros = arith.constant dense<0.0> : tensor<999xf32>
+      %r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> ()>,
+          affine_map<(i, j) -> (i)>], iterator_types = ["parallel", "reduction"]}
+          ins(%x, %k : tensor<999x3xf32>, tensor<f32>) outs(%zeros : tensor<999xf32>) {
+      ^bb0(%element: f32, %factor: f32, %sum: f32):
+        %term = arith.mulf %element, %factor : f32
+        %next = arith.addf %sum, %term : f32
+        linalg.yield %next : f32
+      } -> tensor<999xf32>
+      return %r : tensor<999xf32>
+    }"""
+    x = np.arange(999 * 3, dtype=np.float32).reshape(-1, 3)
+    equal(build(source)(x, np.array(2, np.float32)), 2 * x.sum(1))
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_generated_program(seed):
     check_program(seed, 1 + seed % 3, ProgramOfColumns)

@@ -86,7 +86,7 @@ class Unrolling:
                 operand.value = self.table.joined.get(operand.value, operand.value)
         steps = product(*map(range, self.unrolled.values()))
         points = [dict(zip(self.unrolled, own, strict=True)) for own in steps]
-        reads = [{o: self._element(o, at) for o in generic.inputs if o.indices} for at in points]
+        reads = [{o: self._element(o, at) for o in generic.inputs} for at in points]
         inputs = list(dict.fromkeys(read for own in reads for read in own.values()))
         starts = {
             (init, place): (start, self._indices(init, points[0])[: start.type.rank])
