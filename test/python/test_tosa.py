@@ -14,6 +14,11 @@ def type_of(array):
     return f"tensor<{''.join(f'{n}x' for n in array.shape)}{kind}{8 * array.itemsize}>"
 
 
+def constant(name, array):
+    values, of = f'dense<"0x{array.tobytes().hex()}">', type_of(array)
+    return f'{name} = "tosa.const"() {{values = {values} : {of}}} : () -> {of}'
+
+
 def program(x, *steps):
     """A chain of ops on `x`. A step is an op, its constants, its attributes and a like result."""
     lines, last = [], type_of(x)
@@ -22,10 +27,7 @@ def program(x, *steps):
             [f"%c{number}_{n}" for n in range(len(constants))],
             list(map(type_of, constants)),
         )
-        made = [
-            f'{name} = "tosa.const"() {{values = dense<"0x{array.tobytes().hex()}"> : {of}}} : () -> {of}'
-            for name, array, of in zip(names, constants, types, strict=True)
-        ]
+        made = list(map(constant, names, constants))
         operands, signature = ", ".join([f"%v{number}", *names]), ", ".join([last, *types])
         last = type_of(result)
         call = f"%v{number + 1} = tosa.{op} {operands} {{{attributes}}} : ({signature}) -> {last}"
@@ -38,17 +40,16 @@ def noise(*shape):
     return RANDOM.integers(-128, 128, shape, np.int8)
 
 
-def window(pad):
-    return (
-        f"acc_type = i32, dilation = array<i64: 1, 1>, pad = array<i64: {pad}, {pad}, {pad}, {pad}>,"
-        "stride = array<i64: 1, 1>"
-    )
+WINDOW = (
+    "acc_type = i32, dilation = array<i64: 1, 1>, pad = array<i64: 1, 1, 1, 1>, "
+    "stride = array<i64: 1, 1>"
+)
 
 
 def rescaling(is_per_channel):
     return (
-        f"scale32 = true, rounding_mode = DOUBLE_ROUND, per_channel = {str(is_per_channel).lower()},"
-        "input_unsigned = false, output_unsigned = false"
+        f"per_channel = {str(is_per_channel).lower()}, rounding_mode = DOUBLE_ROUND, "
+        "scale32 = true, input_unsigned = false, output_unsigned = false"
     )
 
 
@@ -62,7 +63,7 @@ def test_a_quantized_convolution_is_one_kernel():
     y = np.clip((sums * times + rounding >> shift) + 5, -100, 127).astype(np.int8)
     text = program(
         x,
-        ("conv2d", [w, bias, np.int8([-7]), np.int8([2])], window(1), np.int32(sums)),
+        ("conv2d", [w, bias, np.int8([-7]), np.int8([2])], WINDOW, np.int32(sums)),
         (
             "rescale",
             [np.int32(times), np.int8(shift), np.int32([0]), np.int8([5])],
@@ -118,7 +119,7 @@ MENDED = {
             "depthwise_conv2d",
             [PIXEL.reshape(1, 1, 2, 1), np.int32([0]), *np.int8([[1], [2]])],
         ),
-        *(window(1), np.pad(np.int32([[[[56, 20]]]]), [(0, 0), (1, 1), (1, 1), (0, 0)])),
+        *(WINDOW, np.pad(np.int32([[[[56, 20]]]]), [(0, 0), (1, 1), (1, 1), (0, 0)])),
     ),
 }
 

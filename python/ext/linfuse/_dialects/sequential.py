@@ -27,6 +27,8 @@ def scan(inputs: emit.Values, dim: int, combine: Combine) -> emit.Values:
 
     The dimensions after `dim` are those of a generic, so that they fill vectors.
     """
+    if dim == inputs[0].type.rank - 1:
+        return _scan_rows(inputs, combine, [each.type.element_type for each in inputs])
     shape, one = emit.sizes_of(inputs[0]), emit.index(1)
 
     def along(outer: emit.Values, state: emit.Values) -> emit.Values:
@@ -50,9 +52,41 @@ def accumulate(inputs: emit.Values, dim: int, combine: Combine, step: str | None
     if step not in ("arith.addf", "arith.mulf") or of.width >= 64:
         return scan(inputs, dim, combine)
     wide = ir.F64Type.get() if of.width == 32 else ir.F32Type.get()
-    terms = sizes.each(inputs, wide, lambda x: arith.extf(wide, x))
-    totals = scan([terms], dim, lambda total, term: [emit.apply(step, *total, *term)])
-    return [sizes.each(totals, of, lambda x: arith.truncf(of, x))]
+
+    def in_wide(total: emit.Values, term: emit.Values) -> emit.Values:
+        return [emit.apply(step, *total, *term)]
+
+    if dim == inputs[0].type.rank - 1:
+        return _scan_rows(inputs, in_wide, [wide])
+    totals = scan([sizes.each(inputs, wide, lambda x: _resized(x, wide))], dim, in_wide)
+    return [sizes.each(totals, of, lambda x: _resized(x, of))]
+
+
+def _scan_rows(inputs: emit.Values, combine: Combine, carried: Sequence[ir.Type]) -> emit.Values:
+    """A scan along the last dimension, whose totals stay in registers of these types."""
+    shape, count = emit.sizes_of(inputs[0]), len(inputs)
+    dim, stored = len(shape) - 1, [each.type.element_type for each in inputs]
+
+    def along(row: emit.Values, results: emit.Values) -> emit.Values:
+        def step(n: ir.Value, state: emit.Values) -> emit.Values:
+            new = list(map(_resized, _row_at(inputs, row, dim, n), carried))
+            is_first = arith.cmpi(_EQUAL, n, emit.index(0))
+            totals = emit.branch(
+                is_first, carried, lambda: new, lambda: combine(state[:count], new)
+            )
+            elements = list(map(_resized, totals, stored))
+            return [*totals, *_set_row(elements, state[count:], row, dim, n)]
+
+        state = [*map(sizes.zero, carried), *results]
+        return emit.loop(emit.index(0), emit.index(shape[dim]), emit.index(1), state, step)[count:]
+
+    return _nest(shape[:dim], [sizes.empty(shape, of) for of in stored], along)
+
+
+def _resized(x: ir.Value, to: ir.Type) -> ir.Value:
+    if x.type == to:
+        return x
+    return arith.extf(to, x) if to.width > x.type.width else arith.truncf(to, x)
 
 
 def scatter(
