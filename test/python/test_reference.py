@@ -92,3 +92,17 @@ def test_memory_does_not_grow_with_the_number_of_steps():
     """Each tensor is 4 MB, and there are hundreds."""
     command = [sys.executable, "-c", _PEAK, _LOOP, _CHAIN]
     assert int(subprocess.run(command, capture_output=True, check=True).stdout) < 100
+
+
+def test_loops_in_an_alloca_scope():
+    source = """!m = memref<5xf32>
+    func.func @main(%x: !m) {
+      memref.alloca_scope {
+        %twice = memref.alloca() : !m
+        linalg.add ins(%x, %x : !m, !m) outs(%twice : !m)
+        memref.copy %twice, %x : !m to !m
+      }
+      return
+    }"""
+    linfuse.compile(source, pipeline=reference_pipeline())(x := np.ones(5, np.float32))
+    assert (x == 2).all()

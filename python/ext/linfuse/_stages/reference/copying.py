@@ -26,6 +26,7 @@ _WRAPPERS = ("scf.forall.in_parallel", "vector.mask")  # Nothing else may stand 
 
 def bufferize_by_copying() -> list[Step]:
     return [
+        inline_scopes,
         replace_refused_ops,
         insert_in_place,
         copy_before_writes,
@@ -98,6 +99,15 @@ def copy_before_writes(module: ir.Module) -> None:
             if _is_tensor(op.operands[position]):
                 with ir.InsertionPoint(op.parent if is_wrapped else op), op.location:
                     op.operands[position] = _copy(op.operands[position])
+
+
+def inline_scopes(module: ir.Module) -> None:
+    """A `memref.alloca_scope` cannot hold lowered loops, and nothing will be on the stack."""
+    for scope in reversed(ops.find(module.operation, ["memref.alloca_scope"])):
+        *inner, end = ops.body_of(scope).operations
+        for op in inner:
+            op.move_before(scope)
+        ops.replace(scope, *end.operands)
 
 
 def replace_refused_ops(module: ir.Module) -> None:
