@@ -14,6 +14,7 @@ from linfuse._target.cpus import MICROARCHITECTURES, Microarchitecture
 from linfuse._target.target import Target
 from support.assembly import assembly
 from support.checks import raises
+from support.quantized import convolution
 from support.targets import CPU_OF_WIDTH, of_width
 
 SOURCE = """!t = tensor<64x64xf32>
@@ -40,6 +41,11 @@ def test_the_variable_narrows_the_host(monkeypatch, vector_bits):
     text = assembly(SOURCE)
     assert widest_register(text) == vector_bits
     assert bool(re.search(r":\s+v[a-z]+", text)) == (vector_bits > 128), "AVX's names start with v"
+
+
+def test_zen_mixes_no_sse4a_into_avx_code():
+    """LLVM would take `extrq` for the bytes of three channels."""
+    assert not re.search("extrq|insertq", assembly(convolution(3, stride=2).source, "znver3"))
 
 
 def test_llvm_knows_each_name_that_has_a_record():

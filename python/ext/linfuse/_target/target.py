@@ -84,7 +84,9 @@ class Target(Microarchitecture):
 
     @property
     def llvm_features(self) -> list[str]:
-        return self.features.split(",") + ["+prefer-no-gather"] * self.has_slow_gathers
+        """SSE4a's `extrq` has no AVX form, and amid AVX code it takes hundreds of cycles on Zen."""
+        unwanted = {"+prefer-no-gather": self.has_slow_gathers, "-sse4a": self.has("sse4a")}
+        return self.features.split(",") + [switch for switch, is_on in unwanted.items() if is_on]
 
     @property
     def hwcaps(self) -> dict[str, tuple[int, int]]:
