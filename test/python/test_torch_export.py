@@ -112,6 +112,21 @@ def test_bytes_keep_their_sign():
         assert_close(tuple(map(torch.from_numpy, each(*arguments))), function(*arguments))
 
 
+@pytest.mark.filterwarnings("ignore:The tensor attributes", "ignore:LSTM with projections")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bidirectional": True, "batch_first": True},
+        {"num_layers": 2, "bias": False, "proj_size": 3},
+    ],
+)
+def test_lstm(options):
+    model, x = nn.LSTM(4, 6, **options).eval(), torch.randn(3, 2, 4)
+    output, state = model(x)
+    results = linfuse.compile(export(model, (x,)))(x)
+    assert_close(tuple(map(torch.from_numpy, results)), (output, *state))
+
+
 def test_a_program_that_was_saved(tagger):
     torch.export.save(tagger[1], file := io.BytesIO())
     file.seek(0)

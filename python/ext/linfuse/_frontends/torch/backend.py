@@ -92,7 +92,7 @@ class _Compiler:
         }
         return self._compile(module, frozen)
 
-    def _is_weight(self, origin: object) -> bool:
+    def _is_weight(self, origin: Any) -> bool:
         """While Inductor's freezing is on, Dynamo keeps the weights out of the examples."""
         if type(origin) is PlainAOTInput:
             return origin.idx in self._weights

@@ -273,5 +273,5 @@ def in_blocks(
             results = step(first, even or Min(block, size - first), *holding(carried))
             return [new.stored(old.order).value for new, old in zip(results, state, strict=True)]
 
-    bounds = map(as_index, (0, size, even or block))
-    return holding(emit.loop(*bounds, [each.value for each in state], body))
+    start, end, stride = map(as_index, (0, size, even or block))
+    return holding(emit.loop(start, end, stride, [each.value for each in state], body))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import torch
@@ -225,3 +226,40 @@ def _encoder_layer(x: Tensor, *arguments: Any) -> Tensor:
             else functional.layer_norm(x + block(x), *norm)
         )
     return x
+
+
+@spells("lstm.input")
+def _lstm(
+    x: Tensor,
+    state: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    has_biases: bool,
+    layers: int,
+    dropout: float,
+    is_training: bool,
+    is_bidirectional: bool,
+    is_batch_first: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Only an export has this op. PyTorch's own spelling calls oneDNN."""
+    if is_training and dropout:
+        raise Unsupported("random numbers")
+    x, each = x.transpose(0, 1) if is_batch_first else x, len(weights) // len(state[0])
+    last: list[tuple[Tensor, Tensor]] = []
+
+    def sweep(x: Tensor, direction: int) -> Tensor:
+        number = len(last)
+        (h, c), (of_x, of_h, *rest) = (s[number] for s in state), weights[number * each :][:each]
+        biases, projections = (rest[:2], rest[2:]) if has_biases else ([], rest)
+        outputs = []
+        for gates in sum(biases, x @ of_x.T).unbind()[::direction]:
+            admits, keeps, new, shows = (gates + h @ of_h.T).chunk(4, -1)
+            c = keeps.sigmoid() * c + admits.sigmoid() * new.tanh()
+            h = reduce(functional.linear, projections, shows.sigmoid() * c.tanh())
+            outputs.append(h)
+        last.append((h, c))
+        return torch.stack(outputs[::direction])
+
+    for _ in range(layers):
+        x = torch.cat([sweep(x, direction) for direction in (1, -1)[: 1 + is_bidirectional]], -1)
+    hs, cs = zip(*last, strict=True)
+    return x.transpose(0, 1) if is_batch_first else x, torch.stack(hs), torch.stack(cs)

@@ -54,6 +54,7 @@ class _Filter:
             if not aligns and factor not in (None, 1):  # Eager's two passes disagree on this.
                 raise Unsupported("a scale factor that keeps the size")
             return None
+        steps: float
         if aligns:
             span, steps = (inputs - 1, outputs - 1) if outputs > 1 else (0, 1)
         else:
