@@ -45,7 +45,8 @@ def test_the_variable_narrows_the_host(monkeypatch, vector_bits):
 
 def test_zen_mixes_no_sse4a_into_avx_code():
     """LLVM would take `extrq` for the bytes of three channels."""
-    assert not re.search("extrq|insertq", assembly(convolution(3, stride=2).source, "znver3"))
+    text = assembly(convolution(3, stride=2).source, "znver3")
+    assert not re.search(r"\b(extrq|insertq)\b", text)
 
 
 def test_llvm_knows_each_name_that_has_a_record():
