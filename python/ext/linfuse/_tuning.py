@@ -168,6 +168,7 @@ MOST_SPLIT_ROWS = 4
 
 MOST_REPEATED_OPS = 24  # A mask or an operand of up to so many is computed block by block.
 KEY_BLOCK = 128  # Its scores for as many queries stay in L2, and rescaling the sums is rare.
+SHORT_KEY_BLOCK = 96  # For the least tile. More keys would push its scores out of L1.
 SHIFT_SLACK = 4.0  # The sums are rescaled once a score exceeds their shift by so much.
 LEAST_QUERY_TILE = 32
 FEW_QUERIES = 8  # Up to so many that share their keys do not fill the vectors.

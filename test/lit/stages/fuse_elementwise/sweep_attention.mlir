@@ -15,9 +15,9 @@
 // CHECK: %[[MIXED:.+]] = scf.forall
 // CHECK: scf.for
 // CHECK: scf.for
-// CHECK: tensor.extract_slice %arg1{{.*}} to tensor<128x16xf32>
+// CHECK: tensor.extract_slice %arg1{{.*}} to tensor<?x16xf32>
 // CHECK: math.exp
-// CHECK: tensor.extract_slice %arg2{{.*}} to tensor<128x16xf32>
+// CHECK: tensor.extract_slice %arg2{{.*}} to tensor<?x16xf32>
 // CHECK: tensor.parallel_insert_slice
 // CHECK-NOT: linalg.generic
 // CHECK: return %[[MIXED]]

@@ -12,7 +12,7 @@ from linfuse._codegen import plan_attribute
 from linfuse._codegen.builder import Builder, Sketch
 from linfuse._codegen.microkernel import microkernels
 from linfuse._codegen.nest import Nest
-from linfuse._codegen.plan import Plan, writes_whole_lines
+from linfuse._codegen.plan import Plan
 from linfuse._codegen.planning.planner import choose_plan, priced_blocks
 from linfuse._driver.tuner.choices import Change, Choices, Site, Tiles, site_of
 from linfuse._errors import SourceError
@@ -115,8 +115,7 @@ def _block_of(plan: Plan) -> _Fields:
 
 def _edits(nest: Nest, plan: Plan) -> Iterator[_Fields]:
     """Changes to what the planner decides by rule, and not by price."""
-    if plan.streams or (writes_whole_lines(nest, plan) and not nest.combiners):
-        yield {"streams": not plan.streams}
+    yield {"streams": False}  # Never the reverse, which gains at the cost of whoever reads next.
     for number in range(len(nest.inputs) if nest.combiners else 0):
         yield {"packed": tuple(sorted({*plan.packed} ^ {number}))}
     for loop, size in plan.cache_block.items():

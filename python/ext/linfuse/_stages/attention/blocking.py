@@ -83,7 +83,9 @@ def _for_many(attention: Attention, may_skip: bool, target: Target) -> Blocking:
     if count and lacks_tiles(tile):
         tile = max(tile // 2, 2 * target.vector_bytes // each)
     is_square = may_skip and count is not None  # Then a diagonal crosses few blocks.
-    block = max(tile, least) if is_square else tuning.KEY_BLOCK
+    is_short = are_at_hand and length > tuning.KEY_BLOCK
+    block = tuning.SHORT_KEY_BLOCK if is_short else tuning.KEY_BLOCK
+    block = max(tile, least) if is_square else block
     keys = _key_steps(attention, block, is_even=not may_skip)
     skips = may_skip and keys < (attention.extent(attention.keys[0]) or keys + 1)
     grain = _grain(attention, min(tile, count or tile))

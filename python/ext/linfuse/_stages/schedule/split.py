@@ -103,7 +103,7 @@ def _split(generic: Generic, steps: int) -> list[ir.Value]:
         of, loops = init.argument.type, range(len(init.shape) + 1)
         if loop in init.loops:
             at = init.dim_loops.index(loop)
-            indices, shape = [n + 1 for n in init.dim_loops], list(init.shape)
+            indices, shape = [(n or 0) + 1 for n in init.dim_loops], list(init.shape)
             indices.insert(at, 0)
             shape[at : at + 1] = parts, steps
             return emit.blank(init.value, shape, of), indices
