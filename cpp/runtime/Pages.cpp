@@ -22,6 +22,10 @@ static size_t getUnit(size_t bytes) {
   return bytes < kHugePage ? kPage : kHugePage;
 }
 
+/// Pages after a mapping that nothing touches. Kernels prefetch past the end of
+/// a tile, which would take lines from the thread whose arena came next.
+static size_t getGap(size_t bytes) { return bytes < kHugePage ? bytes : 0; }
+
 void *allocatePages(size_t bytes) {
   if (bytes > getMemoryLimit())
     return nullptr;
@@ -41,7 +45,7 @@ void discardPages(const void *start, size_t bytes) {
 
 Mapping::Mapping(size_t wanted) {
   size_t unit = getUnit(wanted), size = roundUp(wanted, unit);
-  size_t slack = unit - kPage;
+  size_t slack = unit - kPage + getGap(size);
   void *mapped = mmap(nullptr, size + slack, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED)
@@ -66,7 +70,7 @@ Mapping &Mapping::operator=(Mapping &&other) noexcept {
 
 Mapping::~Mapping() {
   if (start)
-    munmap(start, bytes);
+    munmap(start, bytes + getGap(bytes));
 }
 
 } // namespace linfuse::runtime
