@@ -304,13 +304,14 @@ def _solve_call(call: ir.Operation) -> ir.Value:
 
 
 _ROUTINES: dict[str, rules.Rule] = {
-    "geqrf": lambda call: _qr(call.operands[0]),
+    "geqrf": lambda call: _qr(*_matrices(call, 1)),
     "getrf": lambda call: _lu(call.operands[0]),
     "orgqr": lambda call: _orthogonal(*_matrices(call, 2)),
     "potrf": lambda call: _cholesky(call.operands[0], _says(call, "uplo", "L")),
     "trsm": _solve_call,
 }
 CALLS = {f"lapack_{of}{name}_ffi": rule for name, rule in _ROUTINES.items() for of in "sd"}
+CALLS |= {"Qr": _ROUTINES["geqrf"], "ProductOfElementaryHouseholderReflectors": _ROUTINES["orgqr"]}
 RULES: dict[str, rules.Rule] = {
     "stablehlo.cholesky": lambda op: _cholesky(_matrices(op, 1)[0], _is_set(op, "lower"))[0],
     "stablehlo.triangular_solve": _solve_op,
