@@ -194,7 +194,8 @@ def linfuse_fuse_elementwise(
     A producer that later ops use too becomes another result of the fused op, if
     the consumer reads each element once. One that costs no more than
     `reload-cost` may be computed again instead, or under a broadcast. Only a
-    copy is merged into an operand that a contraction reads many times.
+    copy is merged into an operand that a contraction reads many times. A
+    producer with `linfuse.inline` is merged however often it is then computed.
 
     A producer with `linfuse.keep`, `linfuse.tile_sizes` or `linfuse.plan` stays
     as it is. So does an op with a `library_call`, a size of 0 or a sparse
