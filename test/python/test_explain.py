@@ -26,7 +26,7 @@ func.func @main(%a: !m, %b: !m, %value: f32, %i: index) {
   linalg.sqrt ins(%tmp : !m) outs(%b : !m)
   return
 }"""
-ODD = """!v = tensor<8xi24>
+COMPLEX = """!v = tensor<8xcomplex<f32>>
 func.func @main(%x: !v) -> !v {
   %sum = linalg.add ins(%x, %x : !v, !v) outs(%x : !v) -> !v LOCATION
   return %sum : !v
@@ -58,9 +58,13 @@ def test_the_write_in_the_way_is_named():
 
 
 def test_plain_loops_have_a_reason():
-    report = linfuse.explain(ODD.replace("LOCATION", ""))
+    report = linfuse.explain("""func.func @main(%x: tensor<8xi32>) -> tensor<8xi32> {
+      %cut = arith.trunci %x : tensor<8xi32> to tensor<8xi24>
+      %wide = arith.extsi %cut : tensor<8xi24> to tensor<8xi32>
+      return %wide : tensor<8xi32>
+    }""")
     assert not report.kernels[0].vectorized
-    assert "linalg.add at line 3: it computes on i24" in str(report)
+    assert "arith.extsi at line 3: it computes on i24" in str(report)
 
 
 @pytest.mark.parametrize("source", CASES, ids=lambda path: path.stem)
@@ -99,7 +103,7 @@ def test_sample_inputs_can_be_variances():
 
 def test_names_stay_text():
     name = "</style><script>alert(1)</script>\\1B[2J"
-    source = ODD.replace("LOCATION", f'loc("{name}":7:1)').replace("@main", '@"<img src=x>"')
+    source = COMPLEX.replace("LOCATION", f'loc("{name}":7:1)').replace("@main", '@"<img src=x>"')
     report, tags, texts = linfuse.explain(source), set(), []
     parser = HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
