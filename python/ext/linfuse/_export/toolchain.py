@@ -24,8 +24,8 @@ _RUNTIME_FLAGS = (*_FLAGS, "-O2", "-fvisibility=hidden")
 # The threads of the runtime never end, so it must not be unloaded.
 _LINKER_FLAGS = ("-z", "nodelete", "-z", "defs", "-z", "now", "-z", "noexecstack", "--as-needed")
 # Code reaches only 2 GiB, so the weights must not come between it and its data. The numbers that
-# loops load start a page, as they do in the JIT. Elsewhere in one, a streaming loop on Zen 3 took up
-# to 5% longer.
+# loops load start a page, as they do in the JIT. Elsewhere in one, a streaming loop on Zen 3 took
+# up to 5% longer.
 _LAYOUT = f"""SECTIONS {{
   {WEIGHTS_SECTION} ALIGN(CONSTANT(MAXPAGESIZE)) : {{ *({WEIGHTS_SECTION}) }}
 }} INSERT AFTER .bss;

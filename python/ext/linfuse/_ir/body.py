@@ -130,7 +130,7 @@ class Body:
 
         It yields the floats that the other steps take from those.
         """
-        kept, reached, taken = [], set(inputs), {}
+        kept, reached, taken = [], set(inputs), dict[ir.Value, None]()
         for step in self.region.instructions:
             moves = step.name == "linalg.index" and step.attributes["dim"].value in loops
             # These may be safe only after an assert.

@@ -176,7 +176,7 @@ def _flops(generic: Generic) -> int | None:
         return None
     loops = {op: side.loops for side in decoded_sides(generic) for op in side.decode}
     return sum(
-        _operations(each) * generic.points(loops.get(each.op.operation, generic.loops))
+        _operations(each) * generic.points(loops.get(each.op.operation, {*generic.loops}))
         for each in Body(generic).instructions
     )
 

@@ -87,12 +87,13 @@ class Initializer:
 
 def _side_by_side(slots: Sequence[Slot]) -> tuple[np.ndarray, ...]:
     """Arrays in one block, which gets huge pages where none of them alone would."""
-    sizes = [prod(n or 0 for n in slot.shape) * slot.dtype.itemsize for slot in slots]
+    shapes = [[n or 0 for n in slot.shape] for slot in slots]
+    sizes = [prod(shape) * slot.dtype.itemsize for slot, shape in zip(slots, shapes, strict=True)]
     starts = [0, *accumulate(size + -size % _LINE_BYTES for size in sizes)]
     block = aligned_bytes(starts[-1])
     return tuple(
-        block[start : start + size].view(slot.dtype).reshape(slot.shape)
-        for slot, start, size in zip(slots, starts, sizes, strict=False)
+        block[start : start + size].view(slot.dtype).reshape(shape)
+        for slot, shape, start, size in zip(slots, shapes, starts, sizes, strict=False)
     )
 
 

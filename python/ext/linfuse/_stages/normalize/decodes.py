@@ -35,7 +35,7 @@ def mark_decodes(module: ir.Module) -> None:
                 elif not (reason := _why_not_inside(contraction, side, decode)):
                     steps |= dict.fromkeys(decode.steps)
                     readers.append(contraction.generic.op)
-                elif not isinstance(decode.largest.owner, ir.Block):
+                elif not any(isinstance(array.owner, ir.Block) for array in decode.stored):
                     continue  # Nobody asks after a narrow intermediate.
                 if reason:
                     decisions.note(
