@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 from linfuse._frontends.torch.decompositions.table import spells
 from linfuse._frontends.torch.scalars import Unsupported, widened
@@ -14,6 +15,8 @@ from linfuse._frontends.torch.scalars import Unsupported, widened
 
 @spells("max_unpool2d max_unpool3d")
 def _unpool(x: Tensor, places: Tensor, sizes: Sequence[int], *_: Any) -> Tensor:
+    if len(sizes) == 2 and suggest_memory_format(x) == torch.channels_last:
+        raise Unsupported("channels last")  # Eager keeps that layout, but the traced op does not.
     planes = x.shape[: -len(sizes)]
     x, places = (each.flatten(len(planes)) for each in (x, places))
     return x.new_zeros(*planes, math.prod(sizes)).scatter(-1, places, x).unflatten(-1, sizes)
