@@ -1,6 +1,6 @@
 """Generates text with a small language model, whose weights stay in 4 bits and cache in place.
 
-    pip install torch huggingface_hub safetensors tokenizers
+    pip install torch huggingface_hub safetensors 'tokenizers<1'
     python examples/generate.py "The best thing about compilers is"
 
 linfuse knows nothing of the format. It fuses whatever `FourBits.decode` does into each matmul.
