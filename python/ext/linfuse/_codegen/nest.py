@@ -97,6 +97,10 @@ class Nest:
     def picks_a_field(self, loop: int) -> bool:
         return any(picks_a_field(a, loop, self.extents[loop].value) for a in self.decoded)
 
+    def surely_runs(self, loops: list[int]) -> bool:
+        """Whether each of `loops` has a static size other than 0."""
+        return all(isinstance(n := self.extents[loop].value, int) and n for loop in loops)
+
     def points(self, loops: list[int]) -> int:
         return prod(self.extents[loop].typical for loop in loops)
 

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from linfuse import _tuning as tuning
 from linfuse._runtime.constants import Bound, Initializer, Origin
-
-LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def write_weights(
     for number, slot in enumerate(initializer.computed):
         offsets[Origin("computed", number)] = computed_bytes
         size = prod(size or 0 for size in slot.shape) * slot.dtype.itemsize
-        computed_bytes += size + -size % LINE_BYTES + LINE_BYTES
+        computed_bytes += size + -size % tuning.LINE_BYTES + tuning.LINE_BYTES
     with path.open("wb") as file:
         for origins in (initializer.outputs, initializer.inputs):
             kept_bytes = file.tell()
@@ -45,7 +44,7 @@ def write_weights(
                     data, first = _bytes_of(bound[origin.number])
                 offsets[origin] = file.tell() + first
                 file.write(data.data)
-                file.write(bytes(-data.size % LINE_BYTES))
+                file.write(bytes(-data.size % tuning.LINE_BYTES))
                 on_data(data)
         return Weights(initializer, offsets, kept_bytes, file.tell(), computed_bytes)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from linfuse import _tuning as tuning
 from linfuse._export.header import run_parameters, run_prototype
 from linfuse._export.manifest import SECTION, Manifest
 from linfuse._export.processors import required_features
-from linfuse._export.weights import LINE_BYTES, Weights
+from linfuse._export.weights import Weights
 from linfuse._runtime.constants import Origin
 from linfuse._runtime.image import INITIALIZER, MAIN
 from linfuse._runtime.signature import Slot
@@ -45,11 +46,11 @@ def data_assembly(weights_file: str, manifest_file: str) -> str:
 .section {SECTION}, "a"
 .incbin "{manifest_file}"
 .section {WEIGHTS_SECTION}, "a"
-.balign {LINE_BYTES}
+.balign {tuning.LINE_BYTES}
 .globl linfuse_weights
 linfuse_weights:
 .incbin "{weights_file}"
-.zero {LINE_BYTES}
+.zero {tuning.LINE_BYTES}
 """
 
 

@@ -9,11 +9,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from linfuse import _tuning as tuning
 from linfuse._runtime.arguments import strided_copy
 from linfuse._runtime.image import INITIALIZER, Image
 from linfuse._runtime.signature import Signature, Slot
-
-_LINE_BYTES = 64
 
 _logger = logging.getLogger("linfuse")
 
@@ -89,7 +88,7 @@ def _side_by_side(slots: Sequence[Slot]) -> tuple[np.ndarray, ...]:
     """Arrays in one block, which gets huge pages where none of them alone would."""
     shapes = [[n or 0 for n in slot.shape] for slot in slots]
     sizes = [prod(shape) * slot.dtype.itemsize for slot, shape in zip(slots, shapes, strict=True)]
-    starts = [0, *accumulate(size + -size % _LINE_BYTES for size in sizes)]
+    starts = [0, *accumulate(size + -size % tuning.LINE_BYTES for size in sizes)]
     block = aligned_bytes(starts[-1])
     return tuple(
         block[start : start + size].view(slot.dtype).reshape(shape)
@@ -99,5 +98,5 @@ def _side_by_side(slots: Sequence[Slot]) -> tuple[np.ndarray, ...]:
 
 def aligned_bytes(count: int) -> np.ndarray:
     """Memory that starts a cache line."""
-    spare = np.empty(count + _LINE_BYTES, np.uint8)
-    return spare[-spare.ctypes.data % _LINE_BYTES :][:count]
+    spare = np.empty(count + tuning.LINE_BYTES, np.uint8)
+    return spare[-spare.ctypes.data % tuning.LINE_BYTES :][:count]

@@ -112,7 +112,7 @@ class BlockEmitter:
                 memory.store_scalar(b, total, corner.outputs[n])
 
     def _accumulate(self, nest: Nest, points: list[_Point], totals: Values) -> Values:
-        def chain(part: Nest, own: list[int], first: Values) -> Values:
+        def in_one_chain(part: Nest, own: list[int], first: Values) -> Values:
             return self._reduce(part, own, points, first)
 
         loops = [loop for loop in self.plan.loop_order if nest.reduces[loop]]
@@ -121,8 +121,8 @@ class BlockEmitter:
                 factored[1], points, totals, partial(self._accumulate, factored[0], points)
             )
         if self.is_long_sum:
-            return partial_sums.in_parts(self.b, self.plan, chain, nest, loops, totals)
-        return chain(nest, loops, totals)
+            return partial_sums.in_parts(self.b, self.plan, in_one_chain, nest, loops, totals)
+        return in_one_chain(nest, loops, totals)
 
     def _reduce(self, nest: Nest, loops: list[int], points: list[_Point], totals: Values) -> Values:
         """Run the reduction `loops` for a block whose accumulators start at `totals`."""
@@ -135,7 +135,7 @@ class BlockEmitter:
             return self._scaled(
                 factored[1], points, totals, partial(self._reduce, factored[0], loops, points)
             )
-        if nest.decoded and all(isinstance(n := nest.extents[i].value, int) and n for i in loops):
+        if nest.decoded and nest.surely_runs(loops):
             for point in points:
                 for source in self._at(nest, point).decoded:
                     decoded.read_invariants(b, source, plan.vector_loop, point.lanes, loops)

@@ -16,12 +16,11 @@ def common_factor(nest: Nest, plan: Plan, loops: list[int]) -> tuple[Nest, Decod
     """`nest` without a factor that all its terms along `loops` have, and that factor."""
     if not nest.decoded or len(nest.outputs) != 1:
         return None
-    last, extents = nest.body.definitions.get(nest.body.region.yielded[0]), nest.extents
+    last = nest.body.definitions.get(nest.body.region.yielded[0])
     if last is None or last.name != "llvm.intr.fmuladd" or len(nest.body.instructions) != 1:
         return None
     # A sum of no terms has no factor.
-    is_empty = not all(isinstance(n := extents[loop].value, int) and n for loop in loops)
-    if is_empty or most_steps(nest, plan, loops) < tuning.LEAST_FACTORED_STEPS:
+    if not nest.surely_runs(loops) or most_steps(nest, plan, loops) < tuning.LEAST_FACTORED_STEPS:
         return None
     for position, (source, value) in enumerate(zip(nest.inputs, nest.body.inputs, strict=True)):
         is_factor = last.operands.count(value) == 1

@@ -8,10 +8,11 @@ from mlir import ir
 from linfuse import _tuning as tuning
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.contraction import Contraction, Multiplicand, contractions
-from linfuse._ir.generic import Generic, Operand
+from linfuse._ir.generic import Operand
 from linfuse._ir.types import bytes_of
 from linfuse._stages.layout.checks import drop_settled_checks
 from linfuse._stages.layout.promotion import offset_integers, promote_integers
+from linfuse._stages.layout.words import extent
 
 
 def place_decodes(module: ir.Module) -> None:
@@ -38,7 +39,7 @@ def _lift(contraction: Contraction, side: Multiplicand) -> bool:
         elif all(operand.is_projection for operand in inputs):
             loops = sorted(side.loops | indexed)
             indices = [ir.AffineDimExpr.get(loop) for loop in loops]
-            sizes = [_extent(generic, loop) for loop in loops]
+            sizes = [extent(generic, loop) for loop in loops]
             reads = [(o.value, [loops.index(n or 0) for n in o.dim_loops]) for o in inputs]
         else:
             return False
@@ -59,8 +60,3 @@ def _lift(contraction: Contraction, side: Multiplicand) -> bool:
             generic.inputs.remove(operand)
         ops.replace(generic.op, *generic.rebuild().results)
     return True
-
-
-def _extent(generic: Generic, loop: int) -> int | ir.Value:
-    sized = next(operand for operand in generic.operands if loop in operand.dim_loops)
-    return generic.extents[loop] or emit.sizes_of(sized.value)[sized.dim_loops.index(loop)]

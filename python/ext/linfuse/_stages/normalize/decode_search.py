@@ -58,34 +58,6 @@ class Finder:
             self._known[value] = found if found and is_narrow else Decode(frozenset([value]))
         return self._known[value]
 
-    def obstacle_before(self, value: ir.Value) -> str | None:
-        """Why `value` is no decode, if it mostly comes from a narrower argument or constant."""
-        at, reason = value, None
-        for _ in range(tuning.DEEPEST_DECODE):
-            if isinstance(at.owner, ir.Block) or ops.producer(at, "arith.constant"):
-                widths = [element_bytes(each.type.element_type) for each in (at, value)]
-                is_narrow = widths[0] < widths[1] and _bytes(at) * tuning.MOST_WIDENING >= _bytes(
-                    value
-                )
-                return (
-                    (reason or "it reads nearly as many bytes as it gives") if is_narrow else None
-                )
-            op = at.owner.operation
-            arrays = list(op.operands[:1])
-            if generic := Generic.editable(op):
-                if generic.reductions:
-                    break
-                arrays = [operand.value for operand in generic.inputs]
-                reason = reason or _why_not_cheap(generic)
-            elif op.name not in reshapes.RESHAPES and not Stack.ending_in(op):
-                reason = reason or f"{op.name} is not elementwise"
-            if not (arrays := list(filter(ops.is_plain_tensor, arrays))):
-                break
-            at = max(
-                arrays, key=lambda array: _bytes(array) // element_bytes(array.type.element_type)
-            )
-        return None
-
     def _expand(self, value: ir.Value, depth: int) -> Decode | None:
         if isinstance(value.owner, ir.Block):
             return None
@@ -106,6 +78,30 @@ class Finder:
         return Decode(frozenset(tables).union(*(part.stored for part in parts)), (*steps, op))
 
 
+def obstacle_before(value: ir.Value) -> str | None:
+    """Why `value` is no decode, if it mostly comes from a narrower argument or constant."""
+    at, reason = value, None
+    for _ in range(tuning.DEEPEST_DECODE):
+        if isinstance(at.owner, ir.Block) or ops.producer(at, "arith.constant"):
+            is_broadcast = _bytes(at) * tuning.MOST_WIDENING < _bytes(value)
+            if is_broadcast or _width(at) >= _width(value):
+                return None
+            return reason or "it reads nearly as many bytes as it gives"
+        op = at.owner.operation
+        arrays = list(op.operands[:1])
+        if generic := Generic.editable(op):
+            if generic.reductions:
+                break
+            arrays = [operand.value for operand in generic.inputs]
+            reason = reason or _why_not_cheap(generic)
+        elif op.name not in reshapes.RESHAPES and not Stack.ending_in(op):
+            reason = reason or f"{op.name} is not elementwise"
+        if not (arrays := list(filter(ops.is_plain_tensor, arrays))):
+            break
+        at = max(arrays, key=_count)
+    return None
+
+
 def _why_not_cheap(generic: Generic) -> str | None:
     init, *others = generic.inits
     is_map = init.is_projection and len(init.indices) == len(generic.loops)
@@ -121,6 +117,13 @@ def _why_not_cheap(generic: Generic) -> str | None:
     return None
 
 
+def _count(value: ir.Value) -> int:
+    return prod(tuning.TYPICAL_SIZE if size < 0 else size for size in value.type.shape)
+
+
+def _width(value: ir.Value) -> int:
+    return element_bytes(value.type.element_type)
+
+
 def _bytes(value: ir.Value) -> int:
-    sizes = (tuning.TYPICAL_SIZE if size < 0 else size for size in value.type.shape)
-    return prod(sizes) * element_bytes(value.type.element_type)
+    return _count(value) * _width(value)

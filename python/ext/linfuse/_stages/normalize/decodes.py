@@ -16,7 +16,7 @@ from linfuse._ir.shapes import reshapes
 from linfuse._ir.shapes.sizes import Sizes
 from linfuse._ir.types import element_bytes
 from linfuse._stages import decisions
-from linfuse._stages.normalize.decode_search import Decode, Finder
+from linfuse._stages.normalize.decode_search import Decode, Finder, obstacle_before
 from linfuse._stages.normalize.elements import element_of
 from linfuse._stages.normalize.stacks import Stack
 from linfuse.passes._remarks import are_collected
@@ -31,7 +31,7 @@ def mark_decodes(module: ir.Module) -> None:
             for side in (contraction.lhs, contraction.rhs):
                 decode = finder.decode_of(value := side.stored.value)
                 if not decode.widens_to(value):
-                    reason = finder.obstacle_before(value) if are_collected() else None
+                    reason = obstacle_before(value) if are_collected() else None
                 elif not (reason := _why_not_inside(contraction, side, decode)):
                     steps |= dict.fromkeys(decode.steps)
                     readers.append(contraction.generic.op)

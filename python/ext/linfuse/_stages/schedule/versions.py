@@ -193,7 +193,7 @@ class _Brancher:
             for result, init in zip(copy.results, inits, strict=True) if exact else []:
                 result.set_type(init.type)
             copies.update(zip(op.results, copy.results, strict=True))
-        return [_cast(copies[result], result.type) for result in self.results]
+        return [emit.cast(copies[result], result.type) for result in self.results]
 
     def _retyped(self, value: ir.Value, exact: dict[Size, int]) -> ir.Value:
         if not exact or not ops.is_plain_tensor(value):
@@ -201,7 +201,7 @@ class _Brancher:
         shape = tuple(exact.get(size, size) for size in self.sizes.shape(value))
         if ops.producer(value, "tensor.empty") and value not in self.outputs:
             return reshapes.empty(self.sizes, shape, value.type.element_type)
-        return _cast(value, reshapes.tensor_type(shape, value.type.element_type))
+        return emit.cast(value, reshapes.tensor_type(shape, value.type.element_type))
 
     def _in_words(self, version: _Version) -> str:
         own = self.anchor.loop_sizes(self.sizes)
@@ -210,7 +210,3 @@ class _Brancher:
             f"{'' if version.is_exact else 'at most '}{limit}"
             for size, limit in version.limits.items()
         )
-
-
-def _cast(value: ir.Value, to: ir.Type) -> ir.Value:
-    return value if value.type == to else emit.op("tensor.cast", to, value)

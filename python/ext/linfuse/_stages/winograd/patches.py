@@ -146,7 +146,8 @@ def _transform(
         values, width = tuple(map(before, elements[:-1])), len(matrix[0])
         for loop in reversed(row_loops):
             lines = (values[start : start + width] for start in range(0, len(values), width))
-            values = tuple(_pick(loop, [_dot(row, line) for row in matrix]) for line in lines)
+            rows = ([_dot(row, line) for row in matrix] for line in lines)
+            values = tuple(emit.nth(own, emit.loop_index(loop)) for own in rows)
         return after(values[0])
 
     loops = range(blank.type.rank)
@@ -167,14 +168,6 @@ def _dot(row: Sequence[int], line: emit.Values) -> ir.Value:
     total = reduce(add, (value for times, value in terms for _ in range(times)))
     subtract = arith.subf if isinstance(total.type, ir.FloatType) else arith.subi
     return reduce(subtract, (value for times, value in terms for _ in range(-times)), total)
-
-
-def _pick(loop: int, choices: emit.Values) -> ir.Value:
-    chosen = choices[0]
-    for number, choice in enumerate(choices[1:], 1):
-        is_it = arith.cmpi(arith.CmpIPredicate.eq, emit.loop_index(loop), emit.index(number))
-        chosen = arith.select(is_it, choice, chosen)
-    return chosen
 
 
 def _loop(number: int) -> ir.AffineExpr:
