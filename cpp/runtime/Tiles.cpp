@@ -64,18 +64,21 @@ private:
     std::atomic<int64_t> next;
     int64_t end;
   };
-  static constexpr int kMaxRuns = 64;
+  static constexpr int kMaxRuns = 64, kShares = 8;
 
+  /// Claiming tiles waits for the thread's stores, non-temporal ones too. So a
+  /// claim takes a share of what the last one left.
   void finish(Run &run, const Run &following) {
-    for (bool isLast = false; !isLast && !hasFailed;) {
-      int64_t begin = run.next.fetch_add(grain, std::memory_order_relaxed);
-      if (begin >= run.end)
-        return;
-      isLast = begin + grain >= run.end;
-      if (isLast)
+    for (int64_t end = 0, wanted = grain; end < run.end && !hasFailed;) {
+      int64_t begin = run.next.fetch_add(wanted, std::memory_order_relaxed);
+      end = std::min(begin + wanted, run.end);
+      if (begin < end && end == run.end)
         __builtin_prefetch(&following);
-      faultIfStopping();
-      task(input, begin, std::min(begin + grain, run.end));
+      for (; begin < end && !hasFailed; begin += grain) {
+        faultIfStopping();
+        task(input, begin, std::min(begin + grain, end));
+      }
+      wanted = std::max(grain, (run.end - end) / kShares);
     }
   }
 
