@@ -144,6 +144,32 @@ def fit_erf(degree: int, bits: int) -> list[float]:
     )
 
 
+def fit_erf_odds(upper: int, lower: int) -> dict[str, list[float]]:
+    """Polynomials of these degrees, such that `a p(a) / q(a)` is `erf(a) / erfc(a)`, in f32.
+
+    `p(0)` is 1, so both start just below a power of two, where they round least.
+    """
+    a = ERF_LIMIT[SINGLE] * np.sin(np.pi * (np.arange(600) + 0.5) / 1200) ** 2
+    erf, erfc = (np.array([float(function(x)) for x in a]) for function in (mp.erf, mp.erfc))
+    terms = [(side, n) for n in range(upper + 1) for side in (0, 1) if n <= (upper, lower)[side]]
+    powers = np.stack([a ** (n + 1 - side) for side, n in terms], 1)
+    basis = powers * np.stack([-erf if side else erfc for side, _ in terms], 1) / erf[:, None]
+    found, total = np.ones(len(terms)), 1 + a**4
+    for done in range(1, len(terms)):  # Each is rounded, and the later ones make up for that.
+        emphasis = np.ones(len(a))
+        for turn in range(80):
+            rows = basis * (np.sqrt(emphasis) / total)[:, None]
+            found[done:] = np.linalg.lstsq(rows[:, done:], -rows[:, :done] @ found[:done])[0]
+            total = powers @ found
+            errors = abs(basis @ found / total)
+            emphasis *= errors if turn > 8 else 1
+            emphasis = emphasis / emphasis.max() + 1e-12
+        found[done] = np.float32(found[done])
+    print(f"{errors.max() * 2 ** (SINGLE - 1):.2f}", end=" ", file=sys.stderr)
+    sides = np.array([side for side, _ in terms])
+    return {"P": found[sides == 0].tolist(), "Q": found[sides == 1].tolist()}
+
+
 def fit_erfc(degree: int, bits: int) -> list[float]:
     def scaled(q: mpf) -> mpf:
         a = ERFC_CENTER * (1 + q) / (1 - q)
@@ -223,7 +249,9 @@ def definitions() -> Iterator[tuple[str, str, Any]]:
     yield "ATAN", "(atan(r) - r) / r**3, in r**2.", both_odd(mp.atan, mpf(1), 8, 19)
     yield "CBRT", "cbrt(m), to 15 bits.", fit(mp.cbrt, (0.75, 1.5), range(5), SINGLE)
     yield "ERF_LIMIT", "Where erf has rounded to 1.", both(ERF_LIMIT.get)
-    yield "ERF", "log(erfc(a)) / a + 1.", both(fit_erf, [9], [23])
+    yield "ERF", "log(erfc(a)) / a + 1.", {"F64": fit_erf(23, DOUBLE)}
+    for name, terms in fit_erf_odds(7, 6).items():
+        yield f"ERF_{name}", f"The {name.lower()} in erf(a) / erfc(a) = a p(a) / q(a).", terms
     yield "ERFC_LIMIT", "Where exp(-a**2) has vanished.", both(ERFC_LIMIT.get)
     yield "ERFC_CENTER", "The c in q = (a - c) / (a + c).", ERFC_CENTER
     yield "ERFC", "erfc(a) * exp(a**2) * (1 + 2 a) - 1, in q.", both(fit_erfc, [10], [22])
@@ -240,8 +268,9 @@ def spell(value: Any, kind: type = np.float32, indent: str = "") -> str:
     if isinstance(value, float):
         return str(kind(value))
     if isinstance(value, dict):
-        single, double = spell(value["F32"], np.float32, inner), spell(value["F64"], float, inner)
-        return f"{{\n{inner}F32: {single},\n{inner}F64: {double},\n}}"
+        kinds = {"F32": np.float32, "F64": float}
+        lines = (f"{inner}{of}: {spell(own, kinds[of], inner)},\n" for of, own in value.items())
+        return "{\n" + "".join(lines) + "}"
     items = [spell(item, kind, inner) for item in value]
     if isinstance(value[0], list):
         return "[\n" + "".join(f"{inner}{item},\n" for item in items) + "]"

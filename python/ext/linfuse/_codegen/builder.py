@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from mlir import ir
+from mlir.dialects import arith
 
 from linfuse._ir import emit
 from linfuse._ir.emit import Values
@@ -18,9 +19,6 @@ from linfuse._target.target import Target
 Index: TypeAlias = int | ir.Value  # A size, position or stride: known now, or an i64 at run time.
 LoopBody: TypeAlias = Callable[[Index, Values], Values]
 Side: TypeAlias = Callable[[], Values]
-
-# The values of arith.cmpi's predicate attribute.
-_PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "sgt": 4, "sge": 5}
 
 
 def equals(index: Index, number: int) -> bool:
@@ -187,7 +185,7 @@ class Builder:
 
     def compare(self, predicate: str, left: Index, right: Index) -> ir.Value:
         left, right = self.value(left), self.value(right)
-        code = ir.IntegerAttr.get(self.i64, _PREDICATES[predicate])
+        code = ir.IntegerAttr.get(self.i64, arith.CmpIPredicate[predicate])
         of = emit.with_element(left.type, self.i1)
         return self.op("arith.cmpi", of, left, right, predicate=code)
 

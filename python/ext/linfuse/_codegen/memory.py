@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from mlir import ir
 
@@ -127,7 +127,12 @@ def remember(b: Builder, vector: ir.Value, at: Access, stride: int, lanes: Lanes
 
 def _load_apart(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
     if not (isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE):
-        return gather(b, at, _offsets(b, stride, lanes.count), lanes)
+        if not (places := _by_lane(b, at, stride, lanes, b.target.has_fast_gather)):
+            return gather(b, at, _offsets(b, stride, lanes.count), lanes)
+        of = ir.VectorType.get([lanes.count], stored(at.element))
+        loaded = [_load(b, place, of.element_type) for place in places]
+        rest = [b.constant(of.element_type, 0)] * (lanes.count - len(places))
+        return from_stored(b, b.op("vector.from_elements", of, *loaded, *rest), at.element)
     vector = None
     for start, places in _spans(stride, lanes.count):
         span = Lanes(lanes.count, lanes.mask and _spread(b, lanes.mask, places))
@@ -136,6 +141,17 @@ def _load_apart(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value
         vector = b.shuffle(vector or loaded, loaded, picks)
     assert vector is not None
     return vector
+
+
+def _by_lane(b: Builder, at: Access, stride: Index, lanes: Lanes, is_fast: bool) -> emit.Values:
+    """The address of each lane, unless the instruction for all is fast, or the run decides which.
+
+    Without one, LLVM would compute the addresses in a vector, and take that apart again.
+    """
+    count = lanes.count if lanes.mask is None else lanes.leading
+    if is_fast or not isinstance(count, int):
+        return []
+    return [at.moved(b, b.multiply(stride, lane)).address(b) for lane in range(count)]
 
 
 def _key(at: Access, stride: Index, lanes: Lanes) -> Hashable:
@@ -151,10 +167,7 @@ def gather(b: Builder, at: Access, offsets: ir.Value, lanes: Lanes) -> ir.Value:
     return from_stored(b, loaded, at.element)
 
 
-def store(
-    b: Builder, vector: ir.Value, at: Access, stride: Index, lanes: Lanes, stream: Index = 0
-) -> None:
-    """If `stream` is 1, a whole and aligned vector gets a non-temporal store."""
+def store(b: Builder, vector: ir.Value, at: Access, stride: Index, lanes: Lanes) -> None:
     if isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE:
         for start, places in _spans(stride, lanes.count):
             span = Lanes(lanes.count, _spread(b, lanes.full_mask(b), places))
@@ -162,6 +175,11 @@ def store(
         return None
     vector, address = to_stored(b, vector), at.address(b)
     if not equals(stride, 1):
+        can_scatter = b.target.has_fast_gather and b.target.vector_bytes == 64
+        for lane, place in enumerate(places := _by_lane(b, at, stride, lanes, can_scatter)):
+            emit.effect("llvm.store", b.lane(vector, lane), place, alignment=_one(64))
+        if places:
+            return None
         pointers = _advance(b, address, _offsets(b, stride, lanes.count), at.element)
         operands = vector, pointers, lanes.full_mask(b)
         return emit.effect("llvm.intr.masked.scatter", *operands, alignment=_one(32))
@@ -173,20 +191,28 @@ def store(
         return emit.effect(
             "llvm.intr.masked.store", vector, address, lanes.mask, alignment=_one(32)
         )
+    return emit.effect("llvm.store", vector, address, alignment=_one(64))
+
+
+def stream(b: Builder, vectors: list[tuple[ir.Value, Access]], wanted: Index) -> None:
+    """Store whole vectors. If `wanted` is 1 and all are aligned, the stores are non-temporal."""
+    stores = [(to_stored(b, vector), at.address(b)) for vector, at in vectors]
 
     def write(**attributes: ir.Attribute) -> emit.Values:
-        emit.effect("llvm.store", vector, address, **{"alignment": _one(64), **attributes})
+        for vector, address in stores:
+            emit.effect("llvm.store", vector, address, **{"alignment": _one(64), **attributes})
         return []
 
-    if not equals(stream, 0):
-        size = lanes.count * element_bytes(at.element)
-        low_bits = b.apply("arith.andi", b.op("llvm.ptrtoint", b.i64, address), b.value(size - 1))
-        low_bits = b.add(low_bits, b.subtract(1, stream))
-        hints = {"alignment": ir.IntegerAttr.get(b.i64, size), "nontemporal": ir.UnitAttr.get()}
-        b.branch(b.compare("eq", low_bits, 0), [], lambda: write(**hints), write)
-    else:
+    if equals(wanted, 0) or not vectors:
         write()
-    return None
+        return
+    lanes, element = vectors[0][0].type.shape[0], vectors[0][1].element
+    starts = {(at.pointer, at.offset % lanes): at.address(b) for _, at in reversed(vectors)}
+    addresses = (b.op("llvm.ptrtoint", b.i64, start) for start in starts.values())
+    size, bits = lanes * element_bytes(element), reduce(partial(b.apply, "arith.ori"), addresses)
+    low_bits = b.add(b.apply("arith.andi", bits, b.value(size - 1)), b.subtract(1, wanted))
+    hints = {"alignment": ir.IntegerAttr.get(b.i64, size), "nontemporal": ir.UnitAttr.get()}
+    b.branch(b.compare("eq", low_bits, 0), [], lambda: write(**hints), write)
 
 
 def _can_mask(b: Builder, element: ir.Type) -> bool:

@@ -24,6 +24,8 @@ from linfuse._stages.normalize.gathers import select_columns, settle_indices
 from linfuse._stages.normalize.keep import keep_constant_results
 from linfuse._stages.normalize.phases import skip_inserted_zeros
 from linfuse._stages.normalize.positions import hoist_positions
+from linfuse._stages.normalize.quotients import multiply_by_reciprocals
+from linfuse._stages.normalize.windows import separate_windows
 from linfuse._stages.prepare import dynamic
 from linfuse._stages.prepare.accumulators import convert_accumulators
 from linfuse._stages.prepare.donation import check_donated_shapes
@@ -95,6 +97,8 @@ def default_pipeline() -> Pipeline:
             operands.simplify_operands,
             divide_by_invariants,
             sweep_attention,
+            multiply_by_reciprocals,
+            separate_windows,
         ],
         arrange_factors=[
             use_winograd,

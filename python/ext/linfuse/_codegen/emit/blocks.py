@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import chain, groupby, product
+from itertools import groupby, product
 
 from mlir import ir
 
 from linfuse import _tuning as tuning
 from linfuse._codegen import decoded, memory
-from linfuse._codegen.builder import Builder, Index
+from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.emit import neighbours, partial_sums, prefetch
 from linfuse._codegen.emit.by_lane import inputs_by_lane, loop_by_lane
 from linfuse._codegen.emit.common_factors import common_factor
@@ -51,6 +51,10 @@ class BlockEmitter:
             self._parallel(nest.at(self.b, loop, start), inner, counts | {loop: count})
             return []
 
+        for source in nest.inputs if not (inner or nest.combiners) else ():
+            # LLVM moves no load out of a loop, and so none of the work on what it gives.
+            if type(source) is Access and not any(map(source.depends_on, (loop, self.plan.vector_loop))):
+                memory.load_scalar(self.b, source)
         lanes = self.plan.lanes if loop == self.plan.vector_loop else 1
         sweep(self.b, nest.extents[loop], self.plan.register_block.get(loop, 1), lanes, [], step)
         self._turn = turn
@@ -222,7 +226,7 @@ class BlockEmitter:
         after: list[ir.Value] = []
         runs, columns = self._runs(points), []
         # Streamed stores that take turns between outputs leave lines half written, which is slow.
-        waiting: list[list[Callable[[], None]]] = [[] for _ in nest.outputs]
+        streamed: list[list[tuple[ir.Value, Access]]] = [[] for _ in nest.outputs]
         self._preload(nest, runs)
         for run in runs:
             before = totals[len(after) : len(after) + size * len(run)]
@@ -231,19 +235,17 @@ class BlockEmitter:
             for number, point in enumerate(run):
                 for n, output in enumerate(self._at(nest, point).outputs):
                     result = b.part(results[n], number, len(run))
+                    stride = output.strides[plan.vector_loop]
                     if n in nest.combiners:
                         after.append(result)
                     elif neighbours.row_length(output, plan.vector_loop):
                         columns.append((result, output, point.lanes))
+                    elif plan.streams and equals(stride, 1) and point.lanes.mask is None:
+                        streamed[n].append((result, output))
                     else:
-                        stride = output.strides[plan.vector_loop]
-                        place = output, stride, point.lanes, self.stream
-                        if plan.streams and n > 0:
-                            waiting[n].append(partial(memory.store, b, result, *place))
-                        else:
-                            memory.store(b, result, *place)
-        for store in chain(*waiting):
-            store()
+                        memory.store(b, result, output, stride, point.lanes)
+        for vectors in streamed:
+            memory.stream(b, vectors, self.stream)
         neighbours.store(b, columns, plan.vector_loop, self.stream)
         return after
 

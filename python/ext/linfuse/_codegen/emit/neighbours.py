@@ -71,11 +71,11 @@ def store(b: Builder, stores: list[Store], loop: int, stream: Index) -> None:
     for row in _rows((at for _, at, lanes in stores if lanes.mask is None), loop):
         if len(row) == row_length(row[0], loop):
             columns = [memory.to_stored(b, left.pop(at)[0]) for at in row]
-            lanes = Lanes(columns[0].type.shape[0])
-            for n, vector in enumerate(interleaving.to_rows(b, columns)):
-                memory.store(b, vector, row[0].moved(b, n * lanes.count), 1, lanes, stream)
+            count, vectors = columns[0].type.shape[0], interleaving.to_rows(b, columns)
+            places = (row[0].moved(b, n * count) for n in range(len(vectors)))
+            memory.stream(b, list(zip(vectors, places, strict=True)), stream)
     for at, (vector, lanes) in left.items():
-        memory.store(b, vector, at, at.strides[loop], lanes, stream)
+        memory.store(b, vector, at, at.strides[loop], lanes)
 
 
 def _rows(sources: Iterable[object], loop: int) -> Iterator[list[Access]]:

@@ -9,7 +9,9 @@ from functools import partial, reduce
 
 from mlir import ir
 
+from linfuse import _tuning as tuning
 from linfuse._codegen import memory
+from linfuse._codegen.borders import borders_of, is_clear, is_crossed
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.emit.lookup import look_nearby, look_up
 from linfuse._codegen.memory import Lanes
@@ -222,10 +224,12 @@ class _Evaluation:
             regions = branch.regions
             return self.region(regions[number], [], active) if number < len(regions) else []
 
+        def one_side() -> Values:
+            taken = self.in_first_lane(condition)
+            return b.branch(taken, types, lambda: side(0, lanes), lambda: side(1, lanes))
+
         if self.is_uniform(condition):
-            return b.branch(
-                self.scalar(condition), types, lambda: side(0, lanes), lambda: side(1, lanes)
-            )
+            return one_side()
 
         def masked_side(number: int, taken: ir.Value) -> Values:
             active = lanes.where(b, taken)
@@ -239,9 +243,31 @@ class _Evaluation:
                 lambda: [b.constant(of, 0) for of in types],
             )
 
-        taken = self.vector(condition)
-        pairs = zip(masked_side(0, taken), masked_side(1, b.negate(taken)), strict=True)
-        return [b.apply("arith.select", taken, *pair) for pair in pairs]
+        def both_sides() -> Values:
+            taken = self.vector(condition)
+            pairs = zip(masked_side(0, taken), masked_side(1, b.negate(taken)), strict=True)
+            return [b.apply("arith.select", taken, *pair) for pair in pairs]
+
+        borders = borders_of(condition, self.body, self.steps) or []
+        positions = dict(enumerate(self.positions))
+        crossed = [is_crossed(border, self.body, positions, self.width) for border in borders]
+        if not borders or any(crossed):
+            return both_sides()
+        if None not in crossed:
+            return one_side()
+        size = sum(1 for region in branch.regions for _ in region.walk())
+        if lanes.mask is not None or size > tuning.MOST_BORDER_OPS:
+            return both_sides()
+        tests = (is_clear(b, border, self.scalar, self.width) for border in borders)
+        return b.branch(reduce(partial(b.apply, "arith.andi"), tests), types, one_side, both_sides)
+
+    def in_first_lane(self, condition: ir.Value) -> ir.Value:
+        """Of a condition in which only borders vary."""
+        if self.is_uniform(condition):
+            return self.scalar(condition)
+        made = self.body.definitions[condition]
+        operands = map(self.scalar if made.name == "arith.cmpi" else self.in_first_lane, made.operands)
+        return self.b.op(made.name, self.b.i1, *operands, **made.attributes)
 
     def is_harmless(self, region: Region) -> bool:
         """Whether `region` is safe with no lane active, and cheaper than asking if there is one."""

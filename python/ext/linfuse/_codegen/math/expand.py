@@ -85,7 +85,7 @@ class _Library:
             "math.log1p": partial(logarithm.log1p, split=split),
             "math.powf": partial(power.powf, split=split),
             "math.rsqrt": power.rsqrt,
-            "math.erf": sigmoids.erf,
+            "math.erf": sigmoids.erf if width == 64 else sigmoids.erf_by_odds,
             "math.erfc": sigmoids.erfc,
             "math.asin": arcs.asin,
             "math.acos": arcs.acos,

@@ -12,7 +12,11 @@ def extremum(op: ir.Operation) -> ir.Value | None:
     """Against a constant other than zero upstream is right, and takes one instruction."""
     splat = ops.producer(op.operands[1], "vector.broadcast")
     is_left = ops.number(splat.operands[0] if splat else op.operands[1])
-    return None if is_left else _extremum(op.name, *op.operands)
+    if is_left:
+        return None
+    is_wide = emit.element_type(op.result.type).width >= 32
+    carried = _carry_negated(op) if is_wide and op.name == "arith.maximumf" else None
+    return carried or _extremum(op.name, *op.operands)
 
 
 def _extremum(name: str, x: ir.Value, y: ir.Value) -> ir.Value:
@@ -31,3 +35,21 @@ def _extremum(name: str, x: ir.Value, y: ir.Value) -> ir.Value:
         magnitude = arith.andi(result, emit.constant(bits, 2 ** (width - 1) - 1))
         result = arith.ori(magnitude, arith.andi(one, other))
     return arith.bitcast(x.type, result)
+
+
+def _carry_negated(maximum: ir.Operation) -> ir.Value | None:
+    """If a loop only takes the maximum so far, have it carry the negation, which is a minimum."""
+    loop, uses = maximum.parent, list(maximum.result.uses)
+    if loop.name != "scf.for" or [use.owner.name for use in uses] != ["scf.yield"]:
+        return None
+    number = uses[0].operand_number
+    total = maximum.block.arguments[1 + number]
+    if uses[0].owner.parent != loop or [use.owner for use in total.uses] != [maximum]:
+        return None
+    (term,) = (value for value in maximum.operands if value != total)
+    with ir.InsertionPoint(loop):
+        loop.operands[3 + number] = arith.negf(loop.operands[3 + number])
+    with ir.InsertionPoint.after(loop):
+        found = arith.negf(loop.results[number])
+    loop.results[number].replace_all_uses_except(found, found.owner.operation)
+    return _extremum("arith.minimumf", total, arith.negf(term))

@@ -8,10 +8,20 @@ from linfuse._codegen.math.lanes import Floats, fma, polynomial, shifter
 
 
 def erf(x: Floats) -> Floats:
-    """`1 - exp(log(erfc(x)))`: that logarithm is nearly a parabola, so one fit covers it all."""
+    """The f64 erf, as `1 - exp(log(erfc(x)))`. That logarithm is nearly a parabola."""
     a = abs(x).at_most(fitted.ERF_LIMIT[x.format])
     log_erfc = fma(a, polynomial(a, fitted.ERF[x.format]), -a)
     return negative_expm1(log_erfc).with_sign_of(x)
+
+
+def erf_by_odds(x: Floats) -> Floats:
+    """The f32 erf, from its ratio to erfc, whose error matters less the nearer erf is to 1.
+
+    Its two short polynomials run side by side, where `erf` is one long chain.
+    """
+    a = abs(x).at_most(fitted.ERF_LIMIT[x.format])
+    share = a * polynomial(a, fitted.ERF_P)
+    return (share / (share + polynomial(a, fitted.ERF_Q))).with_sign_of(x)
 
 
 def erfc(x: Floats) -> Floats:

@@ -5,6 +5,7 @@ from itertools import combinations
 from math import prod
 
 from linfuse import _tuning as tuning
+from linfuse._codegen.borders import has_static_borders
 from linfuse._codegen.builder import equals
 from linfuse._codegen.decoded import Decoded
 from linfuse._codegen.emit.by_lane import inputs_by_lane
@@ -31,7 +32,7 @@ def register_blocks(nest: Nest, start: Plan, target: Target) -> Iterator[Plan]:
         inline = [a for n, a in enumerate(nest.inputs) if isinstance(a, Decoded) and n not in own]
         bodies = [nest.body, *(each.body for each in inline)]
         size = sum(len(body.instructions) for body in bodies) + len(nest.outputs)
-        for block in _blocks(nest, loop, start.lanes, interleaved, size, target):
+        for block in _blocks(nest, start, interleaved, size, target):
             yield Plan(loop, start.lanes, start.steps, block, own, interleaved)
 
 
@@ -70,9 +71,10 @@ def _should_pack(nest: Nest, position: int, vector_loop: int, target: Target) ->
 
 
 def _blocks(
-    nest: Nest, vector_loop: int, lanes: int, interleaved: int, size: int, target: Target
+    nest: Nest, start: Plan, interleaved: int, size: int, target: Target
 ) -> Iterator[dict[int, int]]:
     """The register blocks worth pricing, for a body of `size` ops."""
+    vector_loop, lanes = start.vector_loop, start.lanes
     needed = -(-nest.extents[vector_loop].typical // lanes)
     if columns := column_loops(nest, vector_loop):
         count = prod(columns.values())
@@ -82,6 +84,11 @@ def _blocks(
                 return
     if not nest.combiners:
         vectors = max([interleaved, *(n for most, n in tuning.MAP_VECTORS.items() if size <= most)])
+        # In a block that is a whole row, each vector knows which side of a border it is on.
+        is_whole = isinstance(nest.extents[vector_loop].value, int) and interleaved == 1
+        is_short = needed * size <= tuning.MOST_COLUMN_OPS and needed <= tuning.LONGEST_BORDERED_ROW
+        if is_whole and is_short and has_static_borders(nest.body, start.steps, vector_loop):
+            vectors = needed
         yield {vector_loop: lanes * min(needed, vectors) or lanes}
         return
     each = sum(

@@ -151,7 +151,8 @@ def _describe(generic: Generic, position: int, target: Target, guesses: Guesses)
             arrays.append(op.results[generic.inits.index(operand)] if op.results else operand.value)
 
     last = generic.inits[0].subscripts[-1].loop if generic.inits[0].subscripts else None
-    steps = body.steps(-1 if last is None else last, [True] * len(generic.inputs))
+    varying = [bool(generic.reductions) or last in (None, *each.loops) for each in generic.inputs]
+    steps = body.steps(-1 if last is None else last, varying)
     cycles, decodes = cost.arithmetic(body, steps, lanes), []
     for side in decoded_sides(generic) if reused else []:
         decode = body.part([o.argument for o in (side.stored, *side.sides)], (), side.value)

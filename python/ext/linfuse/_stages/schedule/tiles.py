@@ -170,11 +170,12 @@ def _options(kernel: Kernel, extents: list[int], target: Target) -> list[list[in
 def _sizes(kernel: Kernel, number: int, extent: int, vectors: int) -> list[int]:
     """Each is about half the one before. A row of a contraction's result takes whole `vectors`."""
     loop, granule, windows = kernel.cuts[number]
-    unit = 1
+    unit, largest = 1, max((u.array_bytes for w in kernel.works for u in w.uses), default=0)
     for work, window in zip(kernel.works, windows, strict=True):
         has_reuse = any(use.is_reused for use in work.uses)
         for use in work.uses if window else ():
-            if window and (window[0], 1) in use.dims[-1][1]:
+            matters = has_reuse or use.array_bytes * tuning.NEGLIGIBLE > largest
+            if matters and window and (window[0], 1) in use.dims[-1][1]:
                 unit = max(unit, work.lanes * (vectors if has_reuse and use.is_written else 1))
     unit = -(-unit // granule) * granule
     is_dynamic = kernel.works[-1].extents[loop] is None
@@ -214,14 +215,20 @@ def _price(kernel: Kernel, case: _Case, sizes: list[int], target: Target) -> tup
         computing.append(tuning.MICROKERNEL + prod(part) * work.cycles + reuse)
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
     waiting = _waiting(kernel, footprints, tiles, target)
-    tile = sum(
-        max(both) + min(both) * tuning.UNHIDDEN for both in zip(computing, waiting, strict=True)
-    )
+    tile = sum(map(_overlapped, computing, waiting))
+    # After a short pass, the next one computes while the lines that it has left behind move.
+    largest = max((footprint.held for own in footprints for _, footprint in own), default=0)
+    hidden = tile - _overlapped(sum(computing), sum(waiting))
+    tile -= hidden * tuning.BURST_BYTES / max(largest, tuning.BURST_BYTES)
     # Remainders make the other tiles longer than the mean.
     longest = prod(map(min, sizes, extents)) * tiles / prod(extents) if all(extents) else 1
     rounds = max(ceil(tiles / target.threads), longest)
     shared = tile * (rounds + tuning.STRAGGLER) + tuning.FORK
     return min(tile * tiles, shared), tile
+
+
+def _overlapped(computing: float, waiting: float) -> float:
+    return max(computing, waiting) + min(computing, waiting) * tuning.UNHIDDEN
 
 
 def _reuse_cycles(
@@ -289,7 +296,9 @@ def _fetching(use: Use, footprint: _Footprint, tiles: int, target: Target) -> fl
     far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
     if use.is_written and total > target.l2_bytes:
         far *= tuning.WRITE_BACK
-    jumps = 1 + runs * tuning.RUN_BYTES / max(held, 1) * (total > cost.panel_bytes(target))
+    # A tile that is one run goes on where the one before it ended.
+    is_scattered = runs > 1 and total > cost.panel_bytes(target)
+    jumps = 1 + runs * tuning.RUN_BYTES / max(held, 1) * is_scattered
     return jumps * (unseen * far + (held - unseen) * cost.byte_cycles(total, target))
 
 
