@@ -61,12 +61,16 @@ static std::optional<MlirOperation> producer(MlirValue value,
   return std::nullopt;
 }
 
-static bool
-fill(MlirContext context, const std::string &name,
-     const nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig> &digits) {
-  return fillResource(
-      context, name,
-      {reinterpret_cast<const char *>(digits.data()), digits.size()});
+static bool fill(MlirContext context, const std::string &name, size_t count,
+                 const nb::iterable &pieces) {
+  nb::iterator next = nb::iter(pieces);
+  nb::bytes piece;
+  return fillResource(context, name, count, [&]() -> std::string_view {
+    if (next == nb::iterator::sentinel())
+      return {};
+    piece = nb::cast<nb::bytes>(*next++);
+    return {piece.c_str(), piece.size()};
+  });
 }
 
 static nb::bytes fingerprint(MlirOperation root, const std::string &ignored) {

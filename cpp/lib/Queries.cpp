@@ -239,20 +239,33 @@ std::optional<Elements> takeElements(MlirAttribute attribute) {
 static constexpr uint32_t kMostAlignment = 4096;
 
 static bool decode(std::string_view digits, MutableArrayRef<char> bytes) {
-  unsigned all = 0; // A character that is no digit has all bits set.
-  for (size_t n = 0; n < bytes.size(); ++n) {
-    unsigned high = llvm::hexDigitValue(digits[2 * n]);
-    unsigned low = llvm::hexDigitValue(digits[2 * n + 1]);
-    all |= high | low;
-    bytes[n] = static_cast<char>(high << 4 | low);
-  }
-  return all < 16;
+  using Digits = uint8_t __attribute__((vector_size(16)));
+  using Pairs = uint16_t __attribute__((vector_size(16)));
+  using Bytes = uint8_t __attribute__((vector_size(8)));
+  Digits areWrong = {};
+  auto decodeSome = [&](size_t start, size_t count) {
+    Digits some = Digits{} + '0';
+    std::memcpy(&some, &digits[2 * start], 2 * count);
+    auto areLetters = Digits((some | 32) - 'a' < 6);
+    areWrong |= ~areLetters & Digits(some - '0' >= 10);
+    auto pairs = Pairs((some & 15) + (areLetters & 9)); // Little-endian.
+    auto decoded = __builtin_convertvector(pairs << 4 | pairs >> 8, Bytes);
+    std::memcpy(&bytes[start], &decoded, count);
+  };
+  size_t whole = bytes.size() / sizeof(Bytes) * sizeof(Bytes);
+  for (size_t start = 0; start < whole; start += sizeof(Bytes))
+    decodeSome(start, sizeof(Bytes));
+  if (whole < bytes.size())
+    decodeSome(whole, bytes.size() - whole);
+  return llvm::none_of(llvm::seq(sizeof(Digits)),
+                       [&](size_t lane) { return areWrong[lane]; });
 }
 
-bool fillResource(MlirContext context, const std::string &name,
-                  std::string_view digits) {
+bool fillResource(MlirContext context, const std::string &name, size_t count,
+                  const std::function<std::string_view()> &read) {
   std::array<char, 4> head{};
-  if (digits.size() % 2 != 0 || digits.size() <= 2 * head.size() ||
+  std::string_view digits = read();
+  if (count % 2 != 0 || std::min(count, digits.size()) <= 2 * head.size() ||
       !decode(digits, head))
     return false;
   uint32_t alignment = llvm::support::endian::read32le(head.data());
@@ -260,9 +273,14 @@ bool fillResource(MlirContext context, const std::string &name,
     return false;
   digits.remove_prefix(2 * head.size());
   AsmResourceBlob blob =
-      HeapAsmResourceBlob::allocate(digits.size() / 2, alignment);
-  if (!decode(digits, blob.getMutableData()))
-    return false;
+      HeapAsmResourceBlob::allocate(count / 2 - head.size(), alignment);
+  for (MutableArrayRef<char> rest = blob.getMutableData(); !rest.empty();
+       digits = read()) {
+    size_t size = std::min(digits.size() / 2, rest.size());
+    if (size == 0 || !decode(digits, rest.take_front(size)))
+      return false;
+    rest = rest.drop_front(size);
+  }
   auto &manager =
       DenseResourceElementsHandle::getManagerInterface(unwrap(context));
   if (auto *entry = manager.getBlobManager().lookup(name))

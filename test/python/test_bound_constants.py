@@ -99,7 +99,7 @@ def test_other_weights_compile_nothing_and_none_are_stored(builds):
 
 @pytest.mark.parametrize("most_held", [0, 1 << 20])
 def test_later_changes_reach_neither_it_nor_its_pickle(most_held, monkeypatch):
-    monkeypatch.setattr(recipe, "_MOST_HELD_BYTES", most_held)
+    monkeypatch.setattr(recipe, "MOST_HELD_BYTES", most_held)
     w, b = W.copy(), B.copy()
     exe = linfuse.compile(layer(), constants={1: w, 2: b})
     w[:], b[:] = 0, 0
@@ -108,7 +108,7 @@ def test_later_changes_reach_neither_it_nor_its_pickle(most_held, monkeypatch):
 
 
 def test_a_full_disk_keeps_the_originals_in_memory(monkeypatch):
-    monkeypatch.setattr(recipe, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(recipe, "MOST_HELD_BYTES", 0)
     monkeypatch.setattr(recipe.tempfile, "TemporaryFile", partial(open, "/dev/full", "wb"))
     exe = linfuse.compile(layer(), constants={1: W, 2: B})
     equal(pickle.loads(pickle.dumps(exe))(X), X @ W.T + B)

@@ -9,7 +9,7 @@ from pathlib import Path
 import linfuse
 import pytest
 from linfuse import _pickling, match
-from linfuse._driver import recipe
+from linfuse._driver import handle
 from linfuse._target.target import Target
 from mlir import ir
 from mlir.dialects import linalg
@@ -119,7 +119,7 @@ def test_a_process_compiles_it_once():
 
 
 def test_a_large_file_has_to_be_unchanged(monkeypatch):
-    monkeypatch.setattr(recipe, "_MOST_HELD_BYTES", 0)
+    monkeypatch.setattr(handle, "MOST_HELD_BYTES", 0)
     exe = linfuse.compile(path := file(add().encode()))
     adds(pickle.loads(pickle.dumps(exe)))
     path.write_text(add("tensor<3xf32>"))

@@ -100,7 +100,7 @@ def test_fork_during_the_first_compile():
         class Finder:
             def find_spec(self, name, *_):
                 late.append(name)
-                if name == "mlir.dialects._llvm_ops_gen":
+                if name == "mlir.dialects._affine_ops_gen":
                     began.set()
         sys.meta_path.insert(0, Finder())
         threading.Thread(target=linfuse.compile, args=[mlp]).start()

@@ -1,5 +1,6 @@
 """Constants stay out of the code, and are read rightly however they are stored."""
 
+import io
 from pathlib import Path
 
 import linfuse
@@ -43,7 +44,7 @@ def test_printed_weights_skip_the_parser():
     source = product(
         8, 8, "dense_resource<w.0>", printed(("unused", "0100000000"), ("w.0", digits))
     )
-    assert Weights.ending(source.encode()).digits.keys() == {"unused", "w.0"}
+    assert Weights.ending(io.BytesIO(source.encode())).digits.keys() == {"unused", "w.0"}
     equal(linfuse.compile(source)(x, x), x + x @ w)
 
 

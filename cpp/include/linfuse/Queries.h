@@ -13,6 +13,7 @@
 #include "mlir-c/IR.h"
 
 #include <functional>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -118,10 +119,11 @@ struct Elements {
 /// Returns the raw data of a dense attribute. That of a resource is taken out
 /// of its context, so this works once for each resource.
 std::optional<Elements> takeElements(MlirAttribute attribute);
-/// Gives the resource `name`, if there is one, the blob that `digits` spell in
-/// IR. Returns whether they are well formed.
-bool fillResource(MlirContext context, const std::string &name,
-                  std::string_view digits);
+/// Gives the resource `name`, if there is one, the blob that `count` digits
+/// spell in IR. `read` gives each piece of them, and then an empty one. Returns
+/// whether they are well formed.
+bool fillResource(MlirContext context, const std::string &name, size_t count,
+                  const std::function<std::string_view()> &read);
 
 } // namespace mlir::linfuse::queries
 

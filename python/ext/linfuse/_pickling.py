@@ -34,8 +34,8 @@ import numpy as np
 import xxhash
 
 from linfuse._driver.compile import compile_for
+from linfuse._driver.handle import SourceHandle
 from linfuse._driver.options import Options
-from linfuse._driver.recipe import SourceHandle
 from linfuse._errors import ArgumentError, Error, SourceError
 from linfuse._export.load import Library, load
 from linfuse._export.manifest import Manifest

@@ -64,7 +64,9 @@ def is_clear(
     first, limit = scalar(border.position), scalar(border.limit)
     last = b.add(first, border.step * (lanes - 1))
     results = (b.compare(border.predicate, end, limit) for end in (first, last))
-    does_not_wrap = b.compare(border.predicate[0] + ("lt" if border.step > 0 else "gt"), first, last)
+    does_not_wrap = b.compare(
+        border.predicate[0] + ("lt" if border.step > 0 else "gt"), first, last
+    )
     return b.apply("arith.andi", does_not_wrap, b.compare("eq", *results))
 
 

@@ -14,6 +14,7 @@ from linfuse._driver.options import Options
 from linfuse._driver.specialization import Specialization
 from linfuse._errors import PipelineError
 from linfuse._ir import marks
+from linfuse._ir.stand_ins import stand_in
 from linfuse._runtime.constants import Bound, Initializer
 from linfuse._runtime.image import MAIN, Image, ObjectCode, Program
 from linfuse._runtime.signature import Signature
@@ -80,6 +81,7 @@ class Unit:
     ) -> None:
         """A user's steps are not trusted, so each is checked."""
         if is_trusted:
+            stand_in("llvm")
             steps.run(self.module, dump_dir=dump_dir, verify="stages")
             return
         pin_interface(self.module)

@@ -12,9 +12,10 @@ from mlir import ir
 from linfuse._driver.build import Code, Unit, build
 from linfuse._driver.entry import select_entry
 from linfuse._driver.front_ends import read, to_linalg
+from linfuse._driver.handle import SourceHandle
 from linfuse._driver.kernel_cache import KernelCache
 from linfuse._driver.options import Libraries, Options
-from linfuse._driver.recipe import Recipe, SourceHandle
+from linfuse._driver.recipe import Recipe
 from linfuse._driver.source import Source
 from linfuse._driver.specialization import Specialization
 from linfuse._driver.tuner.tune import tuned_code

@@ -4,9 +4,9 @@ import io
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 import xxhash
@@ -42,12 +42,18 @@ class ForeignSource(SourceError):
     dialect = ""
 
 
-@dataclass(frozen=True)
 class Content:
     """A program as text or bytecode, and the file that it is from."""
 
-    data: bytes
-    path: Path | None = None
+    def __init__(self, data: bytes, path: Path | None = None) -> None:
+        self._data, self.path = data, path
+
+    @property
+    def data(self) -> bytes:
+        return self._data
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        return io.BytesIO(self.data)
 
     @classmethod
     def of(cls, source: Source) -> "Content":
@@ -96,10 +102,11 @@ def parse(content: Content, scripted: bool = False, is_lenient: bool = False) ->
     For a user's steps, `scripted` admits ops of any dialect. Loading them all takes 20 ms.
     `is_lenient` admits them in the generic form.
     """
-    if not content.is_bytecode and (weights := Weights.ending(content.data)):
-        module = parse(Content(content.data[: weights.start], content.path), scripted, is_lenient)
-        if weights.give_to(module):
-            return module
+    with content.open() as file:
+        if file.read(len(_BYTECODE_MAGIC)) != _BYTECODE_MAGIC and (weights := Weights.ending(file)):
+            module = parse(Content(weights.code(), content.path), scripted, is_lenient)
+            if weights.give_to(module):
+                return module
     data = content.cleaned
     context = ir.Context(load_on_create_dialects=None if scripted else [])
     for dialect in sorted(DIALECTS):

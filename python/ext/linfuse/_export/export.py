@@ -12,8 +12,8 @@ import xxhash
 from linfuse import _tuning as tuning
 from linfuse._driver.compile import code_of
 from linfuse._driver.front_ends import to_linalg
+from linfuse._driver.handle import SourceHandle
 from linfuse._driver.options import Libraries, Options
-from linfuse._driver.recipe import SourceHandle
 from linfuse._driver.source import Source
 from linfuse._errors import UNNAMED_SOURCE, naming
 from linfuse._export.destination import Destination

@@ -12,7 +12,7 @@ from mlir._mlir_libs import get_dialect_registry
 
 from linfuse import _native
 from linfuse._errors import PipelineError
-from linfuse._ir import linalg
+from linfuse._ir.stand_ins import stand_in
 from linfuse._runtime.process import compiling
 from linfuse.passes import _run, _text
 from linfuse.passes._dumps import Dumps
@@ -22,7 +22,7 @@ from linfuse.passes._run import Leaf
 
 # Importing the native module registered the passes. This is for the contexts made from now on.
 _native.register_extensions(get_dialect_registry())
-linalg.stand_in()
+stand_in("linalg")
 
 _logger = logging.getLogger("linfuse")
 

@@ -8,6 +8,7 @@ import logging
 import textwrap
 from collections.abc import Callable
 from contextlib import nullcontext
+from importlib import import_module
 from typing import NamedTuple
 
 from mlir import ir
@@ -73,6 +74,8 @@ def _run_function(
     is_ours = not is_pass and _is_of_a_stage(function)
     if is_ours:
         erasure.expire_handles(module)
+    else:
+        import_module("mlir.dialects.llvm")  # Only our own steps do with its stand-in.
     try:
         with erasure.untracked() if is_ours else nullcontext():
             outcome = function(module)

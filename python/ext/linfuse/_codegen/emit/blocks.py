@@ -53,7 +53,9 @@ class BlockEmitter:
 
         for source in nest.inputs if not (inner or nest.combiners) else ():
             # LLVM moves no load out of a loop, and so none of the work on what it gives.
-            if type(source) is Access and not any(map(source.depends_on, (loop, self.plan.vector_loop))):
+            if type(source) is Access and not any(
+                map(source.depends_on, (loop, self.plan.vector_loop))
+            ):
                 memory.load_scalar(self.b, source)
         lanes = self.plan.lanes if loop == self.plan.vector_loop else 1
         sweep(self.b, nest.extents[loop], self.plan.register_block.get(loop, 1), lanes, [], step)

@@ -266,7 +266,9 @@ class _Evaluation:
         if self.is_uniform(condition):
             return self.scalar(condition)
         made = self.body.definitions[condition]
-        operands = map(self.scalar if made.name == "arith.cmpi" else self.in_first_lane, made.operands)
+        operands = map(
+            self.scalar if made.name == "arith.cmpi" else self.in_first_lane, made.operands
+        )
         return self.b.op(made.name, self.b.i1, *operands, **made.attributes)
 
     def is_harmless(self, region: Region) -> bool:

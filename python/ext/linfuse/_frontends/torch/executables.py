@@ -12,7 +12,7 @@ import torch
 from linfuse._driver import options as driver
 from linfuse._driver.build import Code
 from linfuse._driver.compile import code_of
-from linfuse._driver.recipe import SourceHandle
+from linfuse._driver.handle import SourceHandle
 from linfuse._errors import ArgumentError, ExecutionError
 from linfuse._frontends.torch.layouts import as_array
 from linfuse._frontends.torch.options import Options
