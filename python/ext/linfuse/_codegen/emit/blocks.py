@@ -14,7 +14,7 @@ from linfuse._codegen.emit import neighbours, partial_sums, prefetch
 from linfuse._codegen.emit.by_lane import inputs_by_lane, loop_by_lane
 from linfuse._codegen.emit.common_factors import common_factor
 from linfuse._codegen.emit.vectorize import evaluate
-from linfuse._codegen.extent import sweep
+from linfuse._codegen.extent import part_at, sweep
 from linfuse._codegen.memory import Access, Lanes
 from linfuse._codegen.nest import Nest, Source
 from linfuse._codegen.plan import Plan
@@ -169,18 +169,16 @@ class BlockEmitter:
                 lambda at, now: self._reduce(rest.at(b, loop, at), inner, points, now),
             )
 
+        steps = None if inner else prefetch.round_of(nest, plan)
+        if steps is None:
+            return run(nest, extent.value, totals)
+
         def prefetch_and_run(first: Index, values: Values) -> Values:
             rest = nest.at(b, loop, first)
-            prefetch.request(b, rest, plan, self._turn)
-            if extent.remainders(tuning.PREFETCH_STEPS) == []:
-                return run(rest, tuning.PREFETCH_STEPS, values)
-            return run(
-                rest, b.minimum(b.subtract(extent.value, first), tuning.PREFETCH_STEPS), values
-            )
+            prefetch.request(b, rest, plan, self._turn, steps)
+            return run(rest, part_at(b, extent, steps, first).value, values)
 
-        if plan.reused is None or inner or extent.typical < 2 * tuning.PREFETCH_STEPS:
-            return run(nest, extent.value, totals)
-        return b.loop((0, extent.value, tuning.PREFETCH_STEPS), totals, prefetch_and_run)
+        return b.loop((0, extent.value, steps), totals, prefetch_and_run)
 
     def _scaled(
         self, factor: Access, points: list[_Point], totals: Values, add: Callable[[Values], Values]

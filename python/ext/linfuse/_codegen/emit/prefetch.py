@@ -117,15 +117,30 @@ def row_blocks(nest: Nest, plan: Plan, loop: int) -> int:
     return max(1, -(-nest.extents[loop].typical // plan.register_block.get(loop, 1)))
 
 
-def request(b: Builder, here: Nest, plan: Plan, turn: Index) -> None:
+def _turns(nest: Nest, plan: Plan) -> int:
+    return prod(row_blocks(nest, plan, loop) for loop in plan.loop_order)
+
+
+def round_of(nest: Nest, plan: Plan) -> int | None:
+    """The steps of K between two rounds of requests, each of which interrupts the loop."""
+    steps, depth = tuning.PREFETCH_STEPS, nest.extents[plan.loop_order[-1]].typical
+    if plan.reused is None or depth < 2 * steps or not (nest.upcoming or plan.passing):
+        return None
+    sizes = (element_bytes(operand.element) for operand in nest.upcoming)
+    share = sum(sizes) * plan.register_block[plan.vector_loop] / _turns(nest, plan)
+    while not plan.passing and 4 * steps <= depth and 2 * steps * share <= tuning.ROUND_BYTES:
+        steps *= 2
+    return steps
+
+
+def request(b: Builder, here: Nest, plan: Plan, turn: Index, steps: int) -> None:
     """Do one register block's share of a round of requests. `turn` counts those blocks."""
-    turns = prod(row_blocks(here, plan, loop) for loop in plan.loop_order)
-    k, lane = plan.loop_order[-1], plan.vector_loop
+    turns, k, lane = _turns(here, plan), plan.loop_order[-1], plan.vector_loop
     width = min(here.extents[lane].typical, plan.register_block[lane])
     for operand in here.upcoming:
         line = max(1, tuning.LINE_BYTES // element_bytes(operand.element))
         (run, length), (across, count) = sorted(
-            [(lane, width), (k, tuning.PREFETCH_STEPS)],
+            [(lane, width), (k, steps)],
             key=lambda pair: distance(operand.strides[pair[0]]),
         )
         share = -(-count // turns)
