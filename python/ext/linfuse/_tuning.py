@@ -220,8 +220,8 @@ MANY_LINES = 32  # The partial lines at the ends of a row this long do not matte
 
 # --- Prefetching.
 
-LEAD_BYTES = 768  # About what a core reads of a stream while one line arrives from memory,
-STREAMS_IN_FLIGHT = 3  # beside so many in all. A single one moves faster.
+BYTES_IN_FLIGHT = 2304  # About what a core reads while one line arrives from memory.
+LEAST_LEAD_BYTES = 384  # Of one among many streams.
 LEAD_ROWS = 2
 PANEL_LEAD = 8  # Steps of K while a line arrives from L2.
 COPY_LEAD = 8  # Rows of a copy while one arrives from memory.

@@ -13,7 +13,7 @@ from linfuse._codegen import memory
 from linfuse._codegen.builder import Builder, Index, equals
 from linfuse._codegen.memory import Access
 from linfuse._codegen.nest import Nest
-from linfuse._codegen.plan import Plan, cut_reductions, distance, run_of
+from linfuse._codegen.plan import Plan, cut_reductions, distance, loops_of, run_of
 from linfuse._ir.types import element_bytes
 
 
@@ -25,7 +25,11 @@ def with_lead(b: Builder, nest: Nest, plan: Plan) -> Nest:
     # Accumulators are written at the end of a block, and not at each step.
     at_end = {len(nest.inputs) + n for n in nest.combiners}
     streams = _dense(nest, plan, (position for position in plan.uncached if position not in at_end))
-    lead = tuning.LEAD_BYTES * max(1, tuning.STREAMS_IN_FLIGHT // max(1, len(streams)))
+    # Rows that are read side by side share the lines in flight, and often their sets of L1.
+    abreast = {n: size for n, size in plan.cache_block.items() if nest.reduces[n]}
+    abreast |= plan.register_block
+    count = sum(prod(abreast.get(n, 1) for n in loops_of(nest, a) if n != lane) for a in streams)
+    lead = max(tuning.LEAST_LEAD_BYTES, tuning.BYTES_IN_FLIGHT // max(1, count))
 
     def ahead(access: Access) -> Access:
         size = element_bytes(access.element)
