@@ -38,6 +38,23 @@ def test_a_remainder_of_each_length(vector_bits, element):
     in_child(check)
 
 
+@pytest.mark.parametrize("element", ["i8", "f32", "f64"])
+@pytest.mark.parametrize("length", [3, 37])
+def test_lanes_that_lie_far_apart(element, length):
+    of = f"memref<{length}x{element}, strided<[11]>>"
+    source = f"""func.func @main(%x: {of}) {{
+      linalg.add ins(%x, %x : {of}, {of}) outs(%x : {of})
+      return
+    }}"""
+    exe, values = build(source), data(11 * length - 10, dtype=DTYPES[element])
+
+    def check():
+        exe((held := before_a_hole(values))[::11])
+        equal(held, values * np.where(np.arange(len(values)) % 11, 1, 2))
+
+    in_child(check)
+
+
 def test_a_remainder_of_a_reduction():
     exe = build(ROW_SUMS, target=of_width(128))
 

@@ -144,3 +144,57 @@ def test_a_routine_is_inlined():
     }"""
     listing = assembly(source, "x86-64-v3")
     assert "vfmadd" in listing and "linfuse.math.exp" not in listing
+
+
+def test_erf_saturates_exactly():
+    """Or a GELU of a large negative number would not be zero."""
+    exe = linfuse.compile("""func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %y = math.erf %x : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }""")
+    x = np.linspace(3, 5, 100_001, dtype=np.float32)
+    assert exe(x).max() == 1
+    assert (exe(-x[x >= 4]) == -1).all()
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("f32", np.float32), ("f64", np.float64)])
+def test_exponentials_over_any_divisor(element, dtype):
+    rows, row = f"tensor<?x40x{element}>", f"tensor<?x{element}>"
+    exe = linfuse.compile(f"""func.func @main(%x: {rows}, %d: {row}) -> ({rows}, {rows}) {{
+      %powers = math.exp %x : {rows}
+      %wide = linalg.broadcast ins(%d : {row}) outs(%x : {rows}) dimensions = [1]
+      %quotients = arith.divf %powers, %wide : {rows}
+      return %powers, %quotients : {rows}, {rows}
+    }}""")
+    limits = np.finfo(dtype)
+    odd = [
+        0,
+        limits.smallest_subnormal,
+        limits.tiny / 3,
+        limits.tiny,
+        3,
+        limits.max,
+        np.inf,
+        np.nan,
+    ]
+    divisors = np.concatenate([odd, np.negative(odd)]).astype(dtype)
+    x = np.linspace(-1.2, 1.2, 40) * np.log(limits.max)
+    powers, quotients = exe(np.tile(x.astype(dtype), (len(divisors), 1)), divisors)
+    with np.errstate(all="ignore"):
+        exact = powers / divisors[:, None]
+    np.testing.assert_allclose(quotients, exact, limits.eps, limits.smallest_subnormal)
+    assert np.array_equal(*(np.signbit(each[~np.isnan(exact)]) for each in (quotients, exact)))
+
+
+@pytest.mark.parametrize("length", [5, 64, 301])
+def test_a_maximum_along_rows_orders_the_zeros_and_keeps_a_nan(length):
+    rows = f"tensor<?x{length}xf32>"
+    exe = linfuse.compile(f"""func.func @main(%x: {rows}, %s: tensor<?xf32>) -> tensor<?xf32> {{
+      %most = linalg.reduce {{arith.maximumf}} ins(%x : {rows}) outs(%s : tensor<?xf32>)
+          dimensions = [1]
+      return %most : tensor<?xf32>
+    }}""")
+    for usual, odd in [(-0.0, 0.0), (-1, -0.0), (2, np.nan), (2, -np.nan), (-np.inf, -3)]:
+        x = np.where(np.eye(length, dtype=bool), np.float32(odd), np.float32(usual))
+        found = exe(x, np.full(length, -np.inf, np.float32))
+        assert set(map(repr, found.tolist())) == {repr(float(odd))}

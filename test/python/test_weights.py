@@ -6,8 +6,10 @@ from pathlib import Path
 import linfuse
 import numpy as np
 import pytest
+from linfuse._driver import handle
+from linfuse._driver.source import parse as parse_content
 from linfuse._driver.weights import Weights
-from support.checks import data, equal, parse, raises
+from support.checks import data, equal, file, parse, raises
 
 MODELS = sorted((Path(__file__).parents[1] / "cases" / "models").glob("*.mlir"))
 
@@ -46,6 +48,28 @@ def test_printed_weights_skip_the_parser():
     )
     assert Weights.ending(io.BytesIO(source.encode())).digits.keys() == {"unused", "w.0"}
     equal(linfuse.compile(source)(x, x), x + x @ w)
+
+
+def test_a_large_file_is_read_in_pieces(monkeypatch):
+    monkeypatch.setattr(handle, "MOST_HELD_BYTES", 0)
+    w, x, start = data(301, 299), data(3, 301), data(3, 299)
+    ending = printed(("w", "04000000" + w.tobytes().hex()), ("unused", "0100000000"))
+    path = file(product(301, 299, "dense_resource<w>", ending).encode())
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", lambda _: pytest.fail("it was read whole"))
+        equal(linfuse.compile(path)(x, start), start + x @ w)
+
+    source = handle.SourceHandle(path)
+    path.write_text(path.read_text().replace("0100000000", "01000000FF00"))
+    with raises("has changed"):
+        parse_content(source.read())
+
+
+@pytest.mark.parametrize("character", "/:@G`g\x10")
+def test_only_hexadecimal_digits_are_weights(character):
+    digits = "04000000" + "0" * 301 + character + "0" * 210
+    with raises("expected hex string blob"):
+        linfuse.compile(product(8, 8, "dense_resource<w>", printed(("w", digits))))
 
 
 @pytest.mark.parametrize("digits", ["04000000" + "0g" * 256, "04000000" + "0" * 511, "03" * 260])
