@@ -41,6 +41,7 @@ TRANSPOSED_VECTOR = 5.0
 COPIED_VECTOR = 2.0
 HORIZONTAL_REDUCTION = 8.0
 CROWDED_SETS = 1.5  # How much longer a register block takes if its rows evict each other.
+LONE_CHAINS = 1.25  # The same if its math functions have few vectors to interleave.
 BLOCK = 6.0  # Entering a register block's loop, and leaving it.
 UNROLLED_VECTOR = 1 / 2000  # A surcharge, so that longer code has to be worth compiling.
 
@@ -192,6 +193,8 @@ LONGEST_UNROLLED = 7  # Steps of a reduction, as along a filter, whose windows t
 LEAST_SHARED = 9  # The registers in which such steps keep their operands, as for a 3x3 filter.
 MOST_BORDER_OPS = 32  # A branch at a border gets code for the vectors that do not cross it.
 LONGEST_BORDERED_ROW = 32  # The vectors of a row with such borders that is unrolled.
+SHARING_ROWS = 4  # Of a gather, which compute their positions once.
+MOST_SHARING_OPS = 256
 MOST_BY_LANE_OPS = 2  # The body of a loop over K that is unrolled by the lanes of a vector.
 LONGEST_SHUFFLED_STRIDE = 4  # Lanes up to this far apart move in whole vectors.
 

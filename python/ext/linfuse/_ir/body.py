@@ -273,6 +273,12 @@ class Body:
             value = user.result
         return None
 
+    def count_unchanged(self, loop: int, varying: list[bool]) -> int:
+        """How many instructions give the same in each step of `loop`."""
+        steps = self.steps(loop, varying)
+        values = ((*i.operands, *i.results) for i in self.instructions)
+        return sum(all(steps.get(value, 0) == 0 for value in own) for own in values)
+
     def steps(self, loop: int, varying: list[bool]) -> Steps:
         """Each value's step if the lanes run along `loop` and the inputs vary as given."""
         steps: Steps = dict.fromkeys(self.accumulators)

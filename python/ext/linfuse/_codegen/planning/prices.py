@@ -63,6 +63,7 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
         memory = sum(map(mul, copies, moves))
         vectors = sum(c for c, (_, s, _) in zip(copies, moved, strict=True) if not equals(s, 0))
         work = prod(shape.values()) * arithmetic + sum(map(mul, copies, decoding))
+        work *= tuning.LONE_CHAINS if 2 * shape[vector_loop] <= plan.interleaved else 1
         limits = [
             work,
             memory,

@@ -88,8 +88,10 @@ def _blocks(
         is_whole = isinstance(nest.extents[vector_loop].value, int) and interleaved == 1
         is_short = needed * size <= tuning.MOST_COLUMN_OPS and needed <= tuning.LONGEST_BORDERED_ROW
         if is_whole and is_short and has_static_borders(nest.body, start.steps, vector_loop):
-            vectors = needed
-        yield {vector_loop: lanes * min(needed, vectors) or lanes}
+            yield {vector_loop: lanes * needed or lanes}
+        else:
+            shared = _sharing_rows(nest, vector_loop) if size <= tuning.MOST_SHARING_OPS else {}
+            yield {vector_loop: lanes * min(needed, vectors) or lanes} | shared
         return
     each = sum(
         max(1, element_bytes(nest.outputs[n].element) // nest.body.lane_bytes)
@@ -98,7 +100,7 @@ def _blocks(
     spare = target.vector_registers - min(size - 1, target.vector_registers // 2)
     most = max(1, tuning.MOST_UNROLLED_OPS // size)
     rows = [loop for loop in nest.loops if loop != vector_loop and not nest.reduces[loop]]
-    if needed >= tuning.WIDEST_BLOCK and not nest.reduces[vector_loop]:
+    if needed > tuning.LATENCY + tuning.SLACK and not nest.reduces[vector_loop]:
         rows = [loop for loop in rows if not _only_adds_streams(nest, vector_loop, loop)]
     # Each row keeps a register for an input that is read by lane.
     held = max(len(inputs_by_lane(nest, vector_loop, k, target)) for k in nest.loops or [0])
@@ -124,10 +126,22 @@ def _blocks(
 
 
 def _only_adds_streams(nest: Nest, vector_loop: int, loop: int) -> bool:
-    """Whether each row of a block along `loop` would walk down long columns of its own."""
+    """Whether each row of a block along `loop` would read long columns, or lines of its own."""
     reductions = [n for n in nest.loops if nest.reduces[n]]
     vectors = [a for a in nest.inputs if isinstance(a, Access) and a.depends_on(vector_loop)]
     columns = [a for a in vectors if any(map(a.depends_on, reductions))]
-    return nest.points(reductions) > tuning.SHORT_COLUMN and all(
-        a.depends_on(loop) for a in columns
-    )
+    overlaps = any(a.strides[loop] == a.strides[n] for a in columns for n in reductions)
+    is_long = nest.points(reductions) > tuning.SHORT_COLUMN
+    return (is_long or not overlaps) and all(a.depends_on(loop) for a in columns)
+
+
+def _sharing_rows(nest: Nest, vector_loop: int) -> dict[int, int]:
+    """For a gather: some steps of a loop, as over channels, that most of its work is the same for."""
+    body, shares = nest.body, dict[int, int]()
+    for loop in set(nest.loops) - {vector_loop} if body.reads else ():
+        varying = [isinstance(a, Access) and a.depends_on(loop) for a in nest.inputs]
+        shares[loop] = body.count_unchanged(loop, varying)
+    best = max(sorted(shares), key=shares.__getitem__, default=vector_loop)
+    if 2 * shares.get(best, 0) <= len(body.instructions):
+        return {}
+    return {best: min(nest.extents[best].typical, tuning.SHARING_ROWS) or 1}

@@ -13,7 +13,7 @@ from functools import reduce
 from itertools import product
 
 from mlir import ir
-from mlir.dialects import arith
+from mlir.dialects import arith, tensor
 
 from linfuse._ir import emit, marks, ops
 from linfuse._ir.body import Body, identity_of
@@ -51,6 +51,9 @@ class _Axis:
 def skip_inserted_zeros(module: ir.Module) -> None:
     if not any(map(_spreads, ops.find(module.operation, ["tensor.insert_slice"]))):
         return
+    for expansion in ops.find(module.operation, ["tensor.expand_shape"]):
+        with ir.InsertionPoint(expansion), expansion.location:
+            _spread_after(expansion.opview)
     # The last first, so that the operands of the others stay what they were.
     for contraction in reversed(contractions(module.operation)):
         for each in contraction.with_weights() if _is_sum(contraction) else []:
@@ -70,6 +73,25 @@ def _spreads(insert: ir.Operation) -> bool:
         and source.type.rank == destination.type.rank
         and fill_value(destination) is not None
     )
+
+
+def _spread_after(expansion: ir.OpView) -> None:
+    """Where channels are cut into groups after the zeros are inserted, cut them before."""
+    insert, of = ops.producer(expansion.src, "tensor.insert_slice"), expansion.result.type
+    if not (insert and _spreads(insert) and len(insert.operands) == 2 and of.has_static_shape):
+        return
+    view, groups = insert.opview, [[n.value for n in group] for group in expansion.reassociation]
+    offsets, sizes, strides = [0] * of.rank, list(of.shape), [1] * of.rank
+    for dim, (first, *others) in enumerate(groups):
+        own = view.static_offsets[dim], view.static_sizes[dim], view.static_strides[dim]
+        if not others:
+            offsets[first], sizes[first], strides[first] = own
+        elif own != (0, view.dest.type.shape[dim], 1):
+            return
+    part = ir.RankedTensorType.get(sizes, of.element_type)
+    source = tensor.expand_shape(part, view.source, groups, [], sizes)
+    zeros = emit.fill(emit.blank(source, of.shape, of.element_type), fill_value(view.dest))
+    ops.replace(expansion, tensor.insert_slice(source, zeros, [], [], [], offsets, sizes, strides))
 
 
 def _is_sum(contraction: Contraction) -> bool:

@@ -37,7 +37,8 @@ def _steps_of_a_part(generic: Generic, guesses: Guesses) -> int | None:
         return None
     results = prod(sizes[n].typical for n in parallel)
     # Rows can be shared out as they are. Columns would be cut into short runs.
-    is_by_column = any(o.subscripts and o.subscripts[-1].loop in parallel for o in generic.inputs)
+    terms = (o for o in generic.inputs if o.loops.intersection(generic.reductions))
+    is_by_column = any(o.subscripts[-1].loop in parallel for o in terms)
     selects = Selection.of(generic) is not None
     if (
         not 0
