@@ -85,6 +85,37 @@ def test_only_whole_lines_are_streamed(vector_bits, columns, streams):
     assert {plan.streams for plan in plans(source, target=target)} == {streams}
 
 
+def test_several_results_are_right_wherever_the_input_lies_in_its_page():
+    target, row = with_caches(32, 256, 512), "tensor<102400xf32>"
+    source = f"""func.func @main(%a: {row}) -> ({row}, {row}) {{
+      %twice = arith.addf %a, %a : {row}
+      %more = arith.addf %twice, %a : {row}
+      return %twice, %more : {row}, {row}
+    }}"""
+    exe, values = build(source, target=target), data(102400 + 1024)
+    assert [plan.streams for plan in plans(source, target=target)] == [True]
+    for a in (values[start : start + 102400] for start in range(0, 1024, 20)):
+        equal(exe(a), [2 * a, 3 * a])
+
+
+@pytest.mark.parametrize("vector_bits", [128, 256, 512])
+def test_a_long_chain_of_arithmetic_is_interleaved(vector_bits):
+    target, row = of_width(vector_bits), "tensor<1001xf32>"
+    steps = (f"%x{n + 1} = arith.subf %x0, %x{n} : {row}" for n in range(30))
+    source = f"func.func @main(%x0: {row}) -> {row} {{ {' '.join(steps)} return %x30 : {row} }}"
+    equal(build(source, target=target)(a := data(1001)), a)
+    assert [plan.interleaved for plan in plans(source, target=target)] == [4]
+
+
+def test_many_long_rows_of_a_softmax_are_one_kernel():
+    matrix = "tensor<64x50000xf32>"
+    report = linfuse.explain(f"""func.func @main(%a: {matrix}) -> {matrix} {{
+      %r = linalg.softmax dimension(1) ins(%a : {matrix}) outs(%a : {matrix}) -> {matrix}
+      return %r : {matrix}
+    }}""")
+    assert len(report.kernels) == 1
+
+
 @pytest.mark.parametrize("has_local_l3", [False, True])
 def test_a_later_pass_is_streamed_only_beside_a_local_l3(has_local_l3):
     target, matrix = with_caches(32, 256, 512, has_local_l3=has_local_l3), "tensor<701x320xf32>"

@@ -1,11 +1,13 @@
-"""torch-mlir's exports that hold ops of its own, against PyTorch."""
+"""torch-mlir's exports that hold ops or idioms of its own, against PyTorch."""
 
 import pickle
 import sys
 
+import linfuse
 import numpy as np
 import torch
-from support.checks import build, raises
+import torch.nn.functional as F
+from support.checks import build, data, equal, raises
 from torch_mlir import fx
 
 
@@ -15,7 +17,7 @@ class Everything(torch.nn.Module):
         return (
             *(x.cumsum(1), x.index_put((at,), x[:5], accumulate=True)),
             *(*x.sort(0), *x.topk(2), x.sort(descending=True).values),
-            torch.nn.functional.scaled_dot_product_attention(heads, heads, -heads, mask, scale=0.3),
+            F.scaled_dot_product_attention(heads, heads, -heads, mask, scale=0.3),
         )
 
 
@@ -56,3 +58,34 @@ def test_the_torch_dialect_is_refused_and_its_advice_works():
         Ranks(), x, output_type="linalg-on-tensors", decomposition_table={}
     )
     assert list(build(module)(x)) == [1, 2, 0]
+
+
+class Function(torch.nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        self.forward = forward
+
+
+def normalized(function, shapes, stage):
+    """Check the export of `function` against PyTorch, and return its IR after `stage`."""
+    arguments, texts = [torch.from_numpy(data(*shape)) for shape in shapes], []
+    module = fx.export_and_import(Function(function), *arguments, output_type="linalg-on-tensors")
+    pipeline = linfuse.default_pipeline().insert_after(stage, lambda m: texts.append(str(m)))
+    equal(build(module, pipeline=pipeline)(*arguments), function(*arguments))
+    return texts[0]
+
+
+def test_a_grouped_transposed_convolution_skips_its_zeros():
+    def upsample(x, w):
+        return F.conv_transpose2d(x, w, stride=2, padding=1, groups=3)
+
+    assert "insert_slice" not in normalized(upsample, [(2, 12, 5, 6), (12, 5, 4, 3)], "normalize")
+
+
+def test_channels_that_the_program_has_last_stay_there():
+    def causal(x, w):
+        return F.conv1d(F.pad(x.transpose(1, 2), (3, 0)), w, groups=48).transpose(1, 2)
+
+    text = normalized(causal, [(2, 21, 48), (48, 1, 4)], "fuse_elementwise")
+    assert "tensor<2x24x48xf32>" in text
+    assert "tensor<2x48x" not in text

@@ -57,6 +57,7 @@ LINE_BYTES = 64
 PAGE_BYTES = 4096
 WAY_BYTES = 4096  # Addresses a multiple of this apart share a set of L1.
 ALIASING_BYTES = 1024  # Rows a multiple of this apart fall into too few sets.
+PENDING_STORE_BYTES = 224  # How far back a stream of non-temporal stores is still on its way.
 LONG_RUN_BYTES = 4096  # The hardware prefetcher finds such a stream by itself.
 STREAMS = 8  # How many it follows at once.
 
@@ -89,6 +90,8 @@ MOST_BODY_CYCLES = 32 * MATH_FUNCTION
 MOST_REPEATED_RELOADS = 4  # What one body may compute again, in stores and loads of a value.
 MOST_MERGED_OPS = 128
 MOST_EXTRA_RESULTS = 8
+MOST_SIBLING_OPS = 32  # In the bodies of reductions that become one.
+LEAST_SIBLING_WORK = 1 << 12  # Iterations.
 
 # --- Rewrites on tensors.
 
@@ -188,6 +191,7 @@ MOST_BLOCK_ROWS = 14
 WIDEST_BLOCK = 8  # The vectors of a block with one row, which are accumulators enough.
 MAP_VECTORS = {4: 4, 24: 2}  # The vectors in the block of a map, by the most ops in its body.
 INTERLEAVED_VECTORS = 4  # Without AVX-512, a math function is longer than a core looks ahead.
+LONGEST_OVERLAPPED_CHAIN = 20  # So are more float ops than these, of which each needs the last.
 STEPS_APART = 3  # The multiply-adds by which one of those may get ahead of the others.
 LONGEST_UNROLLED = 7  # Steps of a reduction, as along a filter, whose windows then share loads.
 LEAST_SHARED = 9  # The registers in which such steps keep their operands, as for a 3x3 filter.

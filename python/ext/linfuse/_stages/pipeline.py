@@ -25,6 +25,7 @@ from linfuse._stages.normalize.keep import keep_constant_results
 from linfuse._stages.normalize.phases import skip_inserted_zeros
 from linfuse._stages.normalize.positions import hoist_positions
 from linfuse._stages.normalize.quotients import multiply_by_reciprocals
+from linfuse._stages.normalize.siblings import merge_siblings
 from linfuse._stages.normalize.windows import separate_windows
 from linfuse._stages.prepare import dynamic
 from linfuse._stages.prepare.accumulators import convert_accumulators
@@ -99,6 +100,7 @@ def default_pipeline() -> Pipeline:
             sweep_attention,
             multiply_by_reciprocals,
             separate_windows,
+            merge_siblings,
         ],
         arrange_factors=[
             use_winograd,

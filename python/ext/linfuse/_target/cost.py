@@ -73,9 +73,18 @@ def interleaved(body: Body, steps: Steps, target: Target) -> int:
 
     Without the tables of AVX-512, a math function is a chain longer than a core looks ahead.
     """
-    functions = [i for i in body.instructions if is_function(i.name) and i.name != "math.sqrt"]
-    has_chain = any(steps[i.results[0]] is None for i in functions)
-    return tuning.INTERLEAVED_VECTORS if has_chain and target.vector_bytes < 64 else 1
+    varying = [i for i in body.instructions if i.results and steps[i.results[0]] is None]
+    if any(is_function(i.name) and i.name != "math.sqrt" for i in varying):
+        return tuning.INTERLEAVED_VECTORS if target.vector_bytes < 64 else 1
+    depths: dict[ir.Value, int] = {}
+    for step in varying:
+        before = max((depths.get(value, 0) for value in step.operands), default=0)
+        depths[step.results[0]] = before + isinstance(step.results[0].type, ir.FloatType)
+    is_long = max(depths.values(), default=0) > max(
+        tuning.LONGEST_OVERLAPPED_CHAIN, len(varying) / 4
+    )
+    is_plain = not body.reads and not any(step.regions for step in body.instructions)
+    return tuning.INTERLEAVED_VECTORS if is_long and is_plain else 1
 
 
 def access(stride: object, lanes: int, contiguous: float = tuning.LOAD, columns: int = 1) -> float:

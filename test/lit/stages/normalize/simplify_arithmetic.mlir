@@ -34,6 +34,18 @@ func.func @narrow_comparison(%x: f32) -> i1 {
   return %r : i1
 }
 
+// CHECK-LABEL: @narrow_integer_comparison
+// CHECK: arith.cmpi slt, %arg0, %{{.+}} : i8
+// CHECK: arith.cmpi {{.*}} : i64
+func.func @narrow_integer_comparison(%x: i8) -> (i1, i1) {
+  %within = arith.constant -127 : i64
+  %beyond = arith.constant 128 : i64
+  %wide = arith.extsi %x : i8 to i64
+  %a = arith.cmpi slt, %wide, %within : i64
+  %b = arith.cmpi slt, %wide, %beyond : i64
+  return %a, %b : i1, i1
+}
+
 // CHECK-LABEL: @each_would_round_otherwise
 // CHECK: math.powf
 // CHECK: arith.divf

@@ -114,8 +114,15 @@ def with_next_block(b: Builder, block: Nest, plan: Plan) -> Nest:
 
 
 def _following(b: Builder, nest: Nest, access: Access) -> Access:
-    loop = max(nest.loops or [0], key=lambda n: distance(access.strides[n]))
-    return access.along(b, loop, nest.extents[loop].value)
+    """Where the first run of `access` that has no gap ends."""
+    last, *outer = sorted(loops_of(nest, access) or [0], key=lambda n: distance(access.strides[n]))
+    for loop in outer:
+        step, stride = access.strides[last], access.strides[loop]
+        is_static = isinstance(step, int) and isinstance(stride, int)
+        if is_static and distance(stride) > distance(step) * (nest.extents[last].bound or stride):
+            break
+        last = loop
+    return access.along(b, last, nest.extents[last].value)
 
 
 def row_blocks(nest: Nest, plan: Plan, loop: int) -> int:

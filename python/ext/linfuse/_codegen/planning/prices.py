@@ -56,6 +56,8 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
             at_end += 2 * moving(output, output.strides[vector_loop], tuning.STORE)
 
     moves = [moving(*each) for each in moved]
+    # Moving lanes one by one takes the same units as arithmetic does.
+    shuffles = [move / 2 if move >= lanes * tuning.GATHERED_LANE else 0 for move in moves]
     latency = tuning.LATENCY + (0 if nest.reduces[vector_loop] else tuning.SLACK)
 
     def step(shape: dict[int, int]) -> float:
@@ -63,6 +65,7 @@ def cycles(nest: Nest, plan: Plan, arithmetic: float, target: Target) -> float:
         memory = sum(map(mul, copies, moves))
         vectors = sum(c for c, (_, s, _) in zip(copies, moved, strict=True) if not equals(s, 0))
         work = prod(shape.values()) * arithmetic + sum(map(mul, copies, decoding))
+        work += sum(map(mul, copies, shuffles))
         work *= tuning.LONE_CHAINS if 2 * shape[vector_loop] <= plan.interleaved else 1
         limits = [
             work,

@@ -136,7 +136,7 @@ def _only_adds_streams(nest: Nest, vector_loop: int, loop: int) -> bool:
 
 
 def _sharing_rows(nest: Nest, vector_loop: int) -> dict[int, int]:
-    """For a gather: some steps of a loop, as over channels, that most of its work is the same for."""
+    """For a gather: some steps of a loop, as over channels, that share most of its work."""
     body, shares = nest.body, dict[int, int]()
     for loop in set(nest.loops) - {vector_loop} if body.reads else ():
         varying = [isinstance(a, Access) and a.depends_on(loop) for a in nest.inputs]

@@ -15,7 +15,7 @@ _MIN_NORMAL_EXPONENT = {"f16": -14, "bf16": -126, "f32": -126, "f64": -1022}
 
 
 def simplify_arithmetic(module: ir.Module) -> None:
-    rewrite.sweep(module, [_simplify])
+    rewrite.sweep(module, [_simplify, _narrow_comparison])
 
 
 @rewrite.rule(
@@ -26,6 +26,19 @@ def _simplify(found: match.Match, _: rewrite.Rewriter) -> ir.Value | None:
     op = found.op
     constant = ops.number(op.operands[1])
     return None if constant is None else _RULES[op.name](op, op.operands[0], constant)
+
+
+@rewrite.rule(match.op_named("arith.cmpi"))
+def _narrow_comparison(found: match.Match, _: rewrite.Rewriter) -> ir.Value | None:
+    """Compare an extended integer in its own type, if that holds the bound."""
+    op = found.op
+    extension, bound = ops.producer(op.operands[0], "arith.extsi"), ops.integer(op.operands[1])
+    if extension is None or bound is None:
+        return None
+    narrow = extension.operands[0]
+    if narrow.type.width < 8 or abs(bound) >= 1 << (narrow.type.width - 1):
+        return None
+    return arith.cmpi(op.attributes["predicate"], narrow, emit.constant(narrow.type, bound))
 
 
 def _power(op: ir.Operation, base: ir.Value, exponent: float) -> ir.Value | None:

@@ -29,11 +29,13 @@ _SLICES = ("tensor.extract_slice", "tensor.insert_slice")
 def put_channels_last(module: ir.Module) -> None:
     target = Target.of(module)
     for function in ops.functions(module):
-        layers = [each for c in contractions(function) for each in c.with_weights()]
-        if not any(each.lhs.slides for each in layers):
+        found = contractions(function)
+        images = [side.stored.value for c in found for side in (c.lhs, c.rhs) if side.slides]
+        if not images:
             continue
+        layers = [each for c in found for each in c.with_weights()]
         inner = _leading_to([each.lhs.stored.value for each in layers if _channels(each, target)])
-        turned: _Turned = {}
+        turned = _turned_by_program(images, target)
         for op in ops.find(function, ["linalg.generic", *_SLICES]):
             if op.name in _SLICES:
                 with ir.InsertionPoint(op), op.location:
@@ -43,6 +45,24 @@ def put_channels_last(module: ir.Module) -> None:
                 loop = _own_channels(generic, bool(followed), op in inner, target)
                 with ir.InsertionPoint(op), op.location:
                     _turn_results(generic, [*loop, *followed][:1], turned)
+
+
+def _turned_by_program(images: list[ir.Value], target: Target) -> _Turned:
+    """The images that the program itself turns back from channels last, perhaps to pad them."""
+    turned: _Turned = {}
+    for image in images:
+        maker = ops.producer(image, "linalg.generic")
+        reads = ops.find(maker, ["tensor.extract"]) if maker else []
+        image = reads[0].operands[0] if len(reads) == 1 else image
+        op = ops.producer(image, "linalg.generic")
+        if op and len(op.operands) == 2 and (copy := Generic.editable(op)):
+            source, init = copy.operands
+            is_copy = Body(copy).copies_an_input and init.is_projection and not copy.reductions
+            for dim in range(len(init.shape) - 1) if is_copy else ():
+                is_wide = (init.shape[dim] or 0) * init.element_bytes >= target.vector_bytes
+                if is_wide and source.indices == [init.indices[n] for n in _with_last(dim, image)]:
+                    turned[image] = source.value, dim
+    return turned
 
 
 def _leading_to(values: list[ir.Value]) -> set[ir.Operation]:
