@@ -87,10 +87,17 @@ def test_only_whole_lines_are_streamed(vector_bits, columns, streams):
 
 def test_several_results_are_right_wherever_the_input_lies_in_its_page():
     target, row = with_caches(32, 256, 512), "tensor<102400xf32>"
+    each = "affine_map<(i) -> (i)>"
     source = f"""func.func @main(%a: {row}) -> ({row}, {row}) {{
-      %twice = arith.addf %a, %a : {row}
-      %more = arith.addf %twice, %a : {row}
-      return %twice, %more : {row}, {row}
+      %empty = tensor.empty() : {row}
+      %r:2 = linalg.generic {{indexing_maps = [{each}, {each}, {each}],
+          iterator_types = ["parallel"]}} ins(%a : {row}) outs(%empty, %empty : {row}, {row}) {{
+      ^bb0(%x: f32, %first: f32, %second: f32):
+        %twice = arith.addf %x, %x : f32
+        %more = arith.addf %twice, %x : f32
+        linalg.yield %twice, %more : f32, f32
+      }} -> ({row}, {row})
+      return %r#0, %r#1 : {row}, {row}
     }}"""
     exe, values = build(source, target=target), data(102400 + 1024)
     assert [plan.streams for plan in plans(source, target=target)] == [True]
@@ -104,7 +111,8 @@ def test_a_long_chain_of_arithmetic_is_interleaved(vector_bits):
     steps = (f"%x{n + 1} = arith.subf %x0, %x{n} : {row}" for n in range(30))
     source = f"func.func @main(%x0: {row}) -> {row} {{ {' '.join(steps)} return %x30 : {row} }}"
     equal(build(source, target=target)(a := data(1001)), a)
-    assert [plan.interleaved for plan in plans(source, target=target)] == [4]
+    (plan,) = plans(source, target=target)
+    assert max(plan.register_block) == 4 * vector_bits // 32
 
 
 def test_many_long_rows_of_a_softmax_are_one_kernel():

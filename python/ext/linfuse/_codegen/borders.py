@@ -35,8 +35,10 @@ def borders_of(condition: ir.Value, body: Body, steps: Steps) -> list[Border] | 
     if not (made and made.name == "arith.cmpi" and steps.get(made.operands[1], 0) == 0):
         return None
     predicate = arith.CmpIPredicate(made.attributes["predicate"].value).name
-    step = steps.get(made.operands[0])
-    return [Border(predicate, *made.operands, step)] if step and len(predicate) == 3 else None
+    position, limit = made.operands
+    if predicate in ("eq", "ne") or not (step := steps.get(position)):
+        return None
+    return [Border(predicate, position, limit, step)]
 
 
 def has_static_borders(body: Body, steps: Steps, loop: int) -> bool:

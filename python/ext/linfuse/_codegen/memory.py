@@ -127,11 +127,11 @@ def remember(b: Builder, vector: ir.Value, at: Access, stride: int, lanes: Lanes
 
 def _load_apart(b: Builder, at: Access, stride: Index, lanes: Lanes) -> ir.Value:
     if not (isinstance(stride, int) and 1 < stride <= tuning.LONGEST_SHUFFLED_STRIDE):
-        if not (places := _by_lane(b, at, stride, lanes, b.target.has_fast_gather)):
+        if not (addresses := _by_lane(b, at, stride, lanes, b.target.has_fast_gather)):
             return gather(b, at, _offsets(b, stride, lanes.count), lanes)
         of = ir.VectorType.get([lanes.count], stored(at.element))
-        loaded = [_load(b, place, of.element_type) for place in places]
-        rest = [b.constant(of.element_type, 0)] * (lanes.count - len(places))
+        loaded = [_load(b, address, of.element_type) for address in addresses]
+        rest = [b.constant(of.element_type, 0)] * (lanes.count - len(loaded))
         return from_stored(b, b.op("vector.from_elements", of, *loaded, *rest), at.element)
     vector = None
     for start, places in _spans(stride, lanes.count):
@@ -176,9 +176,9 @@ def store(b: Builder, vector: ir.Value, at: Access, stride: Index, lanes: Lanes)
     vector, address = to_stored(b, vector), at.address(b)
     if not equals(stride, 1):
         can_scatter = b.target.has_fast_gather and b.target.vector_bytes == 64
-        for lane, place in enumerate(places := _by_lane(b, at, stride, lanes, can_scatter)):
+        for lane, place in enumerate(apart := _by_lane(b, at, stride, lanes, can_scatter)):
             emit.effect("llvm.store", b.lane(vector, lane), place, alignment=_one(64))
-        if places:
+        if apart:
             return None
         pointers = _advance(b, address, _offsets(b, stride, lanes.count), at.element)
         operands = vector, pointers, lanes.full_mask(b)
