@@ -346,3 +346,14 @@ def test_a_sum_of_everything_beside_a_whole_result_is_vector_code():
     equal(y, x * x)
     equal(total, 1 + (x * x).sum())
     assert not linfuse.explain(source).unvectorized
+
+
+def test_a_decoded_contraction_reads_another():
+    exe = build("""!m = tensor<32x32xi32>
+    func.func @main(%a: tensor<32x32xi8>, %b: !m) -> !m {
+      %first = linalg.matmul ins(%a, %b : tensor<32x32xi8>, !m) outs(%b : !m) -> !m
+      %second = linalg.matmul ins(%a, %first : tensor<32x32xi8>, !m) outs(%first : !m) -> !m
+      return %second : !m
+    }""")
+    a, b = data(32, 32, dtype=np.int8), data(32, 32, dtype=np.int32)
+    equal(exe(a, b), (b + a @ b) + a @ (b + a @ b))

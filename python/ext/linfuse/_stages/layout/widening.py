@@ -18,11 +18,13 @@ from linfuse._stages.layout.words import extent
 def place_decodes(module: ir.Module) -> None:
     for contraction in contractions(module.operation):
         offset_integers([*contraction.lhs.decode, *contraction.rhs.decode])
-    for contraction in contractions(module.operation):
+    # The last first, so that the operands of the others stay what they were.
+    for contraction in reversed(contractions(module.operation)):
         sides = [side for side in (contraction.lhs, contraction.rhs) if side.is_decoded]
         for side in sorted(sides, key=contraction.broadcasts):  # Lifting rebuilds the op.
-            if not (contraction.broadcasts(side) and _lift(contraction, side)):
-                promote_integers(drop_settled_checks(side.decode))
+            if contraction.broadcasts(side) and _lift(contraction, side):
+                break
+            promote_integers(drop_settled_checks(side.decode))
 
 
 def _lift(contraction: Contraction, side: Multiplicand) -> bool:

@@ -28,7 +28,8 @@ def select_columns(module: ir.Module) -> None:
     """Make `x[i, k]` a choice between the inputs `x[i, 0]`, `x[i, 1]`, ... if `x` has few."""
     for function in ops.functions(module):
         sizes, replaced = cache(partial(Sizes, function)), []
-        for generic in gathers_in(function):
+        # The last first, so that the operands of the others stay what they were.
+        for generic in reversed(gathers_in(function)):
             reads = [op for op in generic.body.operations if op.name == "tensor.extract"]
             if chosen := [op for op in reads if _picks_a_column(generic, op, sizes)]:
                 _select(generic, chosen)
