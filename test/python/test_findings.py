@@ -357,3 +357,14 @@ def test_a_decoded_contraction_reads_another():
     }""")
     a, b = data(32, 32, dtype=np.int8), data(32, 32, dtype=np.int32)
     equal(exe(a, b), (b + a @ b) + a @ (b + a @ b))
+
+
+@pytest.mark.parametrize(("first", "step"), [(0, 2), (4, -2)])
+def test_a_slice_of_known_sizes_with_a_step_backwards(run, first, step):
+    body = f"""%part = tensor.cast %y : tensor<1x3x3xf32> to tensor<?x3x?xf32>
+    %r = tensor.insert_slice %part into %x[%c2, {first}, 0, 0] [%c1, 3, %n, 1] [1, {step}, %c1, -1]
+      : tensor<?x3x?xf32> into tensor<6x?x3x1xf32>"""
+    whole, x, y = "tensor<6x?x3x1xf32>", data(6, 5, 3, 1), data(1, 3, 3)
+    found = run(f"%x: {whole}, %y: tensor<1x3x3xf32>, %n: index", whole, body, x, y, 3)
+    x[2, first::step, :, 0] = y[0]
+    equal(found, x)

@@ -40,8 +40,11 @@ def _settle_slice(op: ir.Operation) -> bool:
         return False
     written = _ranges(op, dynamic)
     ranges = _ranges(op, [v if (number := ops.integer(v)) is None else number for v in dynamic])
-    if not all(map(_fits, tensors[-1].type.shape, *ranges)):
-        ranges = written  # It would not verify. If it is ever reached, its guard fails.
+    ranges[2] = [1 if _is_one(n) else step for n, step in zip(*ranges[1:], strict=True)]
+    for dim, fits in enumerate(list(map(_fits, tensors[-1].type.shape, *ranges))):
+        for own, old in zip(ranges, written, strict=True):
+            # It might not verify. If it is out of range and ever reached, its guard fails.
+            own[dim] = own[dim] if fits else old[dim]
     sizes = (new for old, new in zip(written[1], ranges[1], strict=True) if type(old) is not int)
     shape = [size if size >= 0 else next(sizes) for size in part.shape]
     values, static = zip(*map(ops.unmixed, ranges), strict=True)
