@@ -235,3 +235,92 @@ def censored_likelihood(x: Tensor, mean: Tensor, raw: Tensor) -> Tensor:
     z = (x - mean) / deviation
     below = 0.5 + 0.5 * torch.erf(z * 0.5**0.5)
     return (0.9 * torch.exp(-z * z / 2) / deviation + 0.1 * below + 0.01).log()
+
+
+@workload("pde", *[normal(128, 128, 128)] * 2, flops=10 * 128**3)
+def wave_3d(now: Tensor, before: Tensor) -> Tensor:
+    around = sum(now.roll(step, axis) for axis in range(3) for step in (-1, 1))
+    return 2 * now - before + 0.1 * (around - 6 * now)
+
+
+@workload("finance", normal(256, 8192, scale=0.01), flops=8 * 256 * 8192)
+def rolling_deviation(returns: Tensor) -> Tensor:
+    mean, square = (F.avg_pool1d(x[:, None], 20, 1)[:, 0] for x in (returns, returns.square()))
+    return (square - mean.square()).sqrt()
+
+
+@workload("linear algebra", normal(65536, 6, 6), normal(65536, 6), flops=2 * 65536 * 42)
+def quadratic_forms(a: Tensor, x: Tensor) -> Tensor:
+    return torch.einsum("bi,bij,bj->b", x, a, x)
+
+
+@workload("imaging", normal(1, 3, 768, 768), flops=2 * 49 * 3 * 768**2)
+def opening(image: Tensor) -> Tensor:
+    return F.max_pool2d(-F.max_pool2d(-image, 7, 1, 3), 7, 1, 3)
+
+
+@workload("vision", normal(8, 64, 112, 112), flops=9 * 512 * 56**2)
+def strided_pool(x: Tensor) -> Tensor:
+    return F.max_pool2d(x, 3, 2, 1)
+
+
+@workload("stereo", normal(32, 96, 256), normal(32, 96, 256), flops=2 * 16 * 32 * 96 * 240)
+def cost_volume(left: Tensor, right: Tensor) -> Tensor:
+    return torch.stack([(left[..., 16:] * right[..., n : n - 16]).mean(0) for n in range(16)])
+
+
+@workload("astronomy", normal(9, 768, 768), flops=8 * 9 * 768**2)
+def clipped_stack(frames: Tensor) -> Tensor:
+    return (frames.sum(0) - frames.amax(0) - frames.amin(0)) / 7
+
+
+@workload("sequence", normal(4, 512, 1024), weight(1024, 1, 4), bias(1024), flops=12 << 21)
+def causal_mixing(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    mixed = F.conv1d(F.pad(x.transpose(1, 2), (3, 0)), w, b, groups=1024)
+    return F.silu(mixed).transpose(1, 2).contiguous()
+
+
+@workload("numerics", uniform(1 << 18, low=-1, high=1), normal(24), flops=72 << 18)
+def chebyshev_series(x: Tensor, coefficients: Tensor) -> Tensor:
+    last, before = torch.zeros_like(x), torch.zeros_like(x)
+    for n in range(23, 0, -1):
+        last, before = coefficients[n] + 2 * x * last - before, last
+    return coefficients[0] + x * last - before
+
+
+@workload("games", integers(1024, 1024, low=0, high=2, dtype="int32"), flops=12 << 20)
+def life(cells: Tensor) -> Tensor:
+    rows = cells + cells.roll(1, 0) + cells.roll(-1, 0)
+    around = rows + rows.roll(1, 1) + rows.roll(-1, 1) - cells
+    return ((around == 3) | ((around == 2) & (cells == 1))).int()
+
+
+@workload("language", normal(64, 50_000), flops=5 * 64 * 50_000)
+def long_softmax(logits: Tensor) -> Tensor:
+    return logits.softmax(1)
+
+
+@workload("vision", normal(8, 64, 112, 112), flops=512 * 112**2)
+def average_halves(x: Tensor) -> Tensor:
+    return F.avg_pool2d(x, 2)
+
+
+@workload(
+    "vision",
+    normal(1, 8, 256, 256),
+    uniform(1, 256, 256, 2, low=-1, high=1),
+    flops=8 << 19,
+    tolerance=1e-3,
+)
+def warp(x: Tensor, grid: Tensor) -> Tensor:
+    return F.grid_sample(x, grid, align_corners=False)
+
+
+@workload("vision", normal(1, 64, 64, 64), weight(64, 16, 4, 4), flops=2 << 26)
+def grouped_upsampling(x: Tensor, w: Tensor) -> Tensor:
+    return F.conv_transpose2d(x, w, stride=2, padding=1, groups=4)
+
+
+@workload("training", normal(4096, 512), normal(4096, 384), flops=2 * 4096 * 512 * 384)
+def weight_gradient(x: Tensor, gradient: Tensor) -> Tensor:
+    return x.T @ gradient

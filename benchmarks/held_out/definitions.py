@@ -2,137 +2,118 @@
 
 import torch
 import torch.nn.functional as F
-from define import bias, gain, integers, normal, uniform, weight, workload
+from define import gain, integers, normal, weight, workload
 from torch import Tensor
 
 
-@workload("graphics", *[normal(1 << 19, 3)] * 2, normal(2, 3, scale=2), flops=20 << 19)
-def ray_box(origin: Tensor, direction: Tensor, box: Tensor) -> Tensor:
-    step = 1 / (direction.abs() + 0.1)
-    near, far = (box[0] - origin) * step, (box[1] - origin) * step
-    return (torch.maximum(near, far).amin(1) - torch.minimum(near, far).amax(1)).clamp(max=9)
+@workload("control", normal(8192, 9, 9), normal(9, 9), normal(9, 9), flops=4 * 8192 * 9**3)
+def kalman_predict(covariances: Tensor, motion: Tensor, noise: Tensor) -> Tensor:
+    return motion @ covariances @ motion.T + noise
 
 
-@workload(
-    "graphics",
-    uniform(8192, 64, low=0, high=0.1),
-    uniform(8192, 64, 3, low=0, high=1),
-    flops=12 * 8192 * 64,
-)
-def volume_render(density: Tensor, colour: Tensor) -> Tensor:
-    weights = (density - density.cumsum(1)).exp() * (1 - (-density).exp())
-    return (weights[..., None] * colour).sum(1)
+@workload("radar", *[normal(64, 4096)] * 2, *[normal(37, 64)] * 2, flops=8 * 37 * 64 * 4096)
+def beam_power(real: Tensor, imaginary: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    return (cos @ real - sin @ imaginary).square() + (cos @ imaginary + sin @ real).square()
 
 
-@workload(
-    "graphics", normal(100_000, 3), integers(300_000, 3, low=0, high=100_000), flops=27 * 300_000
-)
-def mesh_perimeters(vertices: Tensor, faces: Tensor) -> Tensor:
-    corners = vertices[faces]
-    return (corners - corners.roll(1, 1)).square().sum(2).sqrt().sum(1)
+@workload("quantum", normal(1 << 20), normal(2, 2), flops=16 << 20)
+def qubit_gates(state: Tensor, gate: Tensor) -> Tensor:
+    for qubit in (0, 2, 9, 19):
+        state = (gate @ state.reshape(-1, 2, 1 << qubit)).flatten()
+    return state
 
 
-@workload(
-    "vision", uniform(1500, 4, low=0, high=9), uniform(1200, 4, low=0, high=9), flops=27 << 20
-)
-def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
-    low = torch.maximum(a[:, None, :2], b[:, :2])
-    high = torch.minimum(a[:, None, :2] + a[:, None, 2:], b[:, :2] + b[:, 2:])
-    sides = (high - low).clamp(min=0)
-    shared = sides[..., 0] * sides[..., 1]
-    return shared / ((a[:, 2] * a[:, 3])[:, None] + b[:, 2] * b[:, 3] - shared + 1)
+@workload("chemistry", normal(768, 3, scale=4), normal(32), flops=6 * 32 * 768**2)
+def radial_features(atoms: Tensor, centres: Tensor) -> Tensor:
+    distances = (atoms[:, None] - atoms).square().sum(2).sqrt()
+    return (-(distances[..., None] - centres).square()).exp().sum(1)
 
 
-@workload("image", uniform(1080, 1920, low=0, high=1), flops=4 * 540 * 960)
-def debayer(raw: Tensor) -> Tensor:
-    green = (raw[0::2, 1::2] + raw[1::2, 0::2]) / 2
-    return torch.stack([raw[0::2, 0::2], green, raw[1::2, 1::2]], -1)
+@workload("genomics", integers(256, 1000, low=0, high=4), weight(32, 4, 19), flops=19 << 26)
+def motif_scan(bases: Tensor, motifs: Tensor) -> Tensor:
+    return F.conv1d((bases[:, None] == torch.arange(4)[:, None]).to(motifs), motifs).amax(2)
 
 
-@workload("image", normal(4, 1, 720, 1280), normal(2, 1, 3, 3), flops=40 * 4 * 720 * 1280)
-def edge_strength(image: Tensor, filters: Tensor) -> Tensor:
-    return F.conv2d(image, filters, padding=1).square().sum(1).sqrt()
+@workload("genomics", integers(400, 2048, low=0, high=21, dtype="int32"), flops=2048 * 400**2)
+def sequence_identity(residues: Tensor) -> Tensor:
+    return (residues[:, None] == residues).float().mean(2)
 
 
-@workload("image", normal(1, 3, 720, 1280), gain(9), flops=36 * 3 * 720 * 1280)
-def separable_blur(image: Tensor, taps: Tensor) -> Tensor:
-    rows = F.conv2d(image, taps.expand(3, 1, 1, 9), padding=(0, 4), groups=3)
-    return F.conv2d(rows, taps[:, None].expand(3, 1, 9, 1), padding=(4, 0), groups=3)
+@workload("climate", normal(120, 90, 180), flops=6 * 120 * 90 * 180)
+def seasonal_anomalies(months: Tensor) -> Tensor:
+    years = months.reshape(10, 12, 90, 180)
+    return (years - years.mean(0)) / years.std(0)
 
 
-@workload("image", normal(1, 48, 270, 240), bias(48), flops=2 * 48 * 270 * 240)
-def pixel_shuffle(x: Tensor, b: Tensor) -> Tensor:
-    return F.pixel_shuffle(F.leaky_relu(x + b[:, None, None]), 2)
+@workload("vision", normal(1, 1, 1024, 1024), flops=12 << 20)
+def local_peaks(scores: Tensor) -> Tensor:
+    return torch.where(F.max_pool2d(scores, 3, 1, 1) == scores, scores, 0)
 
 
-@workload("image", uniform(720, 1280, 3, low=0, high=1), gain(3), bias(3), flops=6 * 720 * 1280)
-def to_planes(image: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    return ((image - shift) * scale).permute(2, 0, 1).contiguous()
+@workload("vision", normal(2, 96, 55, 55), flops=9 * 192 * 55**2)
+def response_norm(x: Tensor) -> Tensor:
+    return F.local_response_norm(x, 5)
 
 
-@workload("signal", normal(16, 1, 65536), weight(1, 1, 63), flops=126 * 16 * 65536)
-def fir_filter(signal: Tensor, taps: Tensor) -> Tensor:
-    return F.conv1d(signal, taps)
+@workload("vision", normal(1, 32, 96, 96), normal(1, 9, 96, 96), flops=18 * 32 * 96**2)
+def dynamic_filter(x: Tensor, logits: Tensor) -> Tensor:
+    padded, weights = F.pad(x, (1, 1, 1, 1)), logits.softmax(1)
+    shifted = (padded[..., n // 3 : n // 3 + 96, n % 3 : n % 3 + 96] for n in range(9))
+    return sum(each * weights[:, n, None] for n, each in enumerate(shifted))
 
 
-@workload("signal", normal(3000, 201, 2), uniform(201, 80, low=0, high=1), flops=164 * 3000 * 201)
-def log_mel(spectrum: Tensor, bank: Tensor) -> Tensor:
-    return (spectrum.square().sum(-1) @ bank).clamp(min=1e-10).log10()
+@workload("speech", normal(8, 100, 1, 64), normal(8, 1, 24, 64), weight(29, 64), flops=9 << 23)
+def transducer_joint(frames: Tensor, tokens: Tensor, w: Tensor) -> Tensor:
+    return F.linear((frames + tokens).tanh(), w).log_softmax(-1)
 
 
-@workload("signal", normal(1024, 2048), flops=4 * 1024 * 2048)
-def haar_levels(x: Tensor) -> Tensor:
-    details = []
-    for _ in range(3):
-        even, odd = x[:, 0::2], x[:, 1::2]
-        x = (even + odd) / 2
-        details.insert(0, (even - odd) / 2)
-    return torch.cat([x, *details], 1)
+@workload("retrieval", normal(32, 128), normal(200, 90, 128), flops=64 * 128 * 200 * 90)
+def late_interaction(query: Tensor, passages: Tensor) -> Tensor:
+    return (passages @ query.T).amax(1).sum(1)
 
 
-@workload("pde", *[normal(128, 128, 128)] * 2, flops=10 * 128**3)
-def wave_3d(now: Tensor, before: Tensor) -> Tensor:
-    around = sum(now.roll(step, axis) for axis in range(3) for step in (-1, 1))
-    return 2 * now - before + 0.1 * (around - 6 * now)
+@workload("sequence", *[normal(8, 2048, 48)] * 3, flops=32 * 2048 * 48**2)
+def linear_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    q, k = F.elu(q) + 1, F.elu(k) + 1
+    return q @ (k.transpose(1, 2) @ v) / (q @ k.sum(1)[..., None])
 
 
-@workload("pde", uniform(9, 512, 512, low=0.5, high=1), normal(9, 2), gain(9), flops=130 * 512**2)
-def lattice_boltzmann(f: Tensor, directions: Tensor, weights: Tensor) -> Tensor:
-    density = f.sum(0)
-    velocity = torch.einsum("qd,qyx->dyx", directions, f) / density
-    along = torch.einsum("qd,dyx->qyx", directions, velocity)
-    shape = 1 + 3 * along + 4.5 * along.square() - 1.5 * velocity.square().sum(0)
-    return f + 0.6 * (weights[:, None, None] * density * shape - f)
+@workload("statistics", normal(100_000, 30), normal(30, scale=0.2), gain(100_000), flops=1 << 24)
+def logistic_gradient(x: Tensor, w: Tensor, labels: Tensor) -> Tensor:
+    return x.T @ ((x @ w).sigmoid() - labels)
 
 
-@workload("finance", normal(256, 8192, scale=0.01), flops=8 * 256 * 8192)
-def rolling_deviation(returns: Tensor) -> Tensor:
-    mean, square = (F.avg_pool1d(x[:, None], 20, 1)[:, 0] for x in (returns, returns.square()))
-    return (square - mean.square()).sqrt()
+@workload("trees", normal(16384, 28), integers(64, 6, low=0, high=28), normal(64, 6), flops=1 << 24)
+def tree_votes(rows: Tensor, features: Tensor, thresholds: Tensor) -> Tensor:
+    return ((rows[:, features] > thresholds) * torch.arange(1, 7)).sum(2)
 
 
-@workload("statistics", normal(65536, 8), normal(12, 8), normal(12, 8, scale=0.2), flops=26 << 20)
-def mixture_weights(x: Tensor, means: Tensor, log_scales: Tensor) -> Tensor:
-    z = (x[:, None] - means) * (-log_scales).exp()
-    return (-z.square().sum(2) / 2 - log_scales.sum(1)).softmax(1)
+@workload("seismology", normal(48, 24, 2000), flops=4 * 48 * 24 * 2000)
+def semblance(traces: Tensor) -> Tensor:
+    stacked, energy = traces.sum(1, True).square(), traces.square().sum(1, True)
+    return F.avg_pool1d(stacked, 11, 1) / F.avg_pool1d(energy, 11, 1)
 
 
-@workload("statistics", normal(200_000, 24), flops=2 * 200_000 * 24 * 25)
-def covariance(x: Tensor) -> Tensor:
-    centred = x - x.mean(0)
-    return centred.T @ centred / len(x)
+@workload("elasticity", normal(6, 6), normal(3, 384, 384), gain(384), flops=90 * 384**2)
+def stress_norm(stiffness: Tensor, moved: Tensor, scale: Tensor) -> Tensor:
+    inner = moved[:, 1:, 1:]
+    strain = torch.cat([inner - moved[:, :-1, 1:], inner - moved[:, 1:, :-1]])
+    return torch.einsum("st,tyx->syx", stiffness, strain).square().sum(0).sqrt() * scale[1:]
 
 
-@workload("sequence", normal(64, 192), normal(192, 192), normal(64, 192), flops=5 * 64 * 192**2)
-def forward_step(alpha: Tensor, transitions: Tensor, emitted: Tensor) -> Tensor:
-    return (alpha[:, :, None] + transitions).logsumexp(1) + emitted
+@workload("optics", normal(512, 512), normal(12, 512, 512), normal(12), flops=30 << 18)
+def wavefront(pupil: Tensor, modes: Tensor, weights: Tensor) -> Tensor:
+    phase = torch.tensordot(weights, modes, 1)
+    return torch.stack([pupil * phase.cos(), pupil * phase.sin()], 2)
 
 
-@workload("retrieval", normal(32, 256), integers(100_000, 32, low=0, high=256), flops=32 * 100_000)
-def code_distances(table: Tensor, codes: Tensor) -> Tensor:
-    return table.T.gather(0, codes).sum(1)
+@workload("ranking", normal(256, 100), normal(256, 100), flops=8 * 256 * 100**2)
+def pairwise_loss(scores: Tensor, relevance: Tensor) -> Tensor:
+    is_better = relevance[:, :, None] > relevance[:, None]
+    return (F.softplus(scores[:, None] - scores[:, :, None]) * is_better).sum((1, 2))
 
 
-@workload("recommender", normal(2048, 26, 16), flops=2 * 2048 * 26 * 26 * 16)
-def feature_crosses(features: Tensor) -> Tensor:
-    return (features @ features.mT).triu(1).flatten(1)
+@workload("point clouds", normal(8, 1024, 3), normal(8, 1024, 3), flops=10 << 23)
+def chamfer(a: Tensor, b: Tensor) -> Tensor:
+    distances = (a[:, :, None] - b[:, None]).square().sum(3)
+    return distances.amin(1).mean(1) + distances.amin(2).mean(1)
