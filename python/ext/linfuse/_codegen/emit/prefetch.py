@@ -67,12 +67,9 @@ def with_next_tile(b: Builder, nest: Nest, plan: Plan) -> Nest:
 
 def _dense(nest: Nest, plan: Plan, positions: Iterable[int]) -> list[Access]:
     operands = ((*nest.inputs, *nest.outputs)[position] for position in positions)
-    strides = range(1, 1 + (tuning.LONGEST_SHUFFLED_STRIDE if plan.reused is None else 1))
-    return [
-        a
-        for a in operands
-        if isinstance(a, Access) and any(equals(a.strides[plan.vector_loop], n) for n in strides)
-    ]
+    strides = (1, 2) if plan.reused is None else (1,)
+    accesses = (a for a in operands if isinstance(a, Access))
+    return [a for a in accesses if any(equals(a.strides[plan.vector_loop], n) for n in strides)]
 
 
 def request_lines(b: Builder, here: Nest, plan: Plan) -> None:

@@ -216,10 +216,11 @@ def _price(kernel: Kernel, case: _Case, sizes: list[int], target: Target) -> tup
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
     waiting = _waiting(kernel, footprints, tiles, target)
     tile = sum(map(_overlapped, computing, waiting))
-    # After a short pass, the next one computes while the lines that it has left behind move.
-    largest = max((footprint.held for own in footprints for _, footprint in own), default=0)
-    hidden = tile - _overlapped(sum(computing), sum(waiting))
-    tile -= hidden * tuning.BURST_BYTES / max(largest, tuning.BURST_BYTES)
+    # After a short run, the next pass computes while the lines that it has left behind move.
+    every = [footprint for own in footprints for _, footprint in own]
+    if all(footprint.runs == 1 for footprint in every):
+        hidden = tile - _overlapped(sum(computing), sum(waiting))
+        tile -= hidden * tuning.BURST_BYTES / max([tuning.BURST_BYTES, *(f.held for f in every)])
     # Remainders make the other tiles longer than the mean.
     longest = prod(map(min, sizes, extents)) * tiles / prod(extents) if all(extents) else 1
     rounds = max(ceil(tiles / target.threads), longest)
