@@ -218,7 +218,8 @@ def _price(kernel: Kernel, case: _Case, sizes: list[int], target: Target) -> tup
     tile = sum(map(_overlapped, computing, waiting))
     # After a short run, the next pass computes while the lines that it has left behind move.
     every = [footprint for own in footprints for _, footprint in own]
-    if all(footprint.runs == 1 for footprint in every):
+    has_halo = any(window and window[2] for _, _, windows in kernel.cuts for window in windows)
+    if not has_halo and all(footprint.runs == 1 for footprint in every):
         hidden = tile - _overlapped(sum(computing), sum(waiting))
         tile -= hidden * tuning.BURST_BYTES / max([tuning.BURST_BYTES, *(f.held for f in every)])
     # Remainders make the other tiles longer than the mean.
