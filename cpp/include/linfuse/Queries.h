@@ -13,7 +13,6 @@
 #include "mlir-c/IR.h"
 
 #include <functional>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
