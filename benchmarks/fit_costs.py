@@ -81,6 +81,8 @@ def samples(source: str, is_bound: bool, target: Target) -> Iterator[Sample]:
 
 
 def error(programs: list[list[Sample]], target: Target) -> float:
+    for work in (work for own in programs for kernel, _ in own for work in kernel.works):
+        work.prices.clear()  # They are from other values of the constants.
     ratios = (
         [
             math.log(tiles.choose_tiling.__wrapped__(kernel, target, 1).cycles / seconds)

@@ -233,7 +233,8 @@ class BlockEmitter:
             joined = [b.join(before[n::size]) for n in range(size)]
             results = self._evaluate(nest, run, joined)
             for number, point in enumerate(run):
-                for n, output in enumerate(self._at(nest, point).outputs):
+                here = nest if size == len(nest.outputs) else self._at(nest, point)
+                for n, output in enumerate(here.outputs):
                     result = b.part(results[n], number, len(run))
                     stride = output.strides[plan.vector_loop]
                     if n in nest.combiners:
@@ -287,7 +288,7 @@ class BlockEmitter:
             next(before) if n in nest.combiners else self._vector(init, lanes)
             for n, init in enumerate(here.inits)
         ]
-        for point in run:
+        for point in run if nest.upcoming or nest.imminent else ():
             prefetch.request_lines(b, self._at(nest, point), plan)
         return evaluate(b, nest.body, plan.steps, lanes, here.positions, arguments)
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 from mlir import ir
 
@@ -47,6 +48,7 @@ class Work:
     # The loops of each multiplicand that a tile decodes once for all, and the cycles of an element.
     decodes: tuple[tuple[tuple[int, ...], float], ...] = ()
     unrolled: frozenset[int] = frozenset()  # The loops that a given register block spans.
+    prices: dict[Hashable, Any] = field(default_factory=dict, compare=False)  # Found so far.
 
 
 @dataclass(eq=False)

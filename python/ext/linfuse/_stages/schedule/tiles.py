@@ -3,11 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import chain
 from math import ceil, prod
 from operator import mul
 from typing import NamedTuple
 
 from linfuse import _tuning as tuning
+from linfuse._lazy import cached_property
 from linfuse._stages.schedule.graph import Use, Work
 from linfuse._target import cost
 from linfuse._target.target import Target
@@ -28,6 +30,15 @@ class Kernel:
     cuts: tuple[tuple[int, int, tuple[Window, ...]], ...]
     given: tuple[int, ...] = ()  # A size for each loop of the anchor, if they are not for choosing.
 
+    @cached_property
+    def shared(self) -> list[int]:
+        """The arrays that have several uses."""
+        return [array for array, uses in Counter(chain(*self.arrays)).items() if uses > 1]
+
+    @cached_property
+    def has_halo(self) -> bool:
+        return any(window and window[2] for _, _, windows in self.cuts for window in windows)
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -43,6 +54,7 @@ class _Footprint(NamedTuple):
     total: float
     held: float
     runs: float
+    fetching: float  # The cycles of the tile's first use.
 
 
 @lru_cache(maxsize=1024)
@@ -210,16 +222,17 @@ def _price(kernel: Kernel, case: _Case, sizes: list[int], target: Target) -> tup
                 loop, scale, halo = window
                 whole[loop] = scale * (extent - 1) + 1 + halo
                 part[loop] = scale * (extent / count - 1) + 1 + halo
-        own = [_footprint(use, whole, part) for use in work.uses]
-        reuse = _reuse_cycles(work, own, prod(case[number]), part, target)
-        computing.append(tuning.MICROKERNEL + prod(part) * work.cycles + reuse)
+        # A kernel is priced anew for each op that joins it, mostly at the same sizes.
+        if (key := (target, tiles, *case[number], *whole, *part)) not in work.prices:
+            work.prices[key] = _price_alone(work, prod(case[number]), whole, part, tiles, target)
+        cycles, own = work.prices[key]
+        computing.append(cycles)
         footprints.append(list(zip(kernel.arrays[number], own, strict=True)))
-    waiting = _waiting(kernel, footprints, tiles, target)
+    waiting = _waiting(kernel, footprints, target)
     tile = sum(map(_overlapped, computing, waiting))
     # After a short run, the next pass computes while the lines that it has left behind move.
     every = [footprint for own in footprints for _, footprint in own]
-    has_halo = any(window and window[2] for _, _, windows in kernel.cuts for window in windows)
-    if not has_halo and all(footprint.runs == 1 for footprint in every):
+    if not kernel.has_halo and all(footprint.runs == 1 for footprint in every):
         hidden = tile - _overlapped(sum(computing), sum(waiting))
         tile -= hidden * tuning.BURST_BYTES / max([tuning.BURST_BYTES, *(f.held for f in every)])
     # Remainders make the other tiles longer than the mean.
@@ -227,6 +240,15 @@ def _price(kernel: Kernel, case: _Case, sizes: list[int], target: Target) -> tup
     rounds = max(ceil(tiles / target.threads), longest)
     shared = tile * (rounds + tuning.STRAGGLER) + tuning.FORK
     return min(tile * tiles, shared), tile
+
+
+def _price_alone(
+    work: Work, points: int, whole: list[int], part: list[float], tiles: int, target: Target
+) -> tuple[float, list[_Footprint]]:
+    """The cycles that an op computes for in one tile, and the footprint of each of its uses."""
+    own = [_footprint(use, whole, part, tiles, target) for use in work.uses]
+    reuse = _reuse_cycles(work, own, points, part, target)
+    return tuning.MICROKERNEL + prod(part) * work.cycles + reuse, own
 
 
 def _overlapped(computing: float, waiting: float) -> float:
@@ -263,37 +285,39 @@ def _reuse_cycles(
 
 
 def _waiting(
-    kernel: Kernel, footprints: list[list[tuple[int, _Footprint]]], tiles: int, target: Target
+    kernel: Kernel, footprints: list[list[tuple[int, _Footprint]]], target: Target
 ) -> list[float]:
     """The cycles that each op spends on moving its arrays, in one tile."""
-    uses = Counter(array for own in footprints for array, _ in own)
     held = {array: footprint.held for own in footprints for array, footprint in own}
-    working_set = sum(size for array, size in held.items() if uses[array] > 1)
+    working_set = sum(held[array] for array in kernel.shared)
     streamed = sum(held.values()) - working_set
     again = cost.byte_cycles(working_set + min(streamed, working_set), target)
     recent: dict[int, float] = {}  # The bytes of each array so far, the last one used at the end.
     waiting = []
-    for work, own in zip(kernel.works, footprints, strict=True):
+    for own in footprints:
         touched = {array: footprint.held for array, footprint in own}
-        cycles, at_hand = 0.0, {*kernel.internal}
-        for use, (array, footprint) in zip(work.uses, own, strict=True):
+        cycles, fetched = 0.0, set()
+        for array, footprint in own:
             if array in recent:
                 since = dict([*recent.items()][[*recent].index(array) :])
                 nearer = cost.byte_cycles(sum((since | touched).values()), target)
                 cycles += footprint.held * min(again, nearer)
-            elif array in at_hand:
+            elif array in kernel.internal or array in fetched:
                 cycles += footprint.held * again
             else:
-                cycles += _fetching(use, footprint, tiles, target)
-                at_hand.add(array)
-        recent = {array: size for array, size in recent.items() if array not in touched} | touched
+                cycles += footprint.fetching
+                fetched.add(array)
+        for array, size in touched.items():
+            recent.pop(array, None)
+            recent[array] = size
         waiting.append(cycles)
     return waiting
 
 
-def _fetching(use: Use, footprint: _Footprint, tiles: int, target: Target) -> float:
+def _fetching(
+    use: Use, total: float, held: float, runs: float, tiles: int, target: Target
+) -> float:
     """A tile's first use of an array. What no earlier tile has used is further away."""
-    total, held, runs = footprint
     unseen = min(held, total / tiles)
     far = cost.byte_cycles(max(4 * total, target.l2_bytes), target)
     if use.is_written and total > target.l2_bytes:
@@ -304,7 +328,9 @@ def _fetching(use: Use, footprint: _Footprint, tiles: int, target: Target) -> fl
     return jumps * (unseen * far + (held - unseen) * cost.byte_cycles(total, target))
 
 
-def _footprint(use: Use, whole: list[int], part: list[float]) -> _Footprint:
+def _footprint(
+    use: Use, whole: list[int], part: list[float], tiles: int, target: Target
+) -> _Footprint:
     total = held = float(use.element_bytes)
     runs, is_cut = 1.0, False
     for (size, terms), halo in zip(reversed(use.dims), reversed(use.halos), strict=True):
@@ -317,4 +343,4 @@ def _footprint(use: Use, whole: list[int], part: list[float]) -> _Footprint:
         total, held = total * full, held * reach
         runs *= reach if is_cut else 1
         is_cut |= reach < full
-    return _Footprint(total, held, runs)
+    return _Footprint(total, held, runs, _fetching(use, total, held, runs, tiles, target))
