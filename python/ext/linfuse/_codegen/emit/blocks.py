@@ -40,25 +40,29 @@ class BlockEmitter:
     def _parallel(self, nest: Nest, loops: list[int], counts: dict[int, Index]) -> None:
         if not loops:
             return self._block(nest, self._points(counts))
-        loop, *inner = loops
+        b, (loop, *inner) = self.b, loops
+        extent, size = nest.extents[loop], self.plan.register_block.get(loop, 1)
         turn, turns = self._turn, prefetch.row_blocks(nest, self.plan, loop)
 
         def step(start: Index, count: Index, _: Values) -> Values:
-            b, size = self.b, self.plan.register_block.get(loop, 1)
             self._turn = (
                 turn if turns == 1 else b.add(b.multiply(turn, turns), b.divide(start, size))
             )
-            self._parallel(nest.at(self.b, loop, start), inner, counts | {loop: count})
+            self._parallel(nest.at(b, loop, start), inner, counts | {loop: count})
             return []
 
-        for source in nest.inputs if not (inner or nest.combiners) else ():
-            # LLVM moves no load out of a loop, and so none of the work on what it gives.
-            if type(source) is Access and not any(
-                map(source.depends_on, (loop, self.plan.vector_loop))
-            ):
-                memory.load_scalar(self.b, source)
-        lanes = self.plan.lanes if loop == self.plan.vector_loop else 1
-        sweep(self.b, nest.extents[loop], self.plan.register_block.get(loop, 1), lanes, [], step)
+        def run() -> Values:
+            for source in steady:
+                memory.load_scalar(b, source)
+            lanes = self.plan.lanes if loop == self.plan.vector_loop else 1
+            return sweep(b, extent, size, lanes, [], step)
+
+        # LLVM moves no load out of a loop, and so none of the work on what it gives.
+        steady = [] if inner or nest.combiners else _same_along(nest, loop, self.plan.vector_loop)
+        if steady and not nest.surely_runs([loop]):  # An empty op's subscripts may point anywhere.
+            b.branch(b.compare("sgt", extent.value, 0), [], run, list)
+        else:
+            run()
         self._turn = turn
         return None
 
@@ -301,6 +305,12 @@ class BlockEmitter:
         if isinstance(source, Access):
             return decoded.read(self.b, source, self.plan.vector_loop, lanes)
         return self.b.broadcast(source, lanes.count) if source else self.b.value(0)
+
+
+def _same_along(nest: Nest, *loops: int) -> list[Access]:
+    """The inputs in memory that `loops` do not move through."""
+    stored = (a for a in nest.inputs if isinstance(a, Access) and a not in nest.decoded)
+    return [a for a in stored if not any(map(a.depends_on, loops))]
 
 
 def _is_short(nest: Nest, loops: list[int], points: int) -> bool:
