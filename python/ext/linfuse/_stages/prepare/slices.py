@@ -51,7 +51,7 @@ def _settle_slice(op: ir.Operation) -> bool:
     known = sliced = _with_shape(part, shape)
     if _is_ambiguous(static[1], static[2], known.shape):
         sliced = _with_shape(part, [size for size in shape if not _is_one(size)])
-    elif sum(map(len, values)) == len(dynamic):
+    elif sum(map(len, values)) == len(dynamic) and static[2] == [*op.attributes["static_strides"]]:
         return False
 
     if is_extract:
