@@ -368,3 +368,14 @@ def test_a_slice_of_known_sizes_with_a_step_backwards(run, first, step):
     found = run(f"%x: {whole}, %y: tensor<1x3x3xf32>, %n: index", whole, body, x, y, 3)
     x[2, first::step, :, 0] = y[0]
     equal(found, x)
+
+
+def test_deinterleaving_float8(run):
+    of = "tensor<4xf8E5M2>"
+    body = f"""%pad = arith.constant 0.0 : f8E5M2
+    %all = vector.transfer_read %x[%c0], %pad : {of}, vector<4xf8E5M2>
+    %even, %odd = vector.deinterleave %all : vector<4xf8E5M2> -> vector<2xf8E5M2>
+    %half = vector.transfer_write %even, %x[%c0] : vector<2xf8E5M2>, {of}
+    %r = vector.transfer_write %odd, %half[%c2] : vector<2xf8E5M2>, {of}"""
+    x = np.array([1, 2, 3, 4], ml_dtypes.float8_e5m2)
+    equal(run(f"%x: {of}", of, body, x), x[[0, 2, 1, 3]])

@@ -67,6 +67,15 @@ def _access_whole_bytes(buffer_at: int, elements_at: int | None, op: ir.Operatio
             retype(result, stored, _truncate)
 
 
+def _move_as_bytes(op: ir.Operation) -> None:
+    """Upstream's lowering leaves a float8 type in the LLVM dialect, which has none."""
+    if isinstance(emit.element_type(op.operands[0].type), _FLOAT8):
+        op.operands[0] = arith.bitcast(_signless(op.operands[0].type), op.operands[0])
+        for result in op.results:
+            with ir.InsertionPoint.after(op):
+                retype(result, emit.integer_type(8), arith.bitcast)
+
+
 def _padded(bits: int) -> int:
     """LLVM aligns an integer to the next power of two, from 1 byte to 16."""
     alignment = min(max(1 << (bits - 1).bit_length(), 8), 128)
@@ -100,5 +109,6 @@ def _truncate(to: ir.Type, value: ir.Value) -> ir.Value:
 RULES: dict[str, Callable[[ir.Operation], None]] = {
     **dict.fromkeys(_FLOAT_OPS, partial(_emulate, ir.BF16Type | _FLOAT8)),
     **dict.fromkeys(("arith.negf", "math.absf", "math.copysign"), partial(_emulate, _FLOAT8)),
+    "vector.deinterleave": _move_as_bytes,
     **{name: partial(_access_whole_bytes, *places) for name, places in _ACCESSES.items()},
 }
